@@ -1,0 +1,111 @@
+// Package kube is Portico's connection to an API server: a controller-runtime
+// client, and watches that keep no copy of what they see.
+//
+// It knows nothing of what the objects mean.
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Client talks to one API server. It does not limit its own rate: each writer
+// does, so that a backlog of one cannot starve a Lease renewal of another.
+type Client struct {
+	client.WithWatch
+	// Namespace is the one that the kubeconfig, or the pod, names.
+	Namespace string
+
+	health health
+}
+
+// Connect finds the cluster as kubectl does, unless kubeconfig names a file. It
+// sends no request, so it succeeds while the API is down.
+func Connect(kubeconfig string) (*Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	return New(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}))
+}
+
+// New returns a Client for the cluster that source describes.
+func New(source clientcmd.ClientConfig) (*Client, error) {
+	config, err := source.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("no cluster found: give -kubeconfig FILE, set KUBECONFIG, or read manifests with -f")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	namespace, _, err := source.Namespace()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig's namespace: %w", err)
+	}
+	if err := noticeSilence(); err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	config.UserAgent = "portico"
+	// The only warning to expect is that Endpoints are deprecated, once per watch.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	config.Dial = (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 3 * time.Second}).DialContext
+
+	c, err := client.NewWithWatch(config, client.Options{Mapper: mapper()})
+	if err != nil {
+		return nil, fmt.Errorf("preparing a client for %s: %w", config.Host, err)
+	}
+	return &Client{WithWatch: c, Namespace: namespace}, nil
+}
+
+// noticeSilence makes client-go give up a silent connection after 7 s and not
+// after 45. These variables are its only setting for that.
+func noticeSilence() error {
+	for key, seconds := range map[string]string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "3", "HTTP2_PING_TIMEOUT_SECONDS": "4"} {
+		if os.Getenv(key) == "" {
+			if err := os.Setenv(key, seconds); err != nil {
+				return fmt.Errorf("setting %s: %w", key, err)
+			}
+		}
+	}
+	return nil
+}
+
+// mapper lists the kinds that Portico uses, which spares it API discovery.
+func mapper() meta.RESTMapper {
+	m := meta.NewDefaultRESTMapper(nil)
+	for _, kind := range []schema.GroupVersionKind{
+		corev1.SchemeGroupVersion.WithKind("Service"),
+		corev1.SchemeGroupVersion.WithKind("Endpoints"),
+		corev1.SchemeGroupVersion.WithKind("Pod"),
+		corev1.SchemeGroupVersion.WithKind("Secret"),
+		corev1.SchemeGroupVersion.WithKind("Event"),
+		discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"),
+		coordinationv1.SchemeGroupVersion.WithKind("Lease"),
+	} {
+		m.Add(kind, meta.RESTScopeNamespace)
+	}
+	m.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)
+	return m
+}
+
+// MayList reports whether the account may list the kind of list in a namespace,
+// or in all if that is empty. An error means that the API did not say.
+func (c *Client) MayList(ctx context.Context, list client.ObjectList, namespace string) (bool, error) {
+	err := c.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,137 @@
+package model
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Outcome is all that the planner decided for one Service, for the whole
+// cluster. A Service that has nothing to do with Portico has none.
+type Outcome struct {
+	Service Name
+	UID     string
+	// Exposing is set when the Service asks to be served. Only then does it
+	// have the Exposed condition.
+	Exposing bool
+
+	// Frontends are sorted by port, and Backends by name.
+	Frontends []Frontend
+	Backends  []Backend
+	// Problems are in the order of their weight: refusals, then a want of
+	// endpoints, then warnings.
+	Problems []Problem
+	// Conditions are those that the plan settles by itself: all but Exposed,
+	// and Active in probe mode, which depend on what the Envoys say.
+	Conditions Conditions
+	// Recorded is what the Service's status says now.
+	Recorded Status
+
+	Balancer  *Balancer  // for a LoadBalancer Service of our class
+	Election  *Election  // for the elect and exclusive modes
+	Companion *Companion // for a Service that asks for one and may have it
+	Front     *Front     // for the front Service
+}
+
+// Refusal returns the weightiest problem that keeps traffic from flowing.
+func (o *Outcome) Refusal() (Problem, bool) {
+	i := slices.IndexFunc(o.Problems, func(p Problem) bool { return !p.Warning })
+	if i < 0 {
+		return Problem{}, false
+	}
+	return o.Problems[i], true
+}
+
+// Change is a Service's step from one Outcome to another. Either may be nil.
+type Change struct {
+	Service  Name
+	Old, New *Outcome
+}
+
+// Balancer holds what decides the addresses of a LoadBalancer Service.
+type Balancer struct {
+	IPv4, IPv6 bool
+	// Selector is a valid label selector for nodes. Empty selects all.
+	Selector string
+	// Local is set by externalTrafficPolicy: Local. PodNodes then lists, sorted,
+	// the nodes that have a ready pod.
+	Local    bool
+	PodNodes []string
+}
+
+// Front is the front Service as the plan saw it.
+type Front struct {
+	// ResourceVersion lets a writer make sure that the plan is at least as new
+	// as the object that it is about to change.
+	ResourceVersion string
+	Ports           []Port
+}
+
+// Election is the state of a Service's choice of its active pod.
+type Election struct {
+	// Revision is the resourceVersion of the Lease that the plan read, or empty
+	// if there was none.
+	Revision string
+	// Proposal is what the Lease should say, or nil if it says so already.
+	// Nothing routes by it until it comes back from the Lease.
+	Proposal *Record
+	// Hesitate asks for a short wait before the Proposal is written, because
+	// the active pod is missing and may only be moving between slices.
+	Hesitate bool
+}
+
+// Record is what an election's Lease stores. Its JSON form is a stored format.
+type Record struct {
+	Service string `json:"service"` // namespace/name
+	UID     string `json:"uid"`
+	Active  Seat   `json:"active"`
+	// Deposed are cut off until they are elected again. The latest is first.
+	Deposed []Seat `json:"deposed,omitempty"`
+}
+
+// Seat is a pod as it was when it was active.
+type Seat struct {
+	Pod string `json:"pod"`
+	// Targets has the pod's address for each Service port, by the port's name.
+	Targets map[string]netip.AddrPort `json:"targets"`
+}
+
+// The metadata by which Portico knows the objects that it made.
+const (
+	// ElectionLabel is on an election's Lease; its value is the installation's
+	// name. RecordAnnotation holds the Record.
+	ElectionLabel    = "portico/election"
+	RecordAnnotation = "portico/record"
+	// CompanionLabel is on a companion and its slices; its value is the
+	// installation's name. The source Service is their controlling owner.
+	CompanionLabel = "portico/companion-by"
+)
+
+// Companion is an in-cluster Service that points at the chosen backends.
+type Companion struct {
+	Name string
+	// IPv6 gives its one family: that of the addresses that Portico chose.
+	IPv6  bool
+	Ports []CompanionPort
+}
+
+// CompanionPort is a port of a Companion, with the endpoints that serve it now.
+type CompanionPort struct {
+	Port      ServicePort
+	Endpoints []Endpoint
+}
+
+// Explanation is an Outcome with the settings that led to it.
+type Explanation struct {
+	Outcome *Outcome
+	// Modes are those that the Service asks for, whether or not it got them.
+	Modes    []Mode
+	Settings []Setting
+	// Hint says how to expose a Service that does not ask to be.
+	Hint string
+}
+
+// Setting is the effective value of one setting.
+type Setting struct {
+	Name, Value string
+	From        string // an annotation, a field, a flag, or "default"
+}

@@ -1,0 +1,95 @@
+package model
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Reason is the reason of a condition or an Event.
+type Reason string
+
+// The reasons of the Exposed condition. Only Serving makes it true.
+const (
+	Serving             Reason = "Serving"
+	Pending             Reason = "Pending"
+	NoReadyEndpoints    Reason = "NoReadyEndpoints"
+	InvalidAnnotation   Reason = "InvalidAnnotation"
+	NotNodePort         Reason = "NotNodePort"
+	ModeDisabled        Reason = "ModeDisabled"
+	PortInUse           Reason = "PortInUse"
+	PortReserved        Reason = "PortReserved"
+	HostnameInUse       Reason = "HostnameInUse"
+	UnsupportedProtocol Reason = "UnsupportedProtocol"
+	BindFailed          Reason = "BindFailed"
+)
+
+// The reasons of the other conditions.
+const (
+	ClaimsHeld Reason = "Held"
+
+	Joined       Reason = "Joined"
+	NotAllowed   Reason = "NotAllowed"
+	PortMismatch Reason = "PortMismatch"
+
+	Synced         Reason = "Synced"
+	Stale          Reason = "Stale"
+	Expired        Reason = "Expired"
+	NotExported    Reason = "NotExported"
+	UnknownCluster Reason = "UnknownCluster"
+
+	Elected       Reason = "Elected"
+	Probed        Reason = "Probed"
+	NoEligiblePod Reason = "NoEligiblePod"
+	Ambiguous     Reason = "Ambiguous"
+)
+
+// The reasons that only warnings have.
+const (
+	UnknownAnnotation Reason = "UnknownAnnotation"
+	SettingIgnored    Reason = "SettingIgnored"
+	RangesBypassable  Reason = "RangesBypassable"
+	NodePortCaptured  Reason = "NodePortCaptured"
+	CompanionRefused  Reason = "CompanionRefused"
+)
+
+// Problem is a user's mistake, or something else that keeps a Service from
+// being served as asked. The condition, the Event, the log and explain all
+// print the same Problem.
+type Problem struct {
+	Reason Reason
+	// Message is one line that names the cause and says what to do next. It
+	// holds no count of pods, so that it does not change as pods come and go.
+	Message string
+	// Warning is set when traffic flows all the same.
+	Warning bool
+}
+
+// maxQuoted is how much of a user's text a message repeats.
+const maxQuoted = 120
+
+// Quote makes a user's text safe to repeat in a message.
+func Quote(s string) string { return strconv.Quote(cut(s, maxQuoted)) }
+
+// Text makes s one printable line of at most limit bytes.
+func Text(s string, limit int) string {
+	return cut(strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, s), limit)
+}
+
+func cut(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	const ellipsis = "..."
+	end := max(limit-len(ellipsis), 0)
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + ellipsis
+}

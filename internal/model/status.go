@@ -1,0 +1,56 @@
+package model
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// ConditionType is the part of a condition's type that follows the
+// installation's name and a slash.
+type ConditionType string
+
+// The conditions that Portico keeps on a Service.
+const (
+	Exposed    ConditionType = "Exposed"
+	Claims     ConditionType = "Claims"
+	PoolMember ConditionType = "PoolMember"
+	Remotes    ConditionType = "Remotes"
+	Active     ConditionType = "Active"
+)
+
+// ConditionTypes lists them all.
+var ConditionTypes = []ConditionType{Exposed, Claims, PoolMember, Remotes, Active}
+
+// Condition is one of Portico's conditions, without its timestamp.
+type Condition struct {
+	Type    ConditionType
+	True    bool
+	Reason  Reason
+	Message string
+}
+
+// Conditions is a set of conditions, one of each type at most.
+type Conditions []Condition
+
+// Get finds the condition of a type.
+func (c Conditions) Get(t ConditionType) (Condition, bool) {
+	i := slices.IndexFunc(c, func(c Condition) bool { return c.Type == t })
+	if i < 0 {
+		return Condition{}, false
+	}
+	return c[i], true
+}
+
+// Status is the part of a Service's status that Portico reads and writes.
+type Status struct {
+	Conditions Conditions
+	Ingress    []Ingress
+}
+
+// Ingress is one entry of status.loadBalancer.ingress.
+type Ingress struct {
+	IP       netip.Addr // invalid when there is only a Hostname
+	Hostname string
+	Proxy    bool // ipMode is Proxy
+	Ports    []Port
+}
