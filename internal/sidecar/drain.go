@@ -1,0 +1,99 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// pollInterval is how often Envoy is asked again.
+const pollInterval = 250 * time.Millisecond
+
+// Undrain clears the failed health state that an earlier process may have left
+// in Envoy. It tries until Envoy has answered or ctx ends.
+func (a *Admin) Undrain(ctx context.Context, log *zap.Logger) {
+	for {
+		err := a.call(ctx, http.MethodPost, "/healthcheck/ok", nil)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		log.Debug("cannot clear Envoy's health state yet", zap.Error(err))
+		sleep(ctx, pollInterval)
+	}
+}
+
+// Drain fails Envoy's /healthz, gives balancers the time of notice to see that,
+// and returns when Envoy proxies no more TCP connections or tunnels, when it is
+// gone, or when ctx ends. Envoy accepts new connections all the while.
+func (a *Admin) Drain(ctx context.Context, notice time.Duration, log *zap.Logger) {
+	err := insist(ctx, func() error { return a.call(ctx, http.MethodPost, "/healthcheck/fail", nil) })
+	if err != nil {
+		log.Warn("cannot drain Envoy", zap.Error(err))
+		return
+	}
+	log.Info("draining: Envoy's /healthz now fails")
+
+	var open uint64
+	count := func() error {
+		n, err := a.proxied(ctx)
+		if err == nil {
+			open = n
+		}
+		return err
+	}
+	for noticed := time.Now().Add(notice); ; sleep(ctx, pollInterval) {
+		err := insist(ctx, count)
+		switch {
+		case ctx.Err() != nil && open > 0:
+			log.Warn("the drain ends with connections still open", zap.Uint64("connections", open))
+			return
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			log.Warn("Envoy went away during the drain", zap.Error(err))
+			return
+		case open == 0 && time.Now().After(noticed):
+			log.Info("drained")
+			return
+		}
+	}
+}
+
+// proxied counts the connections to Services' pods. The listeners' counts would
+// not do: they include probes, and an agent's idle HTTP/2 connection. Only a
+// Service's cluster has a slash in its name.
+func (a *Admin) proxied(ctx context.Context) (uint64, error) {
+	stats, err := a.Stats(ctx, `^cluster\.[^.]+/.+\.upstream_cx_active$`)
+	var open uint64
+	for name, value := range stats {
+		// A UDP session has no end that would be worth the wait.
+		if !strings.HasSuffix(name, "-udp.upstream_cx_active") {
+			open += value
+		}
+	}
+	return open, err
+}
+
+// insist repeats a request until it succeeds, ctx ends or nothing listens any
+// more. A busy Envoy must not be taken for one that has no connections.
+func insist(ctx context.Context, request func() error) error {
+	for {
+		err := request()
+		if err == nil || ctx.Err() != nil || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
+			return err
+		}
+		sleep(ctx, pollInterval)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

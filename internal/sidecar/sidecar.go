@@ -1,0 +1,81 @@
+// Package sidecar talks to the admin interface of the Envoy beside this process:
+// it reads counters and the health of hosts, and drains Envoy before a stop.
+//
+// It reaches loopback or a Unix socket and nothing else, and knows nothing of
+// Kubernetes or of the plan.
+package sidecar
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+// requestTimeout bounds one exchange. Envoy answers on its main thread, which a
+// large update can keep busy for seconds.
+const requestTimeout = 5 * time.Second
+
+// Admin is a client of one Envoy's admin interface, safe for concurrent use.
+type Admin struct {
+	address string
+	client  *http.Client
+}
+
+// New returns a client for adminSocket or, if that is empty, for adminPort on
+// 127.0.0.1. It sends no request.
+func New(adminPort uint16, adminSocket string) *Admin {
+	network, address := "unix", adminSocket
+	if adminSocket == "" {
+		network, address = "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(int(adminPort)))
+	}
+	return &Admin{address: address, client: &http.Client{
+		Timeout: requestTimeout,
+		Transport: &http.Transport{
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, network, address)
+			},
+			// Requests are rare, and a kept connection would fail the first one
+			// after each restart of Envoy.
+			DisableKeepAlives: true,
+		},
+	}}
+}
+
+// call sends one request and hands each line of the answer to read, if that is
+// set. An answer can run to many megabytes, so it is never held whole.
+func (a *Admin) call(ctx context.Context, method, target string, read func(line string)) error {
+	if err := a.exchange(ctx, method, target, read); err != nil {
+		return fmt.Errorf("asking Envoy's admin interface at %s: %w", a.address, err)
+	}
+	return nil
+}
+
+func (a *Admin) exchange(ctx context.Context, method, target string, read func(line string)) error {
+	request, err := http.NewRequestWithContext(ctx, method, "http://envoy"+target, nil)
+	if err != nil {
+		return err
+	}
+	response, err := a.client.Do(request)
+	if err != nil {
+		// The URL is made up, and its filter can be very long.
+		if withURL, ok := errors.AsType[*url.Error](err); ok {
+			return withURL.Err
+		}
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s %s: %s", method, request.URL.Path, response.Status)
+	}
+	lines := bufio.NewScanner(response.Body)
+	for read != nil && lines.Scan() {
+		read(lines.Text())
+	}
+	return lines.Err()
+}
