@@ -1,0 +1,79 @@
+package manifest
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+type apiObject interface {
+	runtime.Object
+	metav1.Object
+}
+
+// endpoints is deprecated in the API, and still found in people's files.
+type endpoints = corev1.Endpoints //nolint:staticcheck
+
+// kind is a kind of object that Portico reads.
+type kind struct {
+	name, apiVersion string
+	empty            func() apiObject
+}
+
+var (
+	serviceKind = &kind{"Service", "v1", func() apiObject { return &corev1.Service{} }}
+	nodeKind    = &kind{"Node", "v1", func() apiObject { return &corev1.Node{} }}
+
+	kinds = []*kind{
+		serviceKind,
+		nodeKind,
+		{"EndpointSlice", "discovery.k8s.io/v1", func() apiObject { return &discoveryv1.EndpointSlice{} }},
+		{"Endpoints", "v1", func() apiObject { return &endpoints{} }},
+		{"Pod", "v1", func() apiObject { return &corev1.Pod{} }},
+	}
+)
+
+// identity is what two definitions of one object have in common.
+type identity struct {
+	kind *kind
+	name model.Name
+}
+
+func (id identity) String() string {
+	if id.kind == nodeKind {
+		return id.kind.name + " " + id.name.Name
+	}
+	return id.kind.name + " " + id.name.String()
+}
+
+// object is one definition, with its mistakes.
+type object struct {
+	id     identity
+	place  string // file:line
+	value  apiObject
+	faults []string
+}
+
+// owners names the Services that a mistake in o refuses. They need not exist.
+// neighbours are the Services of o's namespace.
+func (o *object) owners(neighbours []*corev1.Service) []model.Name {
+	switch v := o.value.(type) {
+	case *corev1.Service, *endpoints:
+		return []model.Name{o.id.name}
+	case *discoveryv1.EndpointSlice:
+		return []model.Name{{Namespace: v.Namespace, Name: v.Labels[discoveryv1.LabelServiceName]}}
+	case *corev1.Pod:
+		var names []model.Name
+		for _, s := range neighbours {
+			if len(s.Spec.Selector) > 0 && labels.ValidatedSetSelector(s.Spec.Selector).Matches(labels.Set(v.Labels)) {
+				names = append(names, model.Name{Namespace: s.Namespace, Name: s.Name})
+			}
+		}
+		return names
+	}
+	return nil
+}
