@@ -1,0 +1,166 @@
+package xds
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// Resource is a cluster, a set of endpoints, a listener or a route
+// configuration, under the name that Envoy knows it by.
+type Resource struct {
+	Type, Name string        // Type is the xDS type URL
+	Message    proto.Message // nil removes the resource
+}
+
+// Key identifies a Resource.
+type Key struct{ Type, Name string }
+
+// kind is a type of resource. Kinds are numbered in the order of a push:
+// whatever is referred to goes out before what refers to it.
+type kind int
+
+const (
+	clusters kind = iota
+	endpoints
+	listeners
+	routes
+	kinds // how many there are
+)
+
+const typePrefix = "type.googleapis.com/"
+
+var (
+	typeURLs = [kinds]string{
+		typePrefix + "envoy.config.cluster.v3.Cluster",
+		typePrefix + "envoy.config.endpoint.v3.ClusterLoadAssignment",
+		typePrefix + "envoy.config.listener.v3.Listener",
+		typePrefix + "envoy.config.route.v3.RouteConfiguration",
+	}
+	kindNames = [kinds]string{"cluster", "endpoint", "listener", "route"}
+)
+
+func kindOf(typeURL string) (kind, bool) {
+	for k := range kinds {
+		if typeURLs[k] == typeURL {
+			return k, true
+		}
+	}
+	return 0, false
+}
+
+func (k kind) String() string { return kindNames[k] }
+
+// root reports whether Envoy asks for all resources of the kind, as opposed to
+// those that another resource names.
+func (k kind) root() bool { return k == clusters || k == listeners }
+
+// id is a Key whose type is known to be served.
+type id struct {
+	kind kind
+	name string
+}
+
+func (i id) key() Key { return Key{Type: typeURLs[i.kind], Name: i.name} }
+
+// entry is one version of a resource, encoded once for every client. It does
+// not change once it is in the snapshot, so it is sent without a lock.
+type entry struct {
+	name string
+	framed
+	hash      uint64
+	settings  uint64 // the hash without a cluster's own endpoints
+	endpoints string // the name under which an EDS cluster asks for them
+	born      *mark  // the update that brought it
+
+	message protoreflect.MessageType
+	size    int                    // of the bare message, which ends both encodings
+	direct  atomic.Pointer[framed] // see withoutADS
+}
+
+var deterministic = proto.MarshalOptions{Deterministic: true}
+
+// encode returns a nil entry for a removal.
+func encode(r Resource) (id, *entry, error) {
+	k, ok := kindOf(r.Type)
+	switch {
+	case !ok:
+		return id{}, nil, errors.New("this type is not served")
+	case r.Name == "" || r.Name == wildcard:
+		return id{}, nil, errors.New("a resource needs a name of its own")
+	case r.Message == nil:
+		return id{k, r.Name}, nil, nil
+	}
+	if got := string(proto.MessageName(r.Message)); got != strings.TrimPrefix(r.Type, typePrefix) {
+		return id{}, nil, fmt.Errorf("the message is of type %s", got)
+	}
+	body, err := deterministic.Marshal(r.Message)
+	if err != nil {
+		return id{}, nil, err
+	}
+
+	e := &entry{name: r.Name, hash: xxhash.Sum64(body), message: r.Message.ProtoReflect().Type(), size: len(body)}
+	e.settings = e.hash
+	if c, ok := r.Message.(*clusterv3.Cluster); ok {
+		e.settings = hashWithout(body, fieldLoadAssignment)
+		e.endpoints = endpointsOf(c)
+	}
+	e.framed = frame(k, e.name, e.version(), body)
+	return id{k, r.Name}, e, nil
+}
+
+// version depends on the content alone, so that it outlives the process.
+func (e *entry) version() string { return fmt.Sprintf("%016x", e.hash) }
+
+func endpointsOf(c *clusterv3.Cluster) string {
+	if c.GetType() != clusterv3.Cluster_EDS {
+		return ""
+	}
+	if name := c.GetEdsClusterConfig().GetServiceName(); name != "" {
+		return name
+	}
+	return c.GetName()
+}
+
+// hashWithout hashes a well-formed message, leaving out one of its fields.
+func hashWithout(body []byte, skip protowire.Number) uint64 {
+	digest := xxhash.New()
+	for len(body) > 0 {
+		number, _, n := protowire.ConsumeField(body)
+		if number != skip {
+			_, _ = digest.Write(body[:n]) // never fails
+		}
+		body = body[n:]
+	}
+	return digest.Sum64()
+}
+
+// withoutADS returns the entry as a stream of a single type carries it. That
+// is worked out on first use, and takes memory only where edit changes it.
+func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*framed, error) {
+	if f := e.direct.Load(); f != nil {
+		return f, nil
+	}
+	m := e.message.New().Interface()
+	if err := proto.Unmarshal(e.delta[len(e.delta)-e.size:], m); err != nil {
+		return nil, err
+	}
+	edit(m)
+	body, err := deterministic.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	f := &e.framed
+	if xxhash.Sum64(body) != e.hash {
+		f = new(frame(k, e.name, e.version(), body))
+	}
+	e.direct.Store(f)
+	return f, nil
+}

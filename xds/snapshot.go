@@ -1,0 +1,133 @@
+package xds
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Diff is what an update changed. Its keys are sorted by type, then name.
+type Diff struct {
+	// Sequence counts updates from 1. It and Version are the current ones if
+	// nothing differed.
+	Sequence                uint64
+	Version                 string
+	Added, Changed, Removed []Key
+}
+
+// Empty reports whether nothing differed.
+func (d Diff) Empty() bool { return len(d.Added)+len(d.Changed)+len(d.Removed) == 0 }
+
+// maxTombstones is how many removed and replaced resources are remembered.
+const maxTombstones = 4096
+
+// snapshot is the current configuration. An update costs what it changes.
+type snapshot struct {
+	entries  [kinds]map[string]*entry
+	peak     int // the most entries there ever were
+	sequence uint64
+	semver   version
+	version  string
+	versions [kinds]string // the version at which each kind last changed
+
+	// tombstones is a ring of the clusters and listeners that were last removed
+	// or given other settings: see stream.resume.
+	tombstones []id
+	oldest     int
+}
+
+// change is one resource's part in an update. A nil entry means absent.
+type change struct {
+	id
+	before, after *entry
+}
+
+func newSnapshot() *snapshot {
+	s := &snapshot{}
+	for k := range kinds {
+		s.entries[k] = map[string]*entry{}
+	}
+	return s
+}
+
+// apply stores the entries, and returns what differed and the update's mark.
+// The first call makes version 1.0.0, whatever it brings.
+func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, mark) {
+	update := &mark{sequence: s.sequence + 1, before: s.version, at: since}
+	var changes []change
+	furthest := none
+	for i, after := range entries {
+		c := change{i, s.entries[i.kind][i.name], after}
+		step := stepOf(i.kind, c.before, c.after)
+		if step == none {
+			continue
+		}
+		s.store(c, update)
+		if c.before != nil && step > patch && i.kind.root() {
+			s.bury(i)
+		}
+		changes, furthest = append(changes, c), max(furthest, step)
+	}
+	first := s.sequence == 0
+	if first {
+		furthest = major
+	}
+	if furthest == none {
+		return nil, mark{}
+	}
+
+	s.semver.advance(furthest)
+	s.sequence, s.version = update.sequence, s.semver.String()
+	size := 0
+	for k := range kinds {
+		size += len(s.entries[k])
+		if first {
+			s.versions[k] = s.version
+		}
+	}
+	s.peak = max(s.peak, size)
+	for _, c := range changes {
+		s.versions[c.kind] = s.version
+	}
+	slices.SortFunc(changes, func(a, b change) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name))
+	})
+	return changes, *update
+}
+
+func (s *snapshot) store(c change, update *mark) {
+	if c.before != nil {
+		s.semver.sum -= uint32(c.before.hash)
+	}
+	if c.after == nil {
+		delete(s.entries[c.kind], c.name)
+		return
+	}
+	c.after.born = update
+	s.semver.sum += uint32(c.after.hash)
+	s.entries[c.kind][c.name] = c.after
+}
+
+func (s *snapshot) bury(i id) {
+	if len(s.tombstones) < maxTombstones {
+		s.tombstones = append(s.tombstones, i)
+		return
+	}
+	s.tombstones[s.oldest] = i
+	s.oldest = (s.oldest + 1) % maxTombstones
+}
+
+func (s *snapshot) diff(changes []change) Diff {
+	d := Diff{Sequence: s.sequence, Version: s.version}
+	for _, c := range changes {
+		switch {
+		case c.before == nil:
+			d.Added = append(d.Added, c.key())
+		case c.after == nil:
+			d.Removed = append(d.Removed, c.key())
+		default:
+			d.Changed = append(d.Changed, c.key())
+		}
+	}
+	return d
+}

@@ -1,0 +1,59 @@
+package xds
+
+import (
+	"slices"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+)
+
+// readSotW ignores the version in a request. After a refusal it does not
+// describe what Envoy runs, so a new stream is always sent everything; Envoy
+// leaves alone each resource whose bytes it already has.
+func readSotW(rpc grpc.ServerStream) (request, error) {
+	r := &discoveryv3.DiscoveryRequest{}
+	if err := rpc.RecvMsg(r); err != nil {
+		return request{}, err
+	}
+	return request{
+		node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, refusal: r.ErrorDetail,
+		subscribe: func(st *stream, w *watch) error { return st.subscribeSotW(w, r.ResourceNames) },
+	}, nil
+}
+
+// subscribeSotW replaces a subscription: every request lists all of it.
+func (st *stream) subscribeSotW(w *watch, names []string) error {
+	if !w.active && w.whole {
+		w.since = beginning // the first response may remove anything
+	}
+	// No names mean all of them, until the client has named some.
+	all := slices.Contains(names, wildcard) || (len(names) == 0 && w.kind.root() && w.names == nil)
+	if all && !w.all {
+		for name := range st.server.snapshot.entries[w.kind] {
+			st.offer(w, name)
+		}
+	}
+	same := all == w.all && len(names) == len(w.names) && !slices.ContainsFunc(names, func(name string) bool {
+		_, had := w.names[name]
+		return !had
+	})
+	if same {
+		return nil
+	}
+
+	before := w.names
+	w.all, w.nameBytes = all, 0
+	if before != nil {
+		w.names = map[string]struct{}{}
+	}
+	for _, name := range names {
+		if err := w.subscribeTo(name); err != nil {
+			return err
+		}
+		if _, had := before[name]; !had && !all {
+			st.offer(w, name)
+		}
+	}
+	st.forgetUnwanted(w)
+	return nil
+}

@@ -1,0 +1,254 @@
+package xds
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// A stream is closed when its backlog passes this many names, plus a few
+	// whole snapshots. Nothing is lost by that: the client catches up when it
+	// connects again.
+	spareBacklog     = 1 << 16
+	backlogSnapshots = 4
+
+	// maxSubscribedBytes bounds the names of one kind that a stream subscribes
+	// to. Each counts nameOverhead more than its length.
+	maxSubscribedBytes = 16 << 20
+	nameOverhead       = 64
+)
+
+var (
+	errBehind       = status.Error(codes.ResourceExhausted, "too many updates are unread, unanswered or refused")
+	errTooManyNames = status.Error(codes.ResourceExhausted, "too many resource names are subscribed to")
+)
+
+// method is one of the gRPC methods that carry xDS.
+type method struct {
+	delta bool
+	ads   bool
+	kind  kind // unless ads
+}
+
+// request is what the two protocols' requests have in common.
+type request struct {
+	node    *corev3.Node
+	typeURL string
+	nonce   string
+	refusal *statuspb.Status // nil unless the request is a NACK
+	// subscribe applies the rest, and is called with the stream locked.
+	subscribe func(*stream, *watch) error
+}
+
+// stream is one gRPC stream of either protocol. One goroutine receives and
+// another sends, and neither holds a lock while it waits for the client.
+type stream struct {
+	method
+	server *Server
+	peer   net.Addr
+	wake   chan struct{}
+	fail   context.CancelCauseFunc
+
+	// The rest is guarded by lock, or by holding the server's lock for writing.
+	mu       sync.Mutex
+	client   *client // nil once the stream has ended
+	watches  [kinds]watch
+	nonce    uint64
+	pushedAt time.Time
+	urgent   bool // the client is waiting for what is owed
+	resuming bool // see resume
+}
+
+// lock holds the snapshot still, and lets other streams go on.
+func (st *stream) lock() {
+	st.server.mu.RLock()
+	st.mu.Lock()
+}
+
+// unlock also keeps the server's count of unsettled streams.
+func (st *stream) unlock() {
+	for k := range kinds {
+		w := &st.watches[k]
+		if unsettled := st.delta && len(w.flights)+len(w.again) > 0; unsettled && !w.unsettled {
+			st.server.unsettled[k].Add(1)
+			w.unsettled = true
+		} else if !unsettled && w.unsettled {
+			st.server.unsettled[k].Add(-1)
+			w.unsettled = false
+		}
+	}
+	st.mu.Unlock()
+	st.server.mu.RUnlock()
+}
+
+func (st *stream) poke() {
+	select {
+	case st.wake <- struct{}{}:
+	default:
+	}
+}
+
+// note takes in an update, and reports whether it concerns the client.
+func (st *stream) note(changes []change, update mark) (concerned bool) {
+	for _, c := range changes {
+		if w := &st.watches[c.kind]; w.wants(c.name) {
+			w.owe(c.name, c.before, update)
+			concerned = true
+		}
+	}
+	if concerned {
+		st.checkBacklog()
+		st.poke()
+	}
+	return concerned
+}
+
+func (st *stream) checkBacklog() {
+	backlog := 0
+	for k := range kinds {
+		backlog += st.watches[k].backlog()
+	}
+	if backlog > spareBacklog+backlogSnapshots*st.server.snapshot.peak {
+		st.fail(errBehind)
+	}
+}
+
+func (m method) read(rpc grpc.ServerStream) (request, error) {
+	if m.delta {
+		return readDelta(rpc)
+	}
+	return readSotW(rpc)
+}
+
+// receive handles r and every request after it.
+func (st *stream) receive(rpc grpc.ServerStream, r request) error {
+	for {
+		news, err := st.handle(r)
+		if err != nil {
+			return err
+		}
+		if news {
+			st.server.announce()
+		}
+		if r, err = st.read(rpc); err != nil {
+			return err
+		}
+	}
+}
+
+// handle reports whether the request may have changed the ledger.
+func (st *stream) handle(r request) (bool, error) {
+	k, ok := kindOf(r.typeURL)
+	if !st.ads {
+		k, ok = st.kind, r.typeURL == "" || (ok && k == st.kind)
+	}
+	if !ok {
+		return false, nil // as for a resource that does not exist, there is nothing to say
+	}
+
+	st.lock()
+	defer st.unlock()
+	if st.client == nil {
+		return false, nil
+	}
+	w := &st.watches[k]
+	if r.nonce != "" {
+		st.answer(w, r.nonce, r.refusal)
+	}
+	if len(w.flights) > 0 {
+		st.checkBacklog() // asking again and again piles up responses too
+	}
+	if err := r.subscribe(st, w); err != nil {
+		return false, err
+	}
+	if !w.active {
+		w.active, st.urgent = true, true
+	}
+	if st.owes() || !w.retryAt.IsZero() {
+		st.poke()
+	}
+	return true, nil
+}
+
+// subscribeTo adds a name to those that the client wants.
+func (w *watch) subscribeTo(name string) error {
+	if _, ok := w.names[name]; ok {
+		return nil
+	}
+	if w.nameBytes += len(name) + nameOverhead; w.nameBytes > maxSubscribedBytes {
+		return errTooManyNames
+	}
+	if w.names == nil {
+		w.names = map[string]struct{}{}
+	}
+	w.names[name] = struct{}{}
+	return nil
+}
+
+func (w *watch) unsubscribeFrom(name string) {
+	if _, ok := w.names[name]; ok {
+		delete(w.names, name)
+		w.nameBytes -= len(name) + nameOverhead
+	}
+}
+
+// offer owes the client a name that it has just asked for, and is waiting for.
+func (st *stream) offer(w *watch, name string) {
+	var since mark
+	if e := st.server.snapshot.entries[w.kind][name]; e != nil {
+		name, since = e.name, mark{sequence: e.born.sequence, before: e.born.before}
+	}
+	w.owe(name, nil, since)
+	st.urgent = true
+}
+
+// forgetUnwanted drops the refusals of names that the client no longer wants.
+func (st *stream) forgetUnwanted(w *watch) {
+	for name := range w.refused {
+		if !w.wants(name) {
+			st.withdraw(w, name)
+		}
+	}
+}
+
+// send pushes whatever falls due, until ctx ends.
+func (st *stream) send(ctx context.Context, rpc grpc.ServerStream) error {
+	edit := st.server.options.WithoutADS
+	if st.ads {
+		edit = nil
+	}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-st.wake:
+		case <-timer.C:
+		}
+		responses, next := st.due(time.Now())
+		for _, r := range responses {
+			parts, err := r.encode(st.delta, edit)
+			if err != nil {
+				return status.Error(codes.Internal, err.Error())
+			}
+			st.server.metrics.pushed(r.kind, parts.Len())
+			if err := rpc.SendMsg(parts); err != nil {
+				return err
+			}
+		}
+		if next.IsZero() {
+			timer.Stop()
+		} else {
+			timer.Reset(time.Until(next))
+		}
+	}
+}
