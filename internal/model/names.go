@@ -1,0 +1,37 @@
+package model
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// ResourceName names the cluster of a Service's port, and its listener on that
+// number. A port's name would not do: "a" with "b-c" collides with "a-b" and "c".
+func ResourceName(service Name, port Port) string {
+	name := service.String() + "-" + strconv.Itoa(int(port.Number))
+	if port.Protocol == UDP {
+		name += "-udp"
+	}
+	return name
+}
+
+// OnPort names a resource's listener on another number than its own.
+func OnPort(resource string, number uint16) string {
+	return resource + ":" + strconv.Itoa(int(number))
+}
+
+// OnAddress names a listener's twin on a further address of a node.
+func OnAddress(listener string, address netip.Addr) string {
+	return listener + "@" + address.String()
+}
+
+// Owner returns the Service that a listener or cluster belongs to, and the name
+// without what OnAddress added. The fixed resources have no owner.
+func Owner(resource string) (service Name, plain string, ok bool) {
+	plain, _, _ = strings.Cut(resource, "@")
+	base, _, _ := strings.Cut(plain, ":")
+	base = strings.TrimSuffix(base, "-udp")
+	service, ok = ParseName(base[:max(strings.LastIndexByte(base, '-'), 0)])
+	return service, plain, ok
+}

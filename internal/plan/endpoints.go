@@ -1,0 +1,239 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// group is the one shape that EndpointSlices, Endpoints and Pods are brought to:
+// some addresses that share their ports.
+type group struct {
+	ports     []model.ServicePort // with the pods' numbers
+	addresses []address
+}
+
+type address struct {
+	ip        netip.Addr
+	pod, node string
+	state     readiness
+}
+
+// readiness is ordered from best to worst.
+type readiness uint8
+
+const (
+	ready   readiness = iota
+	leaving           // terminating, and still serving
+	unready
+)
+
+func readinessOf(isReady, serving, terminating bool) readiness {
+	switch {
+	case isReady:
+		return ready
+	case serving && terminating:
+		return leaving
+	}
+	return unready
+}
+
+// groupsOf returns a Service's endpoints from the first source that has any.
+func groupsOf(v *view, s *service) []group {
+	if s.kind == corev1.ServiceTypeExternalName {
+		return nil
+	}
+	var groups []group
+	for _, each := range read[*slice](v, s.id.as(slicesTopic)) {
+		groups = append(groups, each.group)
+	}
+	if groups != nil {
+		return groups
+	}
+	if e := get[*endpoints](v, s.id.as(endpointsObject)); e != nil {
+		return e.groups
+	}
+	if len(s.selector) == 0 {
+		return nil
+	}
+	selector := labels.SelectorFromValidatedSet(s.selector)
+	for _, p := range read[*pod](v, Key{podsTopic, s.id.cluster, s.name.Namespace}) {
+		if selector.Matches(p.labels) {
+			groups = append(groups, p.groupFor(s))
+		}
+	}
+	return groups
+}
+
+// slice is the Fact of an EndpointSlice.
+type slice struct {
+	topic Key
+	group group
+}
+
+func (s *slice) topics() []Key { return []Key{s.topic} }
+
+// parseSlice reads a slice as kube-proxy does: only the first address of an
+// endpoint counts, and an absent condition means ready.
+func parseSlice(cluster string, o *discoveryv1.EndpointSlice) Fact {
+	owner := o.Labels[discoveryv1.LabelServiceName]
+	if owner == "" || o.AddressType == discoveryv1.AddressTypeFQDN || isRemoteCompanion(cluster, o.Labels) {
+		return nil
+	}
+	s := &slice{topic: Key{slicesTopic, cluster, o.Namespace + "/" + owner}}
+	for _, p := range o.Ports {
+		s.group.addPort(ptr.Deref(p.Name, ""), ptr.Deref(p.Port, 0), ptr.Deref(p.Protocol, ""))
+	}
+	s.group.addresses = make([]address, 0, len(o.Endpoints))
+	for _, e := range o.Endpoints {
+		if len(e.Addresses) == 0 {
+			continue
+		}
+		if ip := parseIP(e.Addresses[0]); ip.Is6() == (o.AddressType == discoveryv1.AddressTypeIPv6) {
+			c := e.Conditions
+			s.group.addAddress(ip, e.TargetRef, e.NodeName,
+				readinessOf(ptr.Deref(c.Ready, true), ptr.Deref(c.Serving, true), ptr.Deref(c.Terminating, false)))
+		}
+	}
+	return s
+}
+
+// isRemoteCompanion tells what may point back at this cluster, and so make a loop.
+func isRemoteCompanion(cluster string, labels map[string]string) bool {
+	return cluster != "" && labels[model.CompanionLabel] != ""
+}
+
+// endpoints is the Fact of an Endpoints object.
+type endpoints struct{ groups []group }
+
+func (*endpoints) topics() []Key { return nil }
+
+//nolint:staticcheck // Endpoints are deprecated, but all that some accounts may read.
+func parseEndpoints(cluster string, o *corev1.Endpoints) Fact {
+	if isRemoteCompanion(cluster, o.Labels) {
+		return nil
+	}
+	e := &endpoints{groups: make([]group, len(o.Subsets))}
+	for i, subset := range o.Subsets {
+		g := &e.groups[i]
+		for _, p := range subset.Ports {
+			g.addPort(p.Name, p.Port, p.Protocol)
+		}
+		for _, a := range subset.Addresses {
+			g.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, ready)
+		}
+		for _, a := range subset.NotReadyAddresses {
+			g.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, unready)
+		}
+	}
+	return e
+}
+
+// pod is the Fact of a Pod that has an address and has not finished.
+type pod struct {
+	topic                Key
+	name, node           string
+	labels               labels.Set
+	ips                  []netip.Addr
+	named                group // only its ports: the containers' named ones
+	serving, terminating bool
+}
+
+func (p *pod) topics() []Key { return []Key{p.topic} }
+
+func parsePod(cluster string, o *corev1.Pod) Fact {
+	p := &pod{
+		topic: Key{podsTopic, cluster, o.Namespace}, name: o.Name, node: o.Spec.NodeName,
+		labels: o.Labels, terminating: o.DeletionTimestamp != nil,
+	}
+	for _, ip := range o.Status.PodIPs {
+		p.ips = append(p.ips, parseIP(ip.IP))
+	}
+	if len(p.ips) == 0 && o.Status.PodIP != "" {
+		p.ips = append(p.ips, parseIP(o.Status.PodIP))
+	}
+	if len(p.ips) == 0 || o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed {
+		return nil
+	}
+	for _, c := range o.Status.Conditions {
+		p.serving = p.serving || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	}
+	addPorts := func(c *corev1.Container) {
+		for _, port := range c.Ports {
+			if port.Name != "" {
+				p.named.addPort(port.Name, port.ContainerPort, port.Protocol)
+			}
+		}
+	}
+	for i := range o.Spec.Containers {
+		addPorts(&o.Spec.Containers[i])
+	}
+	for i := range o.Spec.InitContainers {
+		if c := &o.Spec.InitContainers[i]; ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			addPorts(c)
+		}
+	}
+	return p
+}
+
+// groupFor does for one pod what the EndpointSlice controller does.
+func (p *pod) groupFor(s *service) group {
+	var g group
+	for _, port := range s.ports {
+		number := cmp.Or(port.target.IntVal, int32(port.Port.Number))
+		if port.target.Type == intstr.String && port.target.StrVal != "" {
+			named, _ := p.named.number(port.target.StrVal, port.Port.Protocol)
+			number = int32(named)
+		}
+		g.addPort(port.Name, number, corev1.Protocol(port.Port.Protocol))
+	}
+	state := readinessOf(s.publishNotReady || p.serving && !p.terminating, p.serving, p.terminating)
+	for _, ip := range p.ips {
+		g.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, state)
+	}
+	return g
+}
+
+func (g *group) addPort(name string, number int32, protocol corev1.Protocol) {
+	if port, ok := portOf(number, protocol); ok {
+		g.ports = append(g.ports, model.ServicePort{Name: name, Port: port})
+	}
+}
+
+func (g *group) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, state readiness) {
+	a := address{ip: ip, node: ptr.Deref(node, ""), state: state}
+	if target != nil && cmp.Or(target.Kind, "Pod") == "Pod" {
+		// A slice's writer may put anything here, and it ends up in messages.
+		const longestName = 253
+		a.pod = model.Text(target.Name, longestName)
+	}
+	if ip.IsValid() {
+		g.addresses = append(g.addresses, a)
+	}
+}
+
+// number returns the group's port of a name and protocol.
+func (g *group) number(name string, protocol model.Protocol) (uint16, bool) {
+	for _, p := range g.ports {
+		if p.Name == name && p.Port.Protocol == protocol {
+			return p.Port.Number, true
+		}
+	}
+	return 0, false
+}
+
+// parseIP reads an address as Kubernetes does, which allows leading zeros, and
+// returns the invalid Addr if it cannot. A mapped address becomes IPv4, so that
+// no check can be walked around.
+func parseIP(s string) netip.Addr {
+	ip, _ := netip.AddrFromSlice(netutils.ParseIPSloppy(s))
+	return ip.Unmap()
+}

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// frontends returns a Service's Frontends for the claims that it won. A closed
+// Service keeps only its hostnames, which lead nowhere.
+func (c *Config) frontends(s *service, won map[claim]bool, closed bool) []model.Frontend {
+	w := s.wish
+	var frontends []model.Frontend
+	var names, tunnels []model.Route
+	for _, h := range w.hosts {
+		var route model.Route
+		if h.to != nil && !closed && !w.suffers(closesSNI) {
+			route = c.route(s, h.to, model.SNI)
+		}
+		if route.Host = h.name; won[claim(h.name)] {
+			names = append(names, route)
+		}
+	}
+	if !closed {
+		for _, p := range w.tunnels {
+			route := c.route(s, p, model.Tunneling)
+			route.Host = fmt.Sprintf("%s.%s.svc.%s:%d", s.name.Name, s.name.Namespace, cmp.Or(c.ClusterDomain, "cluster.local"), p.Port.Number)
+			tunnels = append(tunnels, route)
+		}
+		for _, l := range w.listens {
+			if won[claim(l.on.String())] {
+				frontends = append(frontends, c.ownFrontend(s, l))
+			}
+		}
+	}
+	frontends = appendShared(frontends, model.SNIListener, model.SNI, c.SNIPort, names)
+	frontends = appendShared(frontends, model.TunnelingListener, model.Tunneling, c.TunnelPort, tunnels)
+	slices.SortFunc(frontends, func(a, b model.Frontend) int { return a.Port.Compare(b.Port) })
+	return frontends
+}
+
+func (c *Config) ownFrontend(s *service, l listen) model.Frontend {
+	route := c.route(s, l.to, l.mode)
+	name := route.Backend
+	if l.on != s.resource(l.to) {
+		name = model.OnPort(name, l.on.Number)
+	}
+	return model.Frontend{
+		Name:        name,
+		Mode:        l.mode,
+		Port:        l.on,
+		Addresses:   c.bindAddresses(s.families),
+		AcceptProxy: isTCP(l.to) && (c.AcceptProxy || s.wish.acceptProxy),
+		Routes:      []model.Route{route},
+	}
+}
+
+func appendShared(frontends []model.Frontend, name string, mode model.Mode, port uint16, routes []model.Route) []model.Frontend {
+	if len(routes) == 0 {
+		return frontends
+	}
+	slices.SortFunc(routes, func(a, b model.Route) int { return cmp.Compare(a.Host, b.Host) })
+	return append(frontends, model.Frontend{Name: name, Mode: mode, Port: model.Port{Number: port, Protocol: model.TCP}, Routes: routes})
+}
+
+var (
+	anyIPv4 = []netip.Addr{netip.IPv4Unspecified()}
+	anyIP   = []netip.Addr{netip.IPv6Unspecified()}
+)
+
+// bindAddresses returns the configured addresses that are of a Service's
+// families, or all if none is: Envoy can carry one family to the other.
+func (c *Config) bindAddresses(f families) []netip.Addr {
+	if len(c.BindAddresses) == 0 {
+		return map[bool][]netip.Addr{false: anyIPv4, true: anyIP}[f.ipv6]
+	}
+	addresses := slices.DeleteFunc(slices.Clone(c.BindAddresses), func(a netip.Addr) bool { return !f.has(a) })
+	if len(addresses) == 0 {
+		addresses = c.BindAddresses
+	}
+	if slices.Contains(addresses, anyIP[0]) {
+		return anyIP
+	}
+	return addresses
+}

@@ -1,0 +1,231 @@
+// Package plan decides what is served for each Service, and why not.
+//
+// Objects come in as small Facts, and Outcomes go out. A Service's plan records
+// the topics that it read, so a change replans only its readers. The package
+// does no I/O, reads no clock, and sees no client and no proto.
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// Key identifies an object, or a topic that several objects may speak of.
+type Key struct {
+	kind    kind
+	cluster string // empty for the local one
+	name    string
+}
+
+type kind uint8
+
+const (
+	serviceObject kind = iota
+	sliceObject
+	endpointsObject
+	podObject
+	nodeObject
+	leaseObject
+	clusterObject
+	faultObject
+
+	slicesTopic       // a Service's EndpointSlices
+	podsTopic         // a namespace's Pods
+	nodesTopic        // a cluster's Nodes
+	clustersTopic     // all remote clusters
+	claimTopic        // the Services that want a port or a hostname
+	poolTopic         // the Services that ask to join a pool
+	electionTopic     // a Service's Lease
+	maskingFrontTopic // the front Service, while it hides clients' addresses
+)
+
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.cluster, other.cluster), cmp.Compare(k.name, other.name))
+}
+
+// Fact is what the planner needs to know of one object. It is immutable.
+type Fact interface {
+	// topics are the keys, beside the object's own, under which it is found.
+	topics() []Key
+}
+
+// Planner keeps every Service's plan up to date. It is for one goroutine.
+type Planner struct {
+	config Config
+
+	facts   map[Key]Fact
+	about   map[Key][]Key            // topic to objects, sorted
+	readers map[Key]map[Key]struct{} // topic or object to the Services that read it
+	dirty   map[Key]struct{}
+	plans   map[Key]result
+}
+
+// result is one Service's plan.
+type result struct {
+	service model.Name
+	outcome *model.Outcome
+	onNode  *model.Outcome // the same pointer unless the node's filter applies
+	reads   []Key
+}
+
+// New returns a Planner that knows no facts.
+func New(config Config) *Planner {
+	return &Planner{
+		config:  config,
+		facts:   map[Key]Fact{},
+		about:   map[Key][]Key{},
+		readers: map[Key]map[Key]struct{}{},
+		dirty:   map[Key]struct{}{},
+		plans:   map[Key]result{},
+	}
+}
+
+// Set records the latest Fact of an object; nil says that it is gone. A Fact
+// equal to the known one does nothing.
+func (p *Planner) Set(id Key, fact Fact) {
+	old := p.facts[id]
+	if reflect.DeepEqual(old, fact) {
+		return
+	}
+	if old != nil {
+		delete(p.facts, id)
+		for _, topic := range old.topics() {
+			p.unlist(topic, id)
+		}
+	}
+	if fact != nil {
+		p.facts[id] = fact
+		for _, topic := range fact.topics() {
+			p.list(topic, id)
+		}
+	}
+	p.touch(id)
+	if id.kind == serviceObject && id.cluster == "" {
+		p.dirty[id] = struct{}{}
+	}
+}
+
+func (p *Planner) list(topic, id Key) {
+	if i, found := slices.BinarySearchFunc(p.about[topic], id, Key.compare); !found {
+		p.about[topic] = slices.Insert(p.about[topic], i, id)
+	}
+	p.touch(topic)
+}
+
+func (p *Planner) unlist(topic, id Key) {
+	if i, found := slices.BinarySearchFunc(p.about[topic], id, Key.compare); found {
+		p.about[topic] = slices.Delete(p.about[topic], i, i+1)
+	}
+	if len(p.about[topic]) == 0 {
+		delete(p.about, topic)
+	}
+	p.touch(topic)
+}
+
+func (p *Planner) touch(key Key) { maps.Copy(p.dirty, p.readers[key]) }
+
+// Flush replans the Services whose inputs changed, and returns those whose plan
+// did, sorted. onNode has the same Services as this node's Envoy gets them.
+func (p *Planner) Flush() (changes, onNode []model.Change) {
+	dirty := slices.SortedFunc(maps.Keys(p.dirty), Key.compare)
+	// A new map, since walking a cleared one costs as much as at its largest.
+	p.dirty = map[Key]struct{}{}
+	for _, id := range dirty {
+		old := p.plans[id]
+		next := p.replan(id)
+		p.subscribe(id, old.reads, next.reads)
+		if reflect.DeepEqual(old.outcome, next.outcome) && reflect.DeepEqual(old.onNode, next.onNode) {
+			next.outcome, next.onNode = old.outcome, old.onNode
+		} else {
+			name := cmp.Or(next.service, old.service)
+			changes = append(changes, model.Change{Service: name, Old: old.outcome, New: next.outcome})
+			onNode = append(onNode, model.Change{Service: name, Old: old.onNode, New: next.onNode})
+		}
+		if next.outcome == nil && len(next.reads) == 0 {
+			delete(p.plans, id)
+		} else {
+			p.plans[id] = next
+		}
+	}
+	return changes, onNode
+}
+
+func (p *Planner) replan(id Key) result {
+	s, ok := p.facts[id].(*service)
+	if !ok {
+		return result{}
+	}
+	v := &view{Config: &p.config, planner: p}
+	outcome := planService(v, s)
+	onNode := filterForNode(v, outcome)
+	return result{service: s.name, outcome: outcome, onNode: onNode, reads: v.reads}
+}
+
+func (p *Planner) subscribe(reader Key, old, next []Key) {
+	if slices.Equal(old, next) {
+		return
+	}
+	for _, key := range old {
+		if delete(p.readers[key], reader); len(p.readers[key]) == 0 {
+			delete(p.readers, key)
+		}
+	}
+	for _, key := range next {
+		if p.readers[key] == nil {
+			p.readers[key] = map[Key]struct{}{}
+		}
+		p.readers[key][reader] = struct{}{}
+	}
+}
+
+// Outcomes returns every Service's Outcome as of the last Flush, sorted.
+func (p *Planner) Outcomes() []*model.Outcome {
+	return p.collect(func(r result) *model.Outcome { return r.outcome })
+}
+
+// OnNode returns the Outcomes as this node's Envoy gets them.
+func (p *Planner) OnNode() []*model.Outcome {
+	return p.collect(func(r result) *model.Outcome { return r.onNode })
+}
+
+func (p *Planner) collect(pick func(result) *model.Outcome) []*model.Outcome {
+	var all []*model.Outcome
+	for _, r := range p.plans {
+		if r.outcome != nil {
+			all = append(all, pick(r))
+		}
+	}
+	slices.SortFunc(all, func(a, b *model.Outcome) int { return a.Service.Compare(b.Service) })
+	return all
+}
+
+// view is all that one Service's plan may see. It gives facts and never another
+// Outcome, so one pass settles everything.
+type view struct {
+	*Config
+	planner *Planner
+	reads   []Key
+}
+
+// get returns an object's Fact, or nil, and makes the plan depend on it.
+func get[F Fact](v *view, id Key) F {
+	v.reads = append(v.reads, id)
+	fact, _ := v.planner.facts[id].(F)
+	return fact
+}
+
+// read returns the Facts on a topic, sorted by object, and makes the plan depend
+// on the topic, even if it is empty.
+func read[F Fact](v *view, topic Key) []F {
+	v.reads = append(v.reads, topic)
+	ids := v.planner.about[topic]
+	facts := make([]F, len(ids))
+	for i, id := range ids {
+		facts[i] = v.planner.facts[id].(F)
+	}
+	return facts
+}

@@ -1,0 +1,191 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// service is the Fact of a Service.
+type service struct {
+	id      Key
+	name    model.Name
+	uid     string
+	created int64
+
+	kind     corev1.ServiceType
+	ports    []*servicePort
+	families families
+	selector map[string]string // only where Pods may be the source
+	// publishNotReady and localTraffic mirror publishNotReadyAddresses and
+	// externalTrafficPolicy: Local.
+	publishNotReady, localTraffic bool
+
+	companionOf string // the UID of the source, if this is our companion
+	recorded    model.Status
+	front       *model.Front
+	// wish is nil for the many Services that ask nothing of Portico.
+	wish *wish
+}
+
+type servicePort struct {
+	model.ServicePort
+	nodePort uint16
+	target   intstr.IntOrString
+}
+
+// families are a Service's IP families.
+type families struct{ ipv4, ipv6, ipv6First bool }
+
+func (f families) has(a netip.Addr) bool     { return a.Is4() && f.ipv4 || a.Is6() && f.ipv6 }
+func (f families) primary(a netip.Addr) bool { return a.Is6() == f.ipv6First }
+
+func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
+	s := &service{
+		id:              keyOf(serviceObject, cluster, o),
+		name:            model.Name{Namespace: o.Namespace, Name: o.Name},
+		uid:             string(o.UID),
+		created:         o.CreationTimestamp.Unix(),
+		kind:            o.Spec.Type,
+		families:        familiesOf(o.Spec.IPFamilies),
+		publishNotReady: o.Spec.PublishNotReadyAddresses,
+		localTraffic:    o.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		recorded:        ReadStatus(c.Installation(), o),
+	}
+	for _, p := range o.Spec.Ports {
+		if port, ok := portOf(p.Port, p.Protocol); ok {
+			nodePort, _ := portOf(p.NodePort, p.Protocol)
+			s.ports = append(s.ports, &servicePort{model.ServicePort{Name: p.Name, Port: port}, nodePort.Number, p.TargetPort})
+		}
+	}
+	if c.Uses(FromPods) {
+		s.selector = o.Spec.Selector
+	}
+	if cluster != "" {
+		// Of a remote Service, only its consent and its addresses count.
+		if exported, _ := parseBool(o.Annotations[prefix+"export"]); !exported {
+			return nil
+		}
+		s.recorded.Conditions = nil
+		return s
+	}
+	if owner := metav1.GetControllerOfNoCopy(o); owner != nil && o.Labels[model.CompanionLabel] == c.Installation() {
+		s.companionOf = string(owner.UID)
+	}
+	if s.name == c.Front {
+		s.front = &model.Front{ResourceVersion: o.ResourceVersion}
+		for _, p := range s.ports {
+			s.front.Ports = append(s.front.Ports, p.Port)
+		}
+	}
+	s.wish = c.parseWish(s, o)
+	return s
+}
+
+func (s *service) topics() []Key {
+	var topics []Key
+	if s.front != nil && !s.localTraffic && s.kind != corev1.ServiceTypeClusterIP {
+		topics = append(topics, Key{kind: maskingFrontTopic})
+	}
+	if s.wish == nil {
+		return topics
+	}
+	for claim := range s.wish.claims {
+		topics = append(topics, claim.topic())
+	}
+	for _, join := range s.wish.joins {
+		topics = append(topics, Key{poolTopic, "", join.pool.String()})
+	}
+	return topics
+}
+
+func familiesOf(list []corev1.IPFamily) families {
+	if len(list) == 0 {
+		return families{ipv4: true}
+	}
+	return families{
+		ipv4:      slices.Contains(list, corev1.IPv4Protocol),
+		ipv6:      slices.Contains(list, corev1.IPv6Protocol),
+		ipv6First: list[0] == corev1.IPv6Protocol,
+	}
+}
+
+func portOf(number int32, protocol corev1.Protocol) (model.Port, bool) {
+	if number < 1 || number > 65535 {
+		return model.Port{}, false
+	}
+	return model.Port{Number: uint16(number), Protocol: cmp.Or(model.Protocol(protocol), model.TCP)}, true
+}
+
+// carried reports whether Envoy can carry the port's protocol.
+func (p *servicePort) carried() bool {
+	return p.Port.Protocol == model.TCP || p.Port.Protocol == model.UDP
+}
+
+// is reports whether ref, as a user writes it, is the port's number or name.
+func (p *servicePort) is(ref string) bool {
+	return ref == p.Name || ref == strconv.Itoa(int(p.Port.Number))
+}
+
+func (p *servicePort) String() string {
+	if p.Name == "" {
+		return p.Port.String()
+	}
+	return p.Port.String() + " (" + p.Name + ")"
+}
+
+// portsWhere returns the Service's ports that pass a test.
+func (s *service) portsWhere(test func(*servicePort) bool) []*servicePort {
+	var ports []*servicePort
+	for _, p := range s.ports {
+		if test(p) {
+			ports = append(ports, p)
+		}
+	}
+	return ports
+}
+
+func isTCP(p *servicePort) bool { return p.Port.Protocol == model.TCP }
+
+// resource returns the port that a Service port's resources are named after.
+func (s *service) resource(p *servicePort) model.Port {
+	if s.kind == corev1.ServiceTypeNodePort && p.nodePort != 0 {
+		return model.Port{Number: p.nodePort, Protocol: p.Port.Protocol}
+	}
+	return p.Port
+}
+
+// ReadStatus returns the part of a Service's status that an installation keeps.
+func ReadStatus(installation string, o *corev1.Service) model.Status {
+	var status model.Status
+	for _, c := range o.Status.Conditions {
+		owner, name, _ := strings.Cut(c.Type, "/")
+		if t := model.ConditionType(name); owner == installation && slices.Contains(model.ConditionTypes, t) {
+			status.Conditions = append(status.Conditions, model.Condition{
+				Type: t, True: c.Status == metav1.ConditionTrue, Reason: model.Reason(c.Reason), Message: c.Message,
+			})
+		}
+	}
+	for _, in := range o.Status.LoadBalancer.Ingress {
+		ingress := model.Ingress{
+			IP:       parseIP(in.IP),
+			Hostname: in.Hostname,
+			Proxy:    in.IPMode != nil && *in.IPMode == corev1.LoadBalancerIPModeProxy,
+		}
+		for _, p := range in.Ports {
+			if port, ok := portOf(p.Port, p.Protocol); ok {
+				ingress.Ports = append(ingress.Ports, port)
+			}
+		}
+		status.Ingress = append(status.Ingress, ingress)
+	}
+	return status
+}

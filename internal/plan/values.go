@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// The limits on one Service, each far above real use.
+const (
+	maxChosenPorts = 1024
+	maxHostnames   = 256
+	maxRanges      = 512
+	// maxChains bounds ranges times ports and hostnames: Envoy holds a filter
+	// chain for each pair.
+	maxChains = 4096
+	// maxEntries is for the lists of pools, clusters and PROXY protocol.
+	maxEntries = 256
+)
+
+// splitList splits at commas and line breaks, and drops the empty items.
+func splitList(s string) []string {
+	var items []string
+	for item := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// parseList parses each item of a list that must have from one to limit.
+func parseList[T any](s string, limit int, parse func(string) (T, error)) ([]T, error) {
+	items := splitList(s)
+	if len(items) == 0 {
+		return nil, errors.New("the list is empty")
+	}
+	if len(items) > limit {
+		return nil, fmt.Errorf("it has %d entries, and the limit is %d", len(items), limit)
+	}
+	values := make([]T, len(items))
+	for i, item := range items {
+		var err error
+		if values[i], err = parse(item); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// cut is strings.Cut without the spaces around the parts.
+func cut(s, separator string) (before, after string, found bool) {
+	before, after, found = strings.Cut(s, separator)
+	return strings.TrimSpace(before), strings.TrimSpace(after), found
+}
+
+// cutPort splits "[SERVICE_PORT=]VALUE".
+func cutPort(s string) (ref, value string, err error) {
+	ref, value, found := cut(s, "=")
+	if !found {
+		return "", ref, nil
+	}
+	if ref == "" {
+		return "", "", fmt.Errorf("%s has no port before the =", model.Quote(s))
+	}
+	return strings.ToLower(ref), value, nil
+}
+
+// parseOptions reads "key=value;key=value", giving each value to its key's parser.
+func parseOptions(s string, parsers map[string]func(string) error) error {
+	seen := map[string]bool{}
+	for option := range strings.SplitSeq(s, ";") {
+		key, value, found := cut(option, "=")
+		key = strings.ToLower(key)
+		switch parse := parsers[key]; {
+		case key == "" && !found:
+		case parse == nil:
+			return fmt.Errorf("%s is not an option", model.Quote(key))
+		case seen[key]:
+			return fmt.Errorf("%s is given twice", key)
+		case value == "":
+			return fmt.Errorf("%s has no value", key)
+		default:
+			if err := parse(value); err != nil {
+				return fmt.Errorf("%s: %w", key, err)
+			}
+		}
+		seen[key] = true
+	}
+	return nil
+}
+
+func parseKeyword[T ~string](s string, known ...T) (T, error) {
+	for _, keyword := range known {
+		if strings.EqualFold(strings.TrimSpace(s), string(keyword)) {
+			return keyword, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not a known value", model.Quote(s))
+}
+
+func parseBool(s string) (bool, error) {
+	word, err := parseKeyword(s, "true", "false")
+	return word == "true", err
+}
+
+func parseNumber(s string, least, most uint32) (uint32, error) {
+	n, err := strconv.ParseUint(strings.TrimSpace(s), 10, 32)
+	if err != nil || uint32(n) < least || uint32(n) > most {
+		return 0, fmt.Errorf("%s is not a number from %d to %d", model.Quote(s), least, most)
+	}
+	return uint32(n), nil
+}
+
+func parsePort(s string) (uint16, error) {
+	n, err := parseNumber(s, 1, 65535)
+	return uint16(n), err
+}
+
+func parseDuration(s string, least, most time.Duration) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(s)))
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a duration with a unit (ms, s, m or h)", model.Quote(s))
+	}
+	if d < least || d > most {
+		return 0, fmt.Errorf("%s is not between %v and %v", model.Quote(s), least, most)
+	}
+	return d, nil
+}
