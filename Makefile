@@ -1,0 +1,57 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+.DEFAULT_GOAL := help
+
+# Where fetched programs go.
+export PORTICO_TOOLS ?= $(CURDIR)/.tools
+export PATH := $(PORTICO_TOOLS)/bin:$(PATH)
+
+ENVOYS ?= 1.36.2 1.39.3 1.40.0
+PACKAGES ?= ./...
+RUN ?= .
+
+# Tests, vet and lint all use the race detector's build, so that the dependencies
+# are compiled once.
+RACE := GOFLAGS="$$(go env GOFLAGS) -race"
+# $(call test,ARGUMENTS) runs tests, and tells of every skipped one.
+test = go test -race -vet=off -count=1 -timeout=20m -json -run='$(RUN)' $(1) | go run -race ./hack/report
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build bin/portico
+	go build -o bin/portico ./cmd/portico
+
+.PHONY: demo
+demo: build ## Run Portico, Envoy and two backends until Ctrl-C; ONCE=1 exits after showing them
+	@hack/tools.sh envoy
+	@go build -o bin/demo ./e2e/demo
+	@exec bin/demo -portico bin/portico $(if $(ONCE),-once) deploy/examples/demo
+
+.PHONY: tools
+tools: ## Fetch the pinned programs that the tests run
+	-@hack/tools.sh envoy kubernetes
+
+.PHONY: test
+test: tools ## Run all tests with the race detector; PACKAGES= and RUN= narrow them
+	$(call test,$(PACKAGES))
+
+.PHONY: test-envoys
+test-envoys: tools ## Run the end-to-end tests on each release in ENVOYS
+	@hack/tools.sh $(addprefix envoy-,$(ENVOYS))
+	@status=0; for version in $(ENVOYS); do \
+		echo "Envoy $$version"; \
+		PORTICO_ENVOY=$(PORTICO_TOOLS)/envoy-$$version/envoy $(call test,./e2e/...) || status=1; \
+	done; exit $$status
+
+.PHONY: lint
+lint: ## Run go vet and golangci-lint
+	@hack/tools.sh golangci-lint
+	$(RACE) go vet $(PACKAGES)
+	$(RACE) golangci-lint run $(PACKAGES)
+
+.PHONY: update
+update: tools ## Rewrite golden files and generated docs
+	go test -race -vet=off -count=1 $$(grep -rlE --include='*_test.go' --exclude-dir=.tools 'flag\.Bool\("update"' . | xargs -n1 dirname | sort -u) -update

@@ -1,0 +1,235 @@
+package rig
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+const (
+	maxDatagram = 1 << 16
+	// replyTimeout is how long a client waits for a mock. Silence is an ordinary
+	// answer to a datagram, so that wait is shorter.
+	replyTimeout    = 20 * time.Second
+	datagramTimeout = 2 * time.Second
+)
+
+// Target is a way to a Mock: an address, and what a client does there.
+type Target struct {
+	netip.AddrPort
+
+	from                     netip.Addr
+	udp                      bool
+	preamble, tunnel, server string
+}
+
+// At returns the target that opens a TCP connection.
+func At(addr netip.Addr, port uint16) Target {
+	return Target{AddrPort: netip.AddrPortFrom(addr, port)}
+}
+
+// UDP sends datagrams instead. Each Conn is a session.
+func (to Target) UDP() Target { to.udp = true; return to }
+
+// From sets the client's address.
+func (to Target) From(client netip.Addr) Target { to.from = client; return to }
+
+// Proxied first sends a PROXY header that names an IPv4 client.
+func (to Target) Proxied(client netip.Addr) Target {
+	to.preamble = fmt.Sprintf("PROXY TCP4 %s %s 50000 %d\r\n", client, to.Addr(), to.Port())
+	return to
+}
+
+// Tunnel asks for host:port with an HTTP/1.1 CONNECT.
+func (to Target) Tunnel(authority string) Target { to.tunnel = authority; return to }
+
+// SNI speaks TLS under a server name, and verifies that a Mock ends it.
+func (to Target) SNI(name string) Target { to.server = name; return to }
+
+// Conn is a connection that a Mock has greeted.
+type Conn struct {
+	net.Conn
+	// Pod is the address in the greeting.
+	Pod netip.AddrPort
+
+	reader *bufio.Reader
+	udp    bool
+}
+
+// Dial connects and reads the greeting.
+func (to Target) Dial() (*Conn, error) {
+	dialer, network := net.Dialer{Timeout: replyTimeout}, "tcp"
+	if to.udp {
+		network = "udp"
+	}
+	if from := netip.AddrPortFrom(to.from, 0); from.IsValid() && to.udp {
+		dialer.LocalAddr = net.UDPAddrFromAddrPort(from)
+	} else if from.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(from)
+	}
+	raw, err := dialer.Dial(network, to.String())
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{Conn: raw, reader: bufio.NewReader(raw), udp: to.udp}
+	if to.udp {
+		c.reader = bufio.NewReaderSize(raw, maxDatagram)
+	}
+	if err := to.open(c); err != nil {
+		_ = raw.Close()
+		return nil, fmt.Errorf("no greeting through %s: %w", to, err)
+	}
+	return c, nil
+}
+
+// Greeting connects, hangs up, and returns the address in the greeting.
+func (to Target) Greeting() (netip.AddrPort, error) {
+	c, err := to.Dial()
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return c.Pod, c.Close()
+}
+
+func (to Target) open(c *Conn) (err error) {
+	defer c.limit()()
+	if to.preamble != "" {
+		if _, err := io.WriteString(c, to.preamble); err != nil {
+			return err
+		}
+	}
+	if to.tunnel != "" {
+		if _, err := fmt.Fprintf(c, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", to.tunnel); err != nil {
+			return err
+		}
+		response, err := http.ReadResponse(c.reader, &http.Request{Method: http.MethodConnect})
+		if err != nil {
+			return err
+		}
+		if response.StatusCode != http.StatusOK {
+			return fmt.Errorf("CONNECT %s: %s", to.tunnel, response.Status)
+		}
+	}
+	if to.server != "" {
+		c.Conn = tls.Client(c.Conn, &tls.Config{
+			ServerName: to.server, RootCAs: mockAuthority().Pool(), CurvePreferences: []tls.CurveID{tls.X25519},
+		})
+		c.reader = bufio.NewReader(c.Conn)
+	}
+	if to.udp {
+		c.Pod, err = c.Ask()
+	} else {
+		c.Pod, err = c.readGreeting()
+	}
+	return err
+}
+
+// limit bounds the time of one exchange, until its result is called.
+func (c *Conn) limit() func() {
+	timeout := replyTimeout
+	if c.udp {
+		timeout = datagramTimeout
+	}
+	_ = c.SetDeadline(time.Now().Add(timeout))
+	return func() { _ = c.SetDeadline(time.Time{}) }
+}
+
+func (c *Conn) readGreeting() (netip.AddrPort, error) {
+	line, err := c.reader.ReadString('\n')
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return netip.ParseAddrPort(strings.TrimSpace(line))
+}
+
+// Read reads what follows the greeting.
+func (c *Conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+// Ask returns the pod that a UDP session leads to now.
+func (c *Conn) Ask() (netip.AddrPort, error) {
+	defer c.limit()()
+	if _, err := io.WriteString(c, whoAreYou); err != nil {
+		return netip.AddrPort{}, err
+	}
+	return c.readGreeting()
+}
+
+// Echo sends a message, and checks that it comes back.
+func (c *Conn) Echo(message []byte) error {
+	defer c.limit()()
+	if _, err := c.Write(message); err != nil {
+		return err
+	}
+	reply := make([]byte, len(message))
+	if _, err := io.ReadFull(c, reply); err != nil {
+		return err
+	}
+	if !bytes.Equal(reply, message) {
+		return fmt.Errorf("sent %.60q, got %.60q", message, reply)
+	}
+	return nil
+}
+
+// Ping is Echo of a few bytes.
+func (c *Conn) Ping() error { return c.Echo([]byte("ping\n")) }
+
+// Held is a connection that stays open and silent until the test ends.
+type Held struct {
+	*Conn
+	t testing.TB
+}
+
+// Hold opens a connection, which must work at the first try.
+func Hold(t testing.TB, to Target) *Held {
+	t.Helper()
+	c, err := to.Dial()
+	Must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return &Held{c, t}
+}
+
+// Check fails the test unless the connection still works.
+func (h *Held) Check() {
+	h.t.Helper()
+	if err := h.Ping(); err != nil {
+		h.t.Errorf("the held connection to %s is cut: %v", h.Pod, err)
+	}
+}
+
+// WaitClosed waits, sending nothing, for the other end to close the connection.
+func (h *Held) WaitClosed() {
+	h.t.Helper()
+	_ = h.SetDeadline(time.Now().Add(Patience))
+	if _, err := io.Copy(io.Discard, h.reader); errors.Is(err, os.ErrDeadlineExceeded) {
+		h.t.Fatalf("the held connection to %s is still open", h.Pod)
+	}
+}
+
+var httpClient = &http.Client{Timeout: replyTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Get returns the body at a URL. Any status but 200 is an error.
+func Get(url string) (string, error) { return get(httpClient, url) }
+
+func get(c *http.Client, url string) (string, error) { return body(c.Get(url)) }
+
+func body(response *http.Response, err error) (string, error) {
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	raw, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %.200s", response.Request.URL, response.Status, raw)
+	}
+	return string(raw), err
+}
