@@ -1,0 +1,103 @@
+package envoy
+
+import (
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// logNamespace holds the metadata of clusters and hosts that only the log reads.
+const logNamespace = "portico"
+
+// serviceOfCluster names the Service on a listener that many share.
+const serviceOfCluster = "%CLUSTER_METADATA(" + logNamespace + ":service)%"
+
+func (o *Options) logsShared() bool { return o.AccessLog || o.SharedAccessLog }
+
+// logsAnything decides whether clusters carry names, which cost Envoy memory.
+func (o *Options) logsAnything() bool {
+	return o.AccessLog || o.SharedAccessLog && (o.SNIPort != 0 || o.TunnelPort != 0)
+}
+
+// accessLog writes a line of JSON to stdout when a connection ends. For TCP it
+// is the listener's and not a chain's, so that it sees denied clients too.
+func (b *builder) accessLog(fields map[string]string) []*accesslogv3.AccessLog {
+	return []*accesslogv3.AccessLog{{
+		Name: "envoy.access_loggers.stdout",
+		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: b.pack(&streamv3.StdoutAccessLog{
+			AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{LogFormat: &corev3.SubstitutionFormatString{
+				Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: stringStruct(fields)},
+			}},
+		})},
+	}}
+}
+
+func logFields(protocol, service string) map[string]string {
+	return map[string]string{
+		"time":           "%START_TIME%",
+		"protocol":       protocol,
+		"client":         "%DOWNSTREAM_REMOTE_ADDRESS%",
+		"listener":       "%DOWNSTREAM_LOCAL_ADDRESS%",
+		"service":        service,
+		"pod":            "%UPSTREAM_METADATA(" + logNamespace + ":pod)%",
+		"origin":         "%UPSTREAM_METADATA(" + logNamespace + ":origin)%",
+		"upstream":       "%UPSTREAM_HOST%",
+		"bytes_received": "%BYTES_RECEIVED%",
+		"bytes_sent":     "%BYTES_SENT%",
+		"duration_ms":    "%DURATION%",
+		// Why it ended: Envoy's response flags, and the details if it has any.
+		"ended":   "%RESPONSE_FLAGS_LONG%",
+		"details": "%RESPONSE_CODE_DETAILS%",
+	}
+}
+
+func tcpLogFields(service string) map[string]string {
+	return logFields("tcp", service)
+}
+
+func sniLogFields() map[string]string {
+	fields := tcpLogFields(serviceOfCluster)
+	fields["protocol"] = "sni"
+	fields["host"] = "%REQUESTED_SERVER_NAME%"
+	return fields
+}
+
+func tunnelLogFields() map[string]string {
+	fields := logFields("tunnel", serviceOfCluster)
+	fields["host"] = "%REQ(:AUTHORITY)%"
+	fields["status"] = "%RESPONSE_CODE%"
+	return fields
+}
+
+func udpLogFields(service string) map[string]string {
+	fields := logFields("udp", service)
+	fields["bytes_received"] = "%DYNAMIC_METADATA(udp.proxy.session:bytes_received)%"
+	fields["bytes_sent"] = "%DYNAMIC_METADATA(udp.proxy.session:bytes_sent)%"
+	return fields
+}
+
+func serviceLogMetadata(service model.Name) *structpb.Struct {
+	return stringStruct(map[string]string{"service": service.String()})
+}
+
+// originLogMetadata names the pod, and also where it is from if that is a member
+// of a pool or another cluster. It is nil if there is nothing to say.
+func originLogMetadata(service model.Name, o model.Origin) *structpb.Struct {
+	fields := map[string]string{}
+	if o.Pod != "" {
+		fields["pod"] = o.Pod
+	}
+	switch {
+	case o.Cluster != "":
+		fields["origin"] = o.Service.String() + "@" + o.Cluster
+	case o.Service != service && o.Service != model.Name{}:
+		fields["origin"] = o.Service.String()
+	}
+	if len(fields) == 0 {
+		return nil
+	}
+	return stringStruct(fields)
+}

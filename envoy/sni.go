@@ -1,0 +1,37 @@
+package envoy
+
+import (
+	"fmt"
+	"strings"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// sniListener passes TLS through by server name. Envoy picks the most specific
+// name first and never goes back, so neither a closed name nor a client outside
+// a name's ranges falls to a wildcard.
+func (b *builder) sniListener(routes []*model.Route) *listenerv3.Listener {
+	l := b.tcpListener(model.SNIListener, b.BindAddresses, b.SNIPort, b.AcceptProxy)
+	l.ListenerFilters = append(l.ListenerFilters, b.listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{}))
+	if b.logsShared() {
+		l.AccessLog = b.accessLog(sniLogFields())
+	}
+	// A chain without filters closes the connection. This one keeps the listener
+	// valid with no names, and leaves no_filter_chain_match to count denied clients.
+	l.FilterChains = []*listenerv3.FilterChain{{Name: "unknown name"}}
+	for _, r := range routes {
+		l.FilterChains = append(l.FilterChains, b.sniFilterChains(r)...)
+	}
+	return l
+}
+
+func (b *builder) sniFilterChains(r *model.Route) []*listenerv3.FilterChain {
+	// The protos' rules let these through, and Envoy then refuses the listener.
+	if name := strings.TrimPrefix(r.Host, "*."); name == "" || strings.Contains(name, "*") || name != strings.ToLower(name) {
+		b.fail(fmt.Errorf("%s is not a server name in lower case", model.Quote(r.Host)))
+	}
+	return b.filterChains(r)
+}

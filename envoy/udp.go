@@ -1,0 +1,65 @@
+package envoy
+
+import (
+	"math"
+
+	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	udpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/udp/udp_proxy/v3"
+	networkinputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// udpListener has no filter chains: any change to it ends all of its sessions.
+func (b *builder) udpListener(service model.Name, f *model.Frontend) *listenerv3.Listener {
+	r := &f.Routes[0]
+	proxy := &udpproxyv3.UdpProxyConfig{
+		StatPrefix:           f.Name, // only these stats count sessions and denied datagrams
+		RouteSpecifier:       &udpproxyv3.UdpProxyConfig_Matcher{Matcher: b.udpMatcher(r)},
+		UpstreamSocketConfig: udpSocketConfig(),
+		// Always there, as in tcpProxy.
+		HashPolicies: []*udpproxyv3.UdpProxyConfig_HashPolicy{{PolicySpecifier: &udpproxyv3.UdpProxyConfig_HashPolicy_SourceIp{SourceIp: true}}},
+	}
+	if r.IdleTimeout > 0 { // with zero, a session would end before its first reply
+		proxy.IdleTimeout = durationpb.New(r.IdleTimeout)
+	}
+	if b.AccessLog {
+		proxy.AccessLog = b.accessLog(udpLogFields(service.String()))
+	}
+	l := b.listener(f.Name, f.Addresses, f.Port)
+	l.UdpListenerConfig = &listenerv3.UdpListenerConfig{DownstreamSocketConfig: udpSocketConfig()}
+	l.ListenerFilters = []*listenerv3.ListenerFilter{b.listenerFilter("envoy.filters.udp_listener.udp_proxy", proxy)}
+	return l
+}
+
+// udpSocketConfig lifts the limit of 1,500 bytes, over which datagrams are dropped.
+func udpSocketConfig() *corev3.UdpSocketConfig {
+	return &corev3.UdpSocketConfig{MaxRxDatagramSize: wrapperspb.UInt64(math.MaxUint16)}
+}
+
+// udpMatcher leads r's clients to its cluster. A datagram from anyone else has
+// no route, and is dropped.
+func (b *builder) udpMatcher(r *model.Route) *xdsmatcherv3.Matcher {
+	route := &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Action{
+		Action: b.matcherExtension("route", &udpproxyv3.Route{Cluster: r.Backend}),
+	}}
+	if !b.restricted(r) {
+		return &xdsmatcherv3.Matcher{OnNoMatch: route}
+	}
+	allowed := &xdsmatcherv3.IPMatcher_IPRangeMatcher{OnMatch: route}
+	for _, source := range r.Sources {
+		cidr := b.cidrRange(source)
+		allowed.Ranges = append(allowed.Ranges, &xdscorev3.CidrRange{AddressPrefix: cidr.AddressPrefix, PrefixLen: cidr.PrefixLen})
+	}
+	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherTree_{MatcherTree: &xdsmatcherv3.Matcher_MatcherTree{
+		Input: b.matcherExtension("envoy.matching.inputs.source_ip", &networkinputsv3.SourceIPInput{}),
+		TreeType: &xdsmatcherv3.Matcher_MatcherTree_CustomMatch{
+			CustomMatch: b.matcherExtension("source-ranges", &xdsmatcherv3.IPMatcher{RangeMatchers: []*xdsmatcherv3.IPMatcher_IPRangeMatcher{allowed}}),
+		},
+	}}}
+}
