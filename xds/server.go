@@ -237,9 +237,12 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
 	}
 	s.join(st, first.node)
 	defer s.leave(st)
+	if err := st.handle(first); err != nil {
+		return s.complain(from.Addr, err)
+	}
 
 	// Only returning from here interrupts a send to a client that does not read.
-	go func() { fail(st.receive(rpc, first)) }()
+	go func() { fail(st.receive(rpc)) }()
 	go func() { fail(st.send(ctx, rpc)) }()
 	<-ctx.Done()
 	return s.complain(from.Addr, context.Cause(ctx))

@@ -128,36 +128,32 @@ func (m method) read(rpc grpc.ServerStream) (request, error) {
 	return readSotW(rpc)
 }
 
-// receive handles r and every request after it.
-func (st *stream) receive(rpc grpc.ServerStream, r request) error {
+func (st *stream) receive(rpc grpc.ServerStream) error {
 	for {
-		news, err := st.handle(r)
+		r, err := st.read(rpc)
 		if err != nil {
 			return err
 		}
-		if news {
-			st.server.announce()
-		}
-		if r, err = st.read(rpc); err != nil {
+		if err := st.handle(r); err != nil {
 			return err
 		}
 	}
 }
 
-// handle reports whether the request may have changed the ledger.
-func (st *stream) handle(r request) (bool, error) {
+func (st *stream) handle(r request) error {
 	k, ok := kindOf(r.typeURL)
 	if !st.ads {
 		k, ok = st.kind, r.typeURL == "" || (ok && k == st.kind)
 	}
 	if !ok {
-		return false, nil // as for a resource that does not exist, there is nothing to say
+		return nil // as for a resource that does not exist, there is nothing to say
 	}
 
+	defer st.server.announce()
 	st.lock()
 	defer st.unlock()
 	if st.client == nil {
-		return false, nil
+		return nil
 	}
 	w := &st.watches[k]
 	if r.nonce != "" {
@@ -167,7 +163,7 @@ func (st *stream) handle(r request) (bool, error) {
 		st.checkBacklog() // asking again and again piles up responses too
 	}
 	if err := r.subscribe(st, w); err != nil {
-		return false, err
+		return err
 	}
 	if !w.active {
 		w.active, st.urgent = true, true
@@ -175,7 +171,7 @@ func (st *stream) handle(r request) (bool, error) {
 	if st.owes() || !w.retryAt.IsZero() {
 		st.poke()
 	}
-	return true, nil
+	return nil
 }
 
 // subscribeTo adds a name to those that the client wants.
