@@ -164,6 +164,7 @@ func describe(n *tree.Node) string {
 }
 
 func (d *decoder) fault(line int, path, message string) {
+	d.obscured = d.obscured || d.id.kind == serviceKind && (path == "metadata" || path == "metadata.annotations")
 	if len(d.faults) < maxFaults {
 		d.faults = append(d.faults, fmt.Sprintf("%s: %s: %s %s", d.file.place(line), d.id, cmp.Or(path, "it"), message))
 	}

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/portico-proxy/portico/internal/manifest/tree"
@@ -68,20 +67,20 @@ func (f *file) add(n *tree.Node, apiVersion, kindName string) error {
 	if n.Get("kind") != nil || kindName == "" {
 		apiVersion, kindName = n.TextOf("apiVersion"), n.TextOf("kind")
 	}
-	if itemKind, ok := strings.CutSuffix(kindName, "List"); ok && n.Get("items") != nil {
+	if itemKind, ok := strings.CutSuffix(kindName, "List"); ok && n.Get("items") != nil && (itemKind == "" || findKind(apiVersion, itemKind) != nil) {
 		items := n.Get("items")
 		if items.Kind != tree.List && items.Kind != tree.Null {
 			return f.errorf(items, "items is not a list")
 		}
 		return f.addItems(items, apiVersion, itemKind)
 	}
-	i := slices.IndexFunc(kinds, func(k *kind) bool { return k.name == kindName && k.apiVersion == apiVersion })
-	if i < 0 {
+	k := findKind(apiVersion, kindName)
+	if k == nil {
 		return f.skip(n, apiVersion, kindName)
 	}
 	switch metadata := n.Get("metadata"); {
 	case metadata.TextOf("name") != "":
-		f.objects = append(f.objects, decodeObject(f, kinds[i], n))
+		f.objects = append(f.objects, decodeObject(f, k, n))
 	case metadata.TextOf("generateName") != "":
 		f.warnf(n.Line, "skipped a %s that has a generateName but no name", kindName)
 	default:
@@ -104,8 +103,9 @@ func (f *file) addItems(list *tree.Node, apiVersion, kindName string) error {
 func (f *file) skip(n *tree.Node, apiVersion, kindName string) error {
 	has := func(key string) bool { return n.Get(key) != nil }
 	if kindName == "" {
-		// kubectl writes a List's kind after its items.
-		if has("kind") || has("metadata") || has("apiVersion") && (has("items") || has("spec") || has("endpoints") || len(n.Children) <= 2) || has("addressType") {
+		// kubectl sorts keys, so these may come before the kind. A chart's Chart.yaml
+		// has an apiVersion too, and its values may have anything.
+		if has("kind") || has("addressType") || has("apiVersion") && !has("name") || n.Get("metadata").Get("name") != nil {
 			return f.errorf(n, "an object has no kind: is the file cut short?")
 		}
 		f.warnf(n.Line, "skipped a document that has no kind")
@@ -119,19 +119,15 @@ func (f *file) skip(n *tree.Node, apiVersion, kindName string) error {
 		case similar && (!strings.Contains(group, ".") || strings.HasPrefix(k.apiVersion, group)):
 			f.warnf(n.Line, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(kindName), model.Quote(apiVersion), k.name, k.apiVersion)
 			return nil
-		case apiVersion == k.apiVersion && !has("metadata") && strings.HasPrefix(k.name, kindName), apiVersion == "v1" && has("items"):
-			return f.errorf(n.Get("kind"), "kind %s is not known: is the file cut short?", model.Quote(kindName))
+		case apiVersion == k.apiVersion && !has("metadata") && strings.HasPrefix(k.name, kindName), has("items") && strings.HasPrefix("List", kindName):
+			return f.errorf(n, "kind %s is not known: is the file cut short?", model.Quote(kindName))
 		}
 	}
 	return nil
 }
 
 func (f *file) errorf(n *tree.Node, format string, args ...any) error {
-	err := &tree.Error{Source: f.source, Message: fmt.Sprintf(format, args...)}
-	if n != nil {
-		err.Line = n.Line
-	}
-	return err
+	return &tree.Error{Source: f.source, Line: n.Line, Message: fmt.Sprintf(format, args...)}
 }
 
 func (f *file) place(line int) string { return fmt.Sprintf("%s:%d", f.source, line) }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/portico-proxy/portico/internal/manifest/tree"
 )
 
 // coarseClock is the worst resolution of a file's time. Until a file is that old,
@@ -25,8 +28,9 @@ type files struct {
 }
 
 type followed struct {
-	good *file // nil if it never was
-	err  error // of the latest content
+	good *file  // nil if it never was
+	text []byte // that good was made of
+	err  error  // of the latest content
 
 	info    fs.FileInfo // when it was last read; nil if it never was
 	sum     [sha256.Size]byte
@@ -119,12 +123,35 @@ func (s *files) refresh(f *followed, e entry, now time.Time, u *update) {
 		return
 	}
 	decoded, err := decodeFile(e, data)
-	if err == nil && decoded.empty && f.good != nil && len(f.good.objects) > 0 {
-		err = decoded.emptyError()
+	if err == nil {
+		err = f.checkWhole(decoded, data)
 	}
 	if f.err = err; err == nil {
-		f.good, u.changed, u.cut = decoded, true, u.cut || shorter
+		f.good, f.text = decoded, data
+		u.changed, u.cut = true, u.cut || shorter
 	}
+}
+
+// checkWhole refuses what a writer leaves behind that died while saving the file:
+// nothing, or the start of the former text, ending where no person would end it.
+func (f *followed) checkWhole(next *file, text []byte) error {
+	if f.good == nil || len(f.good.objects) == 0 {
+		return nil
+	}
+	if next.empty {
+		return next.emptyError()
+	}
+	lost, isStart := bytes.CutPrefix(f.text, text)
+	if !isStart || len(bytes.TrimSpace(lost)) == 0 {
+		return nil
+	}
+	midLine := !bytes.HasSuffix(bytes.TrimRight(text, "\x00"), []byte("\n")) && !bytes.ContainsAny(lost[:1], "\r\n")
+	last := len(next.objects) - 1
+	midObject := last >= 0 && len(next.objects[last].faults) > 0 && last < len(f.good.objects) && len(f.good.objects[last].faults) == 0
+	if midLine || midObject {
+		return &tree.Error{Source: next.source, Line: 1 + bytes.Count(text, []byte("\n")), Message: "the file seems cut short: if it is whole, add a comment at its end"}
+	}
+	return nil
 }
 
 func unchanged(a, b fs.FileInfo) bool { return os.SameFile(a, b) && stampOf(a) == stampOf(b) }

@@ -37,7 +37,7 @@ func follow(ctx context.Context, paths []string, log *zap.Logger, apply func(Set
 	if err != nil {
 		return fmt.Errorf("watching files: %w", err)
 	}
-	defer events.Close() //nolint:errcheck // nothing is lost
+	defer events.Close()
 	writers, err := newWriters(p.writer)
 	if err != nil {
 		return fmt.Errorf("watching files: %w", err)

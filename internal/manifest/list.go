@@ -33,7 +33,7 @@ type failure struct {
 
 // listing is what some paths hold at one time.
 type listing struct {
-	entries  []entry // in the order of the paths, then of names; each file once
+	entries  []entry // sorted by path; each file once
 	failures []failure
 	warnings []string
 	// watch has the resolved folders in which a change can matter.
@@ -59,6 +59,7 @@ func list(paths []string) *listing {
 			l.addNamed(path)
 		}
 	}
+	slices.SortFunc(l.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
 	return l
 }
 

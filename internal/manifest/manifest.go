@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 
@@ -70,7 +71,7 @@ func read(e entry, stdin io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // only read
+	defer f.Close()
 	return tree.ReadAll(e.source(), f)
 }
 
@@ -86,7 +87,10 @@ func combine(files []*file, warnings []string) Set {
 			o := &f.objects[i]
 			if earlier, ok := first[o.id]; ok {
 				twice := []string{fmt.Sprintf("%s: %s is defined twice, first at %s", o.place, o.id, earlier.place)}
-				faulty = append(faulty, object{id: o.id, value: o.value, faults: twice}, object{id: o.id, value: earlier.value, faults: twice})
+				obscured := o.id.kind == serviceKind && !maps.Equal(o.value.GetAnnotations(), earlier.value.GetAnnotations())
+				faulty = append(faulty, // the two may belong to different Services
+					object{id: o.id, value: o.value, faults: twice, obscured: obscured},
+					object{id: o.id, value: earlier.value, faults: twice})
 				continue
 			}
 			first[o.id] = o
@@ -109,7 +113,7 @@ func combine(files []*file, warnings []string) Set {
 		for _, name := range owners {
 			set.Faults[name] = addFaults(set.Faults[name], o.faults)
 		}
-		if len(owners) == 0 {
+		if len(owners) == 0 || o.obscured {
 			set.Warnings = append(set.Warnings, o.faults...)
 		}
 	}

@@ -16,7 +16,7 @@ type apiObject interface {
 }
 
 // endpoints is deprecated in the API, and still found in people's files.
-type endpoints = corev1.Endpoints //nolint:staticcheck
+type endpoints = corev1.Endpoints //nolint:staticcheck // see above
 
 // kind is a kind of object that Portico reads.
 type kind struct {
@@ -37,6 +37,15 @@ var (
 	}
 )
 
+func findKind(apiVersion, name string) *kind {
+	for _, k := range kinds {
+		if k.name == name && k.apiVersion == apiVersion {
+			return k
+		}
+	}
+	return nil
+}
+
 // identity is what two definitions of one object have in common.
 type identity struct {
 	kind *kind
@@ -56,6 +65,9 @@ type object struct {
 	place  string // file:line
 	value  apiObject
 	faults []string
+	// obscured is set when a mistake may have cost a Service its annotations. Later
+	// stages then take it for none of Portico's business, and would say nothing.
+	obscured bool
 }
 
 // owners names the Services that a mistake in o refuses. They need not exist.

@@ -44,7 +44,7 @@ func (r *Result) parseEntries(data []tree.Node, protocol model.Protocol) []entry
 			r.skip(e, fmt.Sprintf("line %d has the same port, and the last one counts", last[number].Line))
 		case err != nil:
 			r.skip(e, err.Error())
-		case number == model.PlaceholderPort:
+		case number == model.PlaceholderPort && protocol == model.TCP:
 			r.skip(e, "no Service may listen on this port, which is the front Service's placeholder: choose another")
 		default:
 			if protocol == model.UDP && (e.accept || e.send) {
