@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/report"
+)
+
+// Client asks a running process for its reports.
+type Client struct {
+	// Network and Address are as net.Dial takes them.
+	Network, Address string
+}
+
+// Status fetches the process's status.
+func (c Client) Status(ctx context.Context) (report.Status, error) {
+	status, err := get[report.Status](ctx, c, nil)
+	if err == nil && status.Build == "" {
+		err = c.notPortico()
+	}
+	return status, err
+}
+
+// Explain fetches the answer to a query.
+func (c Client) Explain(ctx context.Context, q report.Query) (report.Explanation, error) {
+	explanation, err := get[report.Explanation](ctx, c, url.Values{explainParameter: {q.String()}})
+	if err == nil && explanation.Query == "" {
+		err = c.notPortico()
+	}
+	return explanation, err
+}
+
+func (c Client) notPortico() error {
+	return fmt.Errorf("what answers at %s is not Portico's admin interface", c.Address)
+}
+
+func get[T report.Status | report.Explanation](ctx context.Context, c Client, query url.Values) (value T, err error) {
+	client := http.Client{
+		Timeout: 30 * time.Second,
+		Transport: &http.Transport{
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, c.Network, c.Address)
+			},
+			DisableKeepAlives: true,
+		},
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://portico/status?"+query.Encode(), nil)
+	if err != nil {
+		return value, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		if withURL, ok := errors.AsType[*url.Error](err); ok {
+			err = withURL.Err // The URL is made up.
+		}
+		return value, fmt.Errorf("no Portico answers at %s: %w", c.Address, err)
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	switch response.StatusCode {
+	case http.StatusOK:
+	case http.StatusBadRequest, http.StatusInternalServerError, http.StatusServiceUnavailable:
+		body, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+		return value, fmt.Errorf("%s answers: %s", c.Address, model.Text(strings.TrimSpace(string(body)), 1024))
+	default:
+		return value, c.notPortico()
+	}
+	if err := json.NewDecoder(response.Body).Decode(&value); err != nil {
+		return value, fmt.Errorf("reading the answer of %s: %w", c.Address, err)
+	}
+	return value, nil
+}

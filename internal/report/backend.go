@@ -1,0 +1,174 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/sidecar"
+)
+
+// Backend is one port of a Service, with all that might serve it.
+type Backend struct {
+	Name        string         `json:"name"`
+	ServicePort uint16         `json:"servicePort"`
+	PortName    string         `json:"portName,omitempty"`
+	Protocol    model.Protocol `json:"protocol"`
+	Members     []Member       `json:"members"`
+	Endpoints   []Endpoint     `json:"endpoints"`
+}
+
+// Member is a Service, of this cluster or another, that gives a Backend endpoints.
+type Member struct {
+	Tier    uint16 `json:"tier"`
+	Cluster string `json:"cluster,omitempty"`
+	Service string `json:"service"`
+	// Endpoints counts those that can take connections.
+	Endpoints int `json:"endpoints"`
+	// Share is the percentage of new connections that it gets while its tier serves.
+	Share   float64 `json:"share"`
+	Serving bool    `json:"serving"`
+}
+
+// Endpoint is an address, with why it is used or left out.
+type Endpoint struct {
+	Address string `json:"address"`
+	Pod     string `json:"pod,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	Service string `json:"service"`
+	Tier    uint16 `json:"tier"`
+	Weight  uint32 `json:"weight"`
+	// Used is set when it gets new connections now.
+	Used bool   `json:"used"`
+	Why  string `json:"why"`
+}
+
+// describeBackend works out where new connections go. hosts are Envoy's, or
+// nil: then every endpoint is taken for healthy.
+func describeBackend(b *model.Backend, hosts []sidecar.Host) Backend {
+	health := make(map[netip.AddrPort]sidecar.Host, len(hosts))
+	for _, h := range hosts {
+		health[h.Address] = h
+	}
+	var able []model.Endpoint
+	for _, e := range b.Endpoints {
+		if hindrance(e, health[e.Address]) == "" {
+			able = append(able, e)
+		}
+	}
+
+	d := Backend{
+		Name: b.Name, ServicePort: b.Port.Port.Number, PortName: b.Port.Name, Protocol: b.Port.Port.Protocol,
+		Members: members(b, able), Endpoints: []Endpoint{},
+	}
+	for _, e := range b.Endpoints {
+		host, seen := health[e.Address]
+		used, why := false, hindrance(e, host)
+		switch {
+		case why != "":
+		case e.Tier != able[0].Tier:
+			why = fmt.Sprintf("in reserve while tier %d serves", able[0].Tier)
+		default:
+			used, why = true, merit(b, seen)
+		}
+		d.Endpoints = append(d.Endpoints, describeEndpoint(e, used, why))
+	}
+	for _, s := range b.Skipped {
+		d.Endpoints = append(d.Endpoints, describeEndpoint(s.Endpoint, false, s.Why))
+	}
+	return d
+}
+
+// hindrance says what keeps an endpoint from taking connections, if anything.
+func hindrance(e model.Endpoint, h sidecar.Host) string {
+	switch {
+	case e.State == model.Held:
+		return "not the active pod: gets no new connections, and keeps those that it has"
+	case e.State == model.CutOff:
+		return "not the active pod: gets no new connections, and loses those that it has"
+	case slices.Contains(h.Flags, "pending_active_hc"):
+		return "waits for its first health check"
+	case !h.Passes():
+		return "fails its health check"
+	case slices.Contains(h.Flags, "failed_outlier_check"):
+		return "set aside for a while, after failed connects"
+	case len(h.Flags) > 0:
+		return "Envoy avoids it: " + strings.Join(h.Flags, ", ")
+	}
+	return ""
+}
+
+// merit says why an endpoint is used. seen tells whether Envoy reported on it.
+func merit(b *model.Backend, seen bool) string {
+	switch {
+	case b.Active == model.Elect || b.Active == model.Exclusive:
+		return "the active pod"
+	case b.HealthCheck == nil:
+		return "can serve"
+	case seen:
+		return "passes its health check"
+	}
+	return "as long as it passes its health check"
+}
+
+func describeEndpoint(e model.Endpoint, used bool, why string) Endpoint {
+	d := Endpoint{
+		Pod: e.Origin.Pod, Node: e.Origin.Node, Cluster: e.Origin.Cluster, Service: e.Origin.Service.String(),
+		Tier: e.Tier, Weight: e.Weight, Used: used, Why: why,
+	}
+	// An endpoint may have been left out for want of a port or an address.
+	if e.Address.IsValid() && e.Address.Port() != 0 {
+		d.Address = e.Address.String()
+	} else if e.Address.IsValid() {
+		d.Address = e.Address.Addr().String()
+	}
+	return d
+}
+
+// members shares out each tier among those with able endpoints, which are sorted
+// by tier. A member that has none is listed too, with no share.
+func members(b *model.Backend, able []model.Endpoint) []Member {
+	type origin struct {
+		cluster string
+		service model.Name
+	}
+	all := map[origin]*Member{}
+	of := func(e model.Endpoint) *Member {
+		key := origin{e.Origin.Cluster, e.Origin.Service}
+		if all[key] == nil {
+			all[key] = &Member{Tier: e.Tier, Cluster: key.cluster, Service: key.service.String()}
+		}
+		return all[key]
+	}
+	weights := map[uint16]float64{}
+	for _, e := range able {
+		weights[e.Tier] += float64(e.Weight)
+	}
+	for _, e := range able {
+		m := of(e)
+		m.Endpoints++
+		m.Share += 100 * float64(e.Weight) / weights[e.Tier]
+		m.Serving = m.Tier == able[0].Tier
+	}
+	for _, e := range b.Endpoints {
+		of(e)
+	}
+	for _, s := range b.Skipped {
+		of(s.Endpoint)
+	}
+
+	list := []Member{}
+	for _, m := range all {
+		m.Share = math.Round(m.Share*10) / 10
+		list = append(list, *m)
+	}
+	slices.SortFunc(list, func(a, b Member) int {
+		return cmp.Or(cmp.Compare(a.Tier, b.Tier), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Service, b.Service))
+	})
+	return list
+}

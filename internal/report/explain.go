@@ -1,0 +1,171 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/sidecar"
+)
+
+// maxExplained bounds the answer for a shared port, which may have thousands.
+const maxExplained = 20
+
+// Explanation is what `portico explain` shows.
+type Explanation struct {
+	Query string `json:"query"`
+	// PlannedFrom names the source when no running process was asked.
+	PlannedFrom string `json:"plannedFrom,omitempty"`
+	// Services start with the one that the query leads to.
+	Services []Service `json:"services"`
+	// Omitted counts further Services that match.
+	Omitted int `json:"omitted,omitempty"`
+	// NotFound says why there is no Service.
+	NotFound string `json:"notFound,omitempty"`
+}
+
+// Service tells how one Service is exposed, or why it is not.
+type Service struct {
+	Service string `json:"service"`
+	Role    Role   `json:"role,omitempty"`
+	// Refused is set when some of what the Service asks for was denied.
+	Refused    bool         `json:"refused"`
+	Hint       string       `json:"hint,omitempty"`
+	Modes      []model.Mode `json:"modes"`
+	Routes     []Route      `json:"routes"`
+	Settings   []Setting    `json:"settings"`
+	Backends   []Backend    `json:"backends"`
+	Problems   []Problem    `json:"problems"`
+	Conditions []Condition  `json:"conditions"`
+}
+
+// Route is a port, or a hostname on a shared port, and where it leads.
+type Route struct {
+	Port      uint16         `json:"port"`
+	Protocol  model.Protocol `json:"protocol"`
+	Mode      model.Mode     `json:"mode"`
+	Addresses []netip.Addr   `json:"addresses,omitempty"`
+	Host      string         `json:"host,omitempty"`
+	// Backend is empty for a hostname that is held but closed.
+	Backend string `json:"backend"`
+	// Sources are the only clients let in. Without any, all are.
+	Sources []netip.Prefix `json:"sources,omitempty"`
+	State   model.Reason   `json:"state"`
+}
+
+// Setting is the effective value of a setting, and where it came from.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	From  string `json:"from"`
+}
+
+// Condition is one of Portico's conditions, without the installation's prefix.
+type Condition struct {
+	Type    model.ConditionType `json:"type"`
+	Status  bool                `json:"status"`
+	Reason  model.Reason        `json:"reason"`
+	Message string              `json:"message"`
+	// Recorded is set for what the Service's status says, where this process has
+	// no view of its own or another one. The status speaks for all replicas.
+	Recorded bool `json:"recorded,omitempty"`
+}
+
+// Explain answers a query.
+func (v View) Explain(ctx context.Context, q Query) (Explanation, error) {
+	matches := v.find(q)
+	x := Explanation{Query: q.String(), Services: []Service{}, Omitted: max(len(matches)-maxExplained, 0)}
+	for _, m := range matches[:len(matches)-x.Omitted] {
+		detail, found, err := v.Explanation(ctx, m.service)
+		if err != nil {
+			return Explanation{}, fmt.Errorf("explaining %s: %w", m.service, err)
+		}
+		if !found {
+			continue
+		}
+		hosts, reached := v.hosts(ctx, detail.Outcome)
+		if !reached {
+			v.Sidecar = nil // One wait for an Envoy that hangs is enough.
+		}
+		x.Services = append(x.Services, v.service(m, detail, hosts))
+	}
+	if len(x.Services) == 0 {
+		x.NotFound = v.miss(q)
+	}
+	return x, nil
+}
+
+func (v View) hosts(ctx context.Context, o *model.Outcome) (map[string][]sidecar.Host, bool) {
+	if v.Sidecar == nil || o == nil {
+		return nil, true
+	}
+	var clusters []string
+	for _, b := range o.Backends {
+		clusters = append(clusters, b.Name)
+	}
+	hosts, err := v.Sidecar.Hosts(ctx, clusters)
+	return hosts, err == nil
+}
+
+func (v View) service(m match, detail model.Explanation, hosts map[string][]sidecar.Host) Service {
+	s := Service{
+		Service: m.service.String(), Role: m.role, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
+		Routes: []Route{}, Settings: []Setting{}, Backends: []Backend{}, Problems: []Problem{}, Conditions: []Condition{},
+	}
+	for _, setting := range detail.Settings {
+		s.Settings = append(s.Settings, Setting(setting))
+	}
+	if detail.Outcome == nil {
+		return s
+	}
+	e := v.entry(detail.Outcome)
+	for _, f := range e.Frontends {
+		for _, r := range f.Routes {
+			s.Routes = append(s.Routes, Route{
+				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Addresses: f.Addresses,
+				Host: r.Host, Backend: r.Backend, Sources: r.Sources, State: v.state(e, f, backendOf(e.Outcome, r)),
+			})
+		}
+	}
+	for i := range e.Backends {
+		s.Backends = append(s.Backends, describeBackend(&e.Backends[i], hosts[e.Backends[i].Name]))
+	}
+	for _, p := range v.problems(e) {
+		p.Service = ""
+		s.Problems = append(s.Problems, p)
+		s.Refused = s.Refused || Refuses(model.Problem{Reason: p.Reason, Warning: p.Warning})
+	}
+	s.Conditions = v.conditions(e)
+	return s
+}
+
+// entry joins an Outcome, which may be newer than the View, to its Entry.
+func (v View) entry(o *model.Outcome) board.Entry {
+	e := board.Entry{Sequence: board.Unpublished}
+	if i, found := slices.BinarySearchFunc(v.Entries, o.Service, func(e board.Entry, n model.Name) int { return e.Service.Compare(n) }); found {
+		e = v.Entries[i]
+	}
+	e.Outcome = o
+	return e
+}
+
+func (v View) conditions(e board.Entry) []Condition {
+	own := e.Conditions
+	if e.Exposing {
+		own = append(model.Conditions{v.Exposure(e, v.Answers)}, own...)
+	}
+	conditions := []Condition{}
+	for _, t := range model.ConditionTypes {
+		c, known := own.Get(t)
+		if known {
+			conditions = append(conditions, Condition{t, c.True, c.Reason, c.Message, false})
+		}
+		if r, recorded := e.Recorded.Conditions.Get(t); recorded && r.Reason != c.Reason {
+			conditions = append(conditions, Condition{t, r.True, r.Reason, r.Message, true})
+		}
+	}
+	return conditions
+}

@@ -1,0 +1,186 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/suggest"
+)
+
+// Query asks for a Service by its name, by a port or by a hostname. Exactly one
+// of its fields is set.
+type Query struct {
+	service model.Name
+	port    model.Port
+	// host is in lower case. It has a port if it is to be one tunnel's authority.
+	host string
+}
+
+var (
+	portQuery = regexp.MustCompile(`^(\d+)(?:/(tcp|udp))?$`)
+	hostQuery = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*(:\d+)?$`)
+)
+
+// ParseQuery reads NAMESPACE/NAME, PORT[/tcp|/udp] or HOSTNAME.
+func ParseQuery(text string) (Query, error) {
+	lower := strings.ToLower(strings.TrimSpace(text))
+	if m := portQuery.FindStringSubmatch(lower); m != nil {
+		number, err := strconv.ParseUint(m[1], 10, 16)
+		if err != nil || number == 0 {
+			return Query{}, fmt.Errorf("%s is not a port from 1 to 65535", model.Quote(m[1]))
+		}
+		return Query{port: model.Port{Number: uint16(number), Protocol: model.Protocol(strings.ToUpper(cmp.Or(m[2], "tcp")))}}, nil
+	}
+	if name, ok := model.ParseName(lower); ok {
+		return Query{service: name}, nil
+	}
+	if host := strings.TrimSuffix(lower, "."); hostQuery.MatchString(host) {
+		return Query{host: host}, nil
+	}
+	return Query{}, fmt.Errorf("%s is none of NAMESPACE/NAME, PORT[/udp] and HOSTNAME", model.Quote(text))
+}
+
+// String gives a form that ParseQuery reads back.
+func (q Query) String() string {
+	switch {
+	case q.host != "":
+		return q.host
+	case q.port.Number != 0:
+		return q.port.String()
+	}
+	return q.service.String()
+}
+
+// Role is what a Service has to do with the port or hostname that was asked for.
+type Role string
+
+// The roles, in the order in which Services are listed.
+const (
+	Holder Role = "holder"
+	// Shadowed is a wildcard that covers the hostname, but less closely than another.
+	Shadowed Role = "shadowed"
+	// Claimant asked for the port or hostname and did not get it.
+	Claimant Role = "claimant"
+)
+
+type match struct {
+	service model.Name
+	role    Role
+}
+
+// find lists the Services that a query leads to, the holders first.
+func (v View) find(q Query) []match {
+	if q.service != (model.Name{}) {
+		return []match{{service: q.service}}
+	}
+	closeness, closest := make([]int, len(v.Entries)), 0
+	for i, e := range v.Entries {
+		closeness[i] = q.closeness(e.Outcome)
+		closest = max(closest, closeness[i])
+	}
+	var holders, shadowed, claimants []match
+	for i, e := range v.Entries {
+		switch {
+		case closeness[i] > 0 && closeness[i] == closest:
+			holders = append(holders, match{e.Service, Holder})
+		case q.refusedTo(e.Outcome):
+			claimants = append(claimants, match{e.Service, Claimant})
+		case closeness[i] > 0:
+			shadowed = append(shadowed, match{e.Service, Shadowed})
+		}
+	}
+	return slices.Concat(holders, shadowed, claimants)
+}
+
+// closeness is zero unless the Service has what q names. It holds its claims
+// also while it is closed, and then has no Frontend for them.
+func (q Query) closeness(o *model.Outcome) int {
+	claims, _ := o.Conditions.Get(model.Claims)
+	best := q.closestIn(claims.Message)
+	for _, f := range o.Frontends {
+		if f.Port == q.port {
+			return exact
+		}
+		for _, r := range f.Routes {
+			best = max(best, q.closenessTo(r.Host))
+		}
+	}
+	return best
+}
+
+// refusedTo reports whether the Service lost, or may not have, what q names. A
+// Problem says which port or hostname it is about in its message alone.
+func (q Query) refusedTo(o *model.Outcome) bool {
+	return slices.ContainsFunc(o.Problems, func(p model.Problem) bool {
+		contest := p.Reason == model.PortInUse || p.Reason == model.PortReserved || p.Reason == model.HostnameInUse
+		return contest && q.closestIn(p.Message) > 0
+	})
+}
+
+func (q Query) closestIn(text string) int {
+	best := 0
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;:"()`, r) }) {
+		best = max(best, q.closenessTo(strings.TrimSuffix(word, ".")))
+	}
+	return best
+}
+
+// exact is closer than any wildcard, whose closeness is its length.
+const exact = 1 << 16
+
+func (q Query) closenessTo(held string) int {
+	if held == q.String() {
+		return exact
+	}
+	if host, _, err := net.SplitHostPort(held); err == nil && host == q.host {
+		return exact
+	}
+	if suffix, wild := strings.CutPrefix(held, "*."); wild && strings.HasSuffix(q.host, "."+suffix) {
+		return len(held)
+	}
+	return 0
+}
+
+// miss says that a query leads nowhere, and what may have been meant.
+func (v View) miss(q Query) string {
+	if q.port.Number != 0 {
+		other := Query{port: model.Port{Number: q.port.Number, Protocol: model.UDP}}
+		if q.port.Protocol == model.UDP {
+			other.port.Protocol = model.TCP
+		}
+		if len(v.find(other)) > 0 {
+			return fmt.Sprintf("no Service is on port %s; did you mean %s?", q, other)
+		}
+		return fmt.Sprintf("no Service is on port %s", q)
+	}
+
+	text := "there is no Service " + model.Quote(q.String())
+	if q.host != "" {
+		text = "no Service has the hostname " + model.Quote(q.host)
+	}
+	var known []string
+	for _, e := range v.Entries {
+		if e.Service.Name == cmp.Or(q.host, q.service.Name) {
+			return fmt.Sprintf("%s; did you mean %s?", text, e.Service)
+		}
+		known = append(known, e.Service.String())
+		for _, f := range e.Frontends {
+			for _, r := range f.Routes {
+				if r.Host != "" {
+					known = append(known, r.Host)
+				}
+			}
+		}
+	}
+	if closest, ok := suggest.Closest(q.String(), known); ok {
+		return fmt.Sprintf("%s; did you mean %s?", text, closest)
+	}
+	return text
+}

@@ -1,0 +1,233 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// indent sets a section's lines off from its heading.
+const indent = "  "
+
+// Text is the Status for people to read.
+func (s Status) Text(style Style) string {
+	p := &page{style: style}
+	if !s.Synced {
+		p.line(plain("Portico "+s.Build+" "), paint(yellow, "has not read its source yet"), plain(", and serves nothing until it has."))
+		return p.b.String()
+	}
+	p.line(plain("Portico " + s.Build + ", configuration " + s.Version))
+	if s.StaleSeconds > 0 {
+		p.line(paint(yellow, fmt.Sprintf("The API server has been out of reach for %s: this is the last known state.", time.Duration(s.StaleSeconds)*time.Second)))
+	}
+	p.ports(s.Ports, s.CountersError)
+	if len(s.Problems) > 0 {
+		p.paragraph()
+		p.problems("", s.Problems)
+	}
+	p.envoys(s.Envoys)
+	return p.b.String()
+}
+
+func (p *page) ports(ports []Port, countersError string) {
+	if len(ports) == 0 {
+		p.paragraph(plain("No Service asks to be exposed."))
+		return
+	}
+	var rows [][]cell
+	for _, port := range ports {
+		var number, ready string
+		if port.Port != 0 {
+			number, ready = strconv.Itoa(int(port.Port)), strconv.Itoa(port.Ready)
+		}
+		rows = append(rows, []cell{
+			plain(number), plain(string(port.Protocol)), plain(port.Service), plain(port.Host), plain(ready),
+			counter(port.Healthy), counter(port.Connections), counter(port.Denied), counter(port.ConnectFailures), state(port.State),
+		})
+	}
+	p.paragraph()
+	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,STATE", rows)
+	if countersError != "" {
+		p.line(paint(faint, "No counters: "+countersError))
+	}
+}
+
+func (p *page) envoys(envoys []Envoy) {
+	if len(envoys) == 0 {
+		p.paragraph(paint(yellow, "No Envoy is connected."))
+		return
+	}
+	var rows [][]cell
+	for _, e := range envoys {
+		verdict := paint(green, "in step")
+		if len(e.Refused) > 0 {
+			verdict = paint(red, fmt.Sprintf("refused %d", len(e.Refused)))
+		} else if !e.InStep {
+			verdict = paint(yellow, "behind")
+		}
+		rows = append(rows, []cell{plain(e.Node), plain(e.Address), plain(e.Protocol), plain(e.Build), plain(e.Version), verdict})
+	}
+	p.paragraph()
+	p.table("", "ENVOY,ADDRESS,XDS,BUILD,ACCEPTED,STATE", rows)
+	for _, e := range envoys {
+		for _, r := range e.Refused {
+			p.line(plain(e.Node + " refused " + r.Resource + ": " + r.Message))
+		}
+	}
+}
+
+// ProblemsText has a line for each problem.
+func ProblemsText(problems []Problem, style Style) string {
+	p := &page{style: style}
+	p.problems("", problems)
+	return p.b.String()
+}
+
+func (p *page) problems(indent string, problems []Problem) {
+	for _, problem := range problems {
+		level := paint(yellow, "warning: ")
+		if Refuses(model.Problem{Reason: problem.Reason, Warning: problem.Warning}) {
+			level = paint(red, "refused: ")
+		}
+		subject := string(problem.Reason)
+		if problem.Service != "" {
+			subject = problem.Service + ": " + subject
+		}
+		p.line(plain(indent), level, plain(subject+": "+problem.Message))
+	}
+}
+
+// Text is the Explanation for people to read.
+func (x Explanation) Text(style Style) string {
+	p := &page{style: style}
+	if x.PlannedFrom != "" {
+		p.line(paint(faint, "Planned from "+x.PlannedFrom+", as if Envoy accepted it. No running Portico was asked."))
+	}
+	for _, s := range x.Services {
+		p.service(s, x.Query)
+	}
+	if x.Omitted > 0 {
+		p.paragraph(plain(fmt.Sprintf("%d more Services match; 'portico status' lists them all.", x.Omitted)))
+	}
+	return p.b.String()
+}
+
+func (p *page) service(s Service, query string) {
+	p.paragraph(paint(bold, s.Service), plain(map[Role]string{
+		Holder:   " has " + query,
+		Shadowed: " covers " + query + " with a wildcard, but a closer name wins",
+		Claimant: " asks for " + query + " and does not get it",
+	}[s.Role]))
+	if len(s.Modes) > 0 {
+		p.line(plain(indent + "Modes: " + join(s.Modes)))
+	}
+	if s.Hint != "" {
+		p.line(plain(indent + s.Hint))
+	}
+	if len(s.Problems) > 0 {
+		p.paragraph(paint(bold, "Problems"))
+		p.problems(indent, s.Problems)
+	}
+	section(p, "Conditions", "TYPE,STATUS,REASON,MESSAGE", s.Conditions, func(c Condition) []cell {
+		name, status := string(c.Type), paint(red, "False")
+		if c.Recorded {
+			name += " (on the Service)"
+		}
+		if c.Status {
+			status = paint(green, "True")
+		}
+		return []cell{plain(name), status, plain(string(c.Reason)), plain(c.Message)}
+	})
+	section(p, "Ports", "PORT,MODE,HOST?,BINDS?,ONLY FROM?,BACKEND,STATE", s.Routes, func(r Route) []cell {
+		return []cell{
+			plain(model.Port{Number: r.Port, Protocol: r.Protocol}.String()), plain(string(r.Mode)), plain(r.Host),
+			plain(join(r.Addresses)), plain(join(r.Sources)), plain(r.Backend), state(r.State),
+		}
+	})
+	section(p, "Settings", "NAME,VALUE,FROM", s.Settings, func(s Setting) []cell {
+		return []cell{plain(s.Name), plain(s.Value), plain(s.From)}
+	})
+	for _, b := range s.Backends {
+		p.backend(s.Service, b)
+	}
+}
+
+func (p *page) backend(owner string, b Backend) {
+	port := model.Port{Number: b.ServicePort, Protocol: b.Protocol}.String()
+	title := fmt.Sprintf("%s (Service port %s)", b.Name, strings.TrimSpace(b.PortName+" "+port))
+	if len(b.Endpoints) == 0 {
+		p.paragraph(paint(bold, "Endpoints of "+title))
+		p.line(plain(indent + "none"))
+		return
+	}
+	pooled := slices.ContainsFunc(b.Members, func(m Member) bool { return m.Cluster != "" || m.Service != owner })
+	if pooled {
+		section(p, "Members of "+title, "TIER,MEMBER,ENDPOINTS,SHARE,STATE", b.Members, func(m Member) []cell {
+			verdict := paint(green, "serving")
+			if m.Endpoints == 0 {
+				verdict = paint(yellow, "gets nothing")
+			} else if !m.Serving {
+				verdict = plain("in reserve")
+			}
+			return []cell{
+				plain(strconv.Itoa(int(m.Tier))), plain(member(m.Cluster, m.Service)), plain(strconv.Itoa(m.Endpoints)),
+				plain(strconv.FormatFloat(m.Share, 'f', -1, 64) + "%"), verdict,
+			}
+		})
+	}
+	section(p, "Endpoints of "+title, "ADDRESS,POD?,NODE?,MEMBER?,USED,WHY", b.Endpoints, func(e Endpoint) []cell {
+		used, origin := paint(yellow, "no"), ""
+		if e.Used {
+			used = paint(green, "yes")
+		}
+		if pooled {
+			origin = member(e.Cluster, e.Service)
+		}
+		return []cell{plain(e.Address), plain(e.Pod), plain(e.Node), plain(origin), used, plain(e.Why)}
+	})
+}
+
+// section writes a table under a heading, unless it would be empty.
+func section[T any](p *page, heading, header string, items []T, row func(T) []cell) {
+	if len(items) == 0 {
+		return
+	}
+	rows := make([][]cell, len(items))
+	for i, item := range items {
+		rows[i] = row(item)
+	}
+	p.paragraph(paint(bold, heading))
+	p.table(indent, header, rows)
+}
+
+func member(cluster, service string) string {
+	if cluster == "" {
+		return service
+	}
+	return service + " in " + cluster
+}
+
+func state(r model.Reason) cell {
+	colours := map[model.Reason]colour{model.Serving: green, model.Pending: yellow, model.NoReadyEndpoints: yellow}
+	return paint(cmp.Or(colours[r], red), string(r))
+}
+
+func counter(n *uint64) cell {
+	if n == nil {
+		return cell{}
+	}
+	return plain(strconv.FormatUint(*n, 10))
+}
+
+func join[T any](items []T) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = fmt.Sprint(item)
+	}
+	return strings.Join(texts, ", ")
+}
