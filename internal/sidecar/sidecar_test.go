@@ -1,0 +1,199 @@
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// These tests are about this package's own logic. That a real Envoy words its
+// answers in this way is shown in e2e.
+
+func onPort(t *testing.T, handler http.HandlerFunc) *Admin {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return New(netip.MustParseAddrPort(server.Listener.Addr().String()).Port(), "")
+}
+
+// writeStats applies the request's filter, as Envoy does.
+func writeStats(w io.Writer, r *http.Request, stats map[string]int) {
+	filter := regexp.MustCompile(r.URL.Query().Get("filter"))
+	for name, value := range stats {
+		if filter.MatchString(name) {
+			_, _ = fmt.Fprintf(w, "%s: %d\n", name, value)
+		}
+	}
+}
+
+func TestPassing(t *testing.T) {
+	admin := onPort(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `shop/db-5432::observability_name::shop/db-5432
+shop/db-5432::[fd00::1]:5432::health_flags::healthy
+shop/db-5432::10.0.0.1:5432::cx_active::3
+shop/db-5432::10.0.0.1:5432::health_flags::/failed_outlier_check
+shop/db-5432::10.0.0.2:5432::health_flags::/failed_active_hc/active_hc_timeout
+shop/db-5432::10.0.0.3:5432::health_flags::/pending_active_hc
+shop/down-80::10.0.0.4:80::health_flags::/failed_active_hc
+shop/other-80::10.0.0.5:80::health_flags::healthy
+service_stats::/run/admin.sock::health_flags::healthy
+`)
+	})
+	got, err := admin.Passing(t.Context(), []string{"shop/db-5432", "shop/down-80", "shop/unknown-1", "service_stats"})
+	want := map[string][]netip.AddrPort{"shop/db-5432": {netip.MustParseAddrPort("10.0.0.1:5432"), netip.MustParseAddrPort("[fd00::1]:5432")}}
+	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.AddrPort{})); err != nil || diff != "" {
+		t.Errorf("error %v, -want +got:\n%s", err, diff)
+	}
+}
+
+func TestCounters(t *testing.T) {
+	admin := onPort(t, func(w http.ResponseWriter, r *http.Request) {
+		writeStats(w, r, map[string]int{
+			"cluster.a/b-53.membership_healthy":            2,
+			"cluster.a/b-53.upstream_cx_active":            9,
+			"cluster.a/b-53.upstream_cx_connect_fail":      1,
+			"listener.a/b-53_5353.downstream_cx_active":    4,
+			"listener.a/b-53_5353.no_filter_chain_match":   5,
+			"udp.a/b-53-udp:5353.downstream_sess_active":   6,
+			"udp.a/b-53-udp:5353.downstream_sess_no_route": 7,
+		})
+	})
+	counters, err := admin.Counters(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct {
+		frontend model.Frontend
+		backend  string
+		want     Traffic
+	}{
+		{model.Frontend{Name: "a/b-53:5353"}, "a/b-53", Traffic{Healthy: 2, ConnectFailures: 1, Connections: 4, Denied: 5}},
+		{model.Frontend{Name: model.SNIListener, Mode: model.SNI}, "a/b-53", Traffic{Healthy: 2, ConnectFailures: 1, Connections: 9}},
+		{model.Frontend{Name: "a/b-53-udp:5353", Port: model.Port{Protocol: model.UDP}}, "a/b-53-udp", Traffic{Connections: 6, Denied: 7}},
+	} {
+		if got := counters.Of(test.frontend, &model.Backend{Name: test.backend}); got != test.want {
+			t.Errorf("%s: got %+v, want %+v", test.frontend.Name, got, test.want)
+		}
+	}
+}
+
+func TestAnErrorIsNotTakenForZero(t *testing.T) {
+	_, err := onPort(t, http.NotFound).Counters(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "GET /stats: 404") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDrain(t *testing.T) {
+	const busy = -1
+	for name, test := range map[string]struct {
+		// open has the answer to each poll; the last one repeats.
+		open     []int
+		notice   time.Duration
+		cutAfter int // polls, after which the time is up
+		minPolls int
+		lastLog  string
+	}{
+		"waits for the last connection":   {open: []int{2, 1, 0}, minPolls: 3, lastLog: "drained"},
+		"a busy Envoy is not an idle one": {open: []int{busy, busy, 0}, minPolls: 3, lastLog: "drained"},
+		"gives balancers their time":      {open: []int{0}, notice: time.Hour, cutAfter: 3, minPolls: 3, lastLog: "draining: Envoy's /healthz now fails"},
+		"ends when the time is up":        {open: []int{1}, cutAfter: 2, minPolls: 2, lastLog: "the drain ends with connections still open"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			var failed atomic.Bool
+			var polls atomic.Int32
+			admin := onPort(t, func(w http.ResponseWriter, r *http.Request) {
+				if r.Method+r.URL.Path == "POST/healthcheck/fail" {
+					failed.Store(true)
+					return
+				}
+				n := int(polls.Add(1))
+				if n == test.cutAfter {
+					cancel()
+				}
+				open := test.open[min(n, len(test.open))-1]
+				if open == busy {
+					w.WriteHeader(http.StatusServiceUnavailable)
+				}
+				writeStats(w, r, map[string]int{
+					"cluster.shop/db-5432.upstream_cx_active":    open,
+					"cluster.shop/dns-53-udp.upstream_cx_active": 1,
+					"cluster.xds_cluster.upstream_cx_active":     1,
+					"cluster.service_stats.upstream_cx_active":   1,
+				})
+			})
+			core, logs := observer.New(zap.InfoLevel)
+			admin.Drain(ctx, test.notice, zap.New(core))
+			if last := logs.All()[logs.Len()-1].Message; !failed.Load() || int(polls.Load()) < test.minPolls || last != test.lastLog {
+				t.Errorf("health failed: %t, polls: %d, last log: %q", failed.Load(), polls.Load(), last)
+			}
+		})
+	}
+}
+
+func socketPath(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "sidecar") // t.TempDir is too long for a socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return filepath.Join(dir, "admin")
+}
+
+func TestDrainWithoutEnvoyEndsAtOnce(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	New(0, socketPath(t)).Drain(ctx, time.Hour, zap.NewNop())
+	if ctx.Err() != nil {
+		t.Error("it waited for an Envoy that is not there")
+	}
+}
+
+func TestUndrainWaitsForEnvoy(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	path, done := socketPath(t), make(chan struct{})
+	core, logs := observer.New(zap.DebugLevel)
+	go func() {
+		defer close(done)
+		New(0, path).Undrain(ctx, zap.New(core))
+	}()
+	for logs.Len() == 0 && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+
+	l, err := net.Listen("unix", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var request atomic.Value
+	server := &httptest.Server{Listener: l, Config: &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		request.Store(r.Method + " " + r.URL.Path)
+	})}}
+	server.Start()
+	defer server.Close()
+	if <-done; request.Load() != "POST /healthcheck/ok" {
+		t.Errorf("Envoy got %v", request.Load())
+	}
+}
