@@ -36,6 +36,10 @@ func decodeObject(f *file, k *kind, root *tree.Node) object {
 	}
 	d := decoder{object: object{id: identity{k, name}, place: f.place(root.Line)}, file: f, root: root}
 	d.dropRepeats(root, "")
+	if k == podKind || k == nodeKind {
+		dropVastNumbers(root.Get("spec"))
+		dropVastNumbers(root.Get("status"))
+	}
 
 	value, unknown, err := d.unmarshal(root)
 	if err != nil {

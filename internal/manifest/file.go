@@ -8,17 +8,12 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// How much is said of one file, and of one Service. More helps nobody.
-const (
-	maxWarnings = 100
-	maxFaults   = 10
-)
-
 // file is what one file defines.
 type file struct {
 	source   string
 	empty    bool // it has no document, which is not the same as none of our kinds
 	objects  []object
+	values   int // in the objects
 	warnings []string
 }
 
@@ -80,6 +75,9 @@ func (f *file) add(n *tree.Node, apiVersion, kindName string) error {
 	}
 	switch metadata := n.Get("metadata"); {
 	case metadata.TextOf("name") != "":
+		if err := f.admit(n); err != nil {
+			return err
+		}
 		f.objects = append(f.objects, decodeObject(f, k, n))
 	case metadata.TextOf("generateName") != "":
 		f.warnf(n.Line, "skipped a %s that has a generateName but no name", kindName)

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -116,6 +117,7 @@ var loadCases = []struct {
 		[]string{`a <- stdin:9: Endpoints default/a: subsets[0].notReadyAddresses[0].ip "localhost" is not an IP`}},
 	{"a Pod's address", documents(plain("a"), plain("b"), service("c", "ports: [{port: 1}]"), core("Pod", "name: p, labels: {app: b}", "status: {podIP: 010.0.0.1}")), "a b c",
 		[]string{`b <- stdin:19: Pod default/p: status.podIP "010.0.0.1" is not an IP`}},
+	{"quantities that would take for ever", core("Node", "name: a", "status: {capacity: {cpu: '1e-999999999', pods: 110}}"), "Node:a", nil},
 	{"a Pod that nobody selects", documents(plain("a"), core("Pod", "name: p, namespace: other, labels: {app: a}", "status: {podIPs: [{ip: x}]}")), "a",
 		[]string{`stdin:9: Pod other/p: status.podIPs[0].ip "x" is not an IP`}},
 }
@@ -152,6 +154,21 @@ func TestLoadErrors(t *testing.T) {
 		if _, err := loadText(text); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	_, err := loadText(service("a", "ports: ["+strings.Repeat("a,", maxObjectValues)+"]"))
+	if err == nil || !strings.Contains(err.Error(), "stdin:1: an object has more than 100000 values") {
+		t.Errorf("got %v", err)
+	}
+	full := file{values: maxFileValues}
+	if err := full.admit(&tree.Node{}); err == nil || !strings.Contains(err.Error(), "split the file") {
+		t.Errorf("got %v", err)
+	}
+	set, err := loadText(service("a", "ports: ["+strings.Repeat("{name: 1, port: a},", 2*maxWarnings)+"]"))
+	if got := len(remarks(set)); err != nil || got != maxFaults+maxWarnings+1 {
+		t.Errorf("got %d remarks and %v", got, err)
 	}
 }
 

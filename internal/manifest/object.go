@@ -26,14 +26,15 @@ type kind struct {
 
 var (
 	serviceKind = &kind{"Service", "v1", func() apiObject { return &corev1.Service{} }}
+	podKind     = &kind{"Pod", "v1", func() apiObject { return &corev1.Pod{} }}
 	nodeKind    = &kind{"Node", "v1", func() apiObject { return &corev1.Node{} }}
 
 	kinds = []*kind{
 		serviceKind,
+		podKind,
 		nodeKind,
 		{"EndpointSlice", "discovery.k8s.io/v1", func() apiObject { return &discoveryv1.EndpointSlice{} }},
 		{"Endpoints", "v1", func() apiObject { return &endpoints{} }},
-		{"Pod", "v1", func() apiObject { return &corev1.Pod{} }},
 	}
 )
 
