@@ -3,6 +3,10 @@ package manifest
 import (
 	"fmt"
 	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
@@ -121,8 +125,17 @@ func (f *file) skip(n *tree.Node, apiVersion, kindName string) error {
 			return f.errorf(n, "kind %s is not known: is the file cut short?", model.Quote(kindName))
 		}
 	}
+	if apiVersion == "v1" && !coreKinds().Recognizes(corev1.SchemeGroupVersion.WithKind(kindName)) {
+		f.warnf(n.Line, "skipped kind %s, which apiVersion v1 does not have", model.Quote(kindName))
+	}
 	return nil
 }
+
+var coreKinds = sync.OnceValue(func() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	_ = corev1.AddToScheme(scheme) // it cannot clash with anything in a new scheme
+	return scheme
+})
 
 func (f *file) errorf(n *tree.Node, format string, args ...any) error {
 	return &tree.Error{Source: f.source, Line: n.Line, Message: fmt.Sprintf(format, args...)}

@@ -75,8 +75,8 @@ var loadCases = []struct {
 	{"nothing, on purpose", "[]", "", nil},
 	{"other kinds", documents("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", plain("a"),
 		core("ServiceAccount", "name: a", ""), "apiVersion: example.com/v1\nkind: AllowList\nitems: [a]\n", "kind: Kustomization\nresources: [a]\n"), "a", nil},
-	{"near misses", documents(core("service", "name: a", ""), "apiVersion: discovery.k8s.io/v1beta1\nkind: EndpointSlice\n", "apiVersion: v1\nname: chart\n", core("Pod", "generateName: p-", "")), "",
-		[]string{`stdin:1: skipped kind "service"`, `stdin:6: skipped kind "EndpointSlice"`, "stdin:9: skipped a document that has no kind", "stdin:12: skipped a Pod"}},
+	{"near misses", documents(core("service", "name: a", ""), "apiVersion: discovery.k8s.io/v1beta1\nkind: EndpointSlice\n", "apiVersion: v1\nname: chart\n", core("Pod", "generateName: p-", ""), core("Servcie", "name: a", "")), "",
+		[]string{`stdin:1: skipped kind "service"`, `stdin:6: skipped kind "EndpointSlice"`, "stdin:9: skipped a document that has no kind", "stdin:12: skipped a Pod", `stdin:17: skipped kind "Servcie"`}},
 	{"unknown fields", core("Service", "name: a, app.kubernetes.io/name: a", "spec:\n  ports:\n  - port: 80\n    nodeport: 1"), "a",
 		[]string{`stdin:3: Service default/a: unknown field "metadata.app.kubernetes.io/name"`, `stdin:7: Service default/a: unknown field "spec.ports[0].nodeport"`}},
 	{"wrong types", documents(core("Service", "name: a", "spec:\n  selector: [a]\n  ports:\n  - port: '80'\n    targetPort: {}\n  - port: 99999999999"), plain("b")), "a b", []string{

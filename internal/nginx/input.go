@@ -109,5 +109,5 @@ func choose(tables []table, protocol model.Protocol) (table, error) {
 	case len(others) > 0:
 		return table{}, fmt.Errorf("it has only the ConfigMap %s, which by its name is for -%s", model.Quote(others[0].name), otherWord)
 	}
-	return table{}, fmt.Errorf("found no ConfigMap, no map from ports to Services, and no chart values with %q", word)
+	return table{}, fmt.Errorf("found no object of kind ConfigMap, no map from ports to Services, and no chart values with %q", word)
 }

@@ -103,8 +103,8 @@ func TestEntries(t *testing.T) {
 func TestUnreadableInput(t *testing.T) {
 	for text, want := range map[string]string{
 		"1: a/b:1\n2: [":                   "the -tcp file:2: not valid YAML",
-		"\n":                               "found no ConfigMap",
-		"kind: Service":                    "found no ConfigMap",
+		"\n":                               "found no object of kind ConfigMap",
+		"kind: Service":                    "found no object of kind ConfigMap",
 		"tcp: [a/b:1]":                     "the -tcp file:1: the entries are not a map",
 		configMap("udp-services", udpData): "by its name is for -udp",
 		configMap("a-tcp", "") + "\n---\n" + configMap("b-tcp", ""): `both "a-tcp" and "b-tcp"`,

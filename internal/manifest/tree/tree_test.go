@@ -57,7 +57,10 @@ func TestDocuments(t *testing.T) {
 
 var broken = []struct{ name, text, want string }{
 	{"indentation, in a later document", "a: 1\n---\nb:\n  c: 1\n  d:\n    e: 1\n   f: 1\ng: 1\n", "f:7: not valid YAML"},
-	{"a tab", "a:\n  b: 1\n\tc: 1\n", "f:3: not valid YAML"},
+	{"a tab", "a:\n  b: 1\n\tc: 1\n", "f:3: not valid YAML: a tab is used"},
+	{"a no-break space", "a:\u00a01\nb: 1\n", "f:2: not valid YAML: on line 1, a no-break space"},
+	{"a fence", "```yaml\na: 1\n```\n", "f:1: not valid YAML: a Markdown fence"},
+	{"a comment before JSON", "// a\n{\n  \"a\": 1\n}", "f:3: not valid YAML: on line 1, neither YAML nor JSON"},
 	{"on the first line", "a: b: c\nd: 1\n", "f:1: not valid YAML"},
 	{"an open quote", "a: 1\nb: \"c\nd: 1\n", "f:2: not valid YAML"},
 	{"an unknown alias", "a: &a 1\n---\nb: 1\nc: *a\nd: 1", "f:4: not valid YAML: unknown anchor"},

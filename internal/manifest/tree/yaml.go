@@ -2,7 +2,9 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"regexp"
@@ -98,7 +100,36 @@ func syntaxError(p part, err error) *Error {
 	if strings.HasPrefix(message, "exceeded max depth") {
 		return tooDeep(line)
 	}
-	return errorAt(line, "not valid YAML: %s", model.Text(message, 200))
+	return errorAt(line, "not valid YAML: %s", cmp.Or(likelyCause(p, line), model.Text(message, 200)))
+}
+
+// causes are the common ones for which the parser's own words are of no help.
+var causes = []struct {
+	pattern *regexp.Regexp
+	text    string
+}{
+	{regexp.MustCompile(`^ *\t`), "a tab is used to indent: use spaces"},
+	{regexp.MustCompile(`(^ *|[:-])\x{A0}`), "a no-break space (U+00A0) stands for a space"},
+	{regexp.MustCompile("^ *```"), "a Markdown fence was copied along: remove it"},
+	{regexp.MustCompile(`^\s*/[/*]`), "neither YAML nor JSON has comments with a slash: remove it"},
+	{regexp.MustCompile(`\{\{`), "is this a template that has not been rendered?"},
+}
+
+// likelyCause looks at the line, then at the two before: the parser can be late to notice.
+func likelyCause(p part, line int) string {
+	found, number := "", p.line
+	for text := range bytes.Lines(p.text) {
+		if number > line {
+			break
+		}
+		for _, c := range causes {
+			if number >= line-2 && c.pattern.Match(text) {
+				found = fmt.Sprintf("on line %d, %s", number, c.text)
+			}
+		}
+		number++
+	}
+	return strings.TrimPrefix(found, fmt.Sprintf("on line %d, ", line))
 }
 
 func (r *yamlReader) convert(y *yaml.Node, depth int, aliased bool) (Node, *Error) {
