@@ -73,9 +73,8 @@ func (st *stream) resume(w *watch, held map[string]string) map[string]string {
 		}
 	}
 
-	// Envoy applies the good part of a response that it refuses, and records
-	// none of it. That part is sent again at once (see reject), but if a stream
-	// broke just then, the list may lack a listener that Envoy is running.
+	// The good part of a refused response is sent again at once (see reject),
+	// but if a stream broke just then, the list may lack a running listener.
 	if st.server.unsettled[w.kind].Load() > 0 {
 		for _, i := range snapshot.tombstones {
 			if i.kind == w.kind {
@@ -90,4 +89,34 @@ func (st *stream) resume(w *watch, held map[string]string) map[string]string {
 		return nil
 	}
 	return held
+}
+
+// divide gives each listener a response of its own. Envoy applies the good
+// part of a response that it refuses, but records none of it, and does not list
+// it on a reconnect: had it been deleted meanwhile, its port would stay open
+// for good. Alone, a listener is either recorded or not running.
+//
+// There are two exceptions. The first response is all that a starting Envoy
+// waits for before it reports ready. And a listener that takes over a port
+// goes with the removal that frees it.
+func (st *stream) divide(w *watch, b batch) []batch {
+	if !st.delta || w.kind != listeners || !w.greeted || len(b.names) < 2 {
+		return []batch{b}
+	}
+	entries := st.server.snapshot.entries[listeners]
+	freed := map[uint32]bool{}
+	for _, name := range b.names {
+		if held := w.dirty[name]; held != nil && entries[name] == nil {
+			freed[held.port] = true
+		}
+	}
+	batches := []batch{{since: b.since}}
+	for i, name := range b.names {
+		if e := entries[name]; e == nil || freed[e.port] {
+			batches[0].names = append(batches[0].names, name)
+		} else {
+			batches = append(batches, batch{b.names[i : i+1], b.since})
+		}
+	}
+	return batches
 }

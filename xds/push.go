@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,13 +87,13 @@ func (st *stream) push() []response {
 			continue
 		}
 		held := w.dirty
-		for _, b := range w.take() {
+		for _, b := range st.take(w) {
 			present, absent := st.resolve(w, b.names)
 			var kept []*entry
 			if len(absent) > 0 && k < listeners && inUse {
 				last = append(last, removal{w, batch{absent, b.since}})
 				for _, name := range absent {
-					if e := held[name]; e != nil {
+					if e := held[name]; e != nil && w.whole {
 						kept = append(kept, e)
 					}
 				}
@@ -107,6 +108,20 @@ func (st *stream) push() []response {
 		responses = append(responses, st.respond(r.w, nil, r.names, nil, r.since))
 	}
 	return responses
+}
+
+// take empties a watch of what it owes, as a batch for each response.
+func (st *stream) take(w *watch) []batch {
+	batches := w.again
+	if len(w.dirty) > 0 || len(batches) == 0 {
+		batches = append(batches, st.divide(w, batch{slices.Sorted(maps.Keys(w.dirty)), w.since})...)
+	}
+	// A map never shrinks, and the first response of a stream may fill it.
+	w.dirty, w.since, w.again = nil, mark{}, nil
+	if w.whole && len(batches) > 1 {
+		return []batch{merge(batches)}
+	}
+	return batches
 }
 
 // resolve looks names up, and leaves out those with nothing to tell the client.

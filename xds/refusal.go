@@ -115,7 +115,7 @@ func (st *stream) reject(w *watch, b batch, message string) {
 
 	passed := v.complete // whether Envoy's list reaches past the batch
 	for _, name := range slices.Sorted(maps.Keys(v.named)) {
-		if _, already := w.refused[name]; !already {
+		if _, already := w.refused[name]; !already && w.backoff > minBackoff {
 			w.retryAt, w.backoff = time.Time{}, 0 // a new refusal is often a brief one
 		}
 		st.refuse(w, []string{name}, v.named[name])
@@ -166,7 +166,9 @@ func (st *stream) sendAgain(w *watch, b batch) {
 func (st *stream) retry(w *watch, now time.Time) time.Time {
 	if !w.retryAt.IsZero() && !now.Before(w.retryAt) {
 		w.retryAt, w.splits = time.Time{}, 0
-		st.sendAgain(w, batch{names: slices.Sorted(maps.Keys(w.refused))})
+		for _, b := range st.divide(w, batch{names: slices.Sorted(maps.Keys(w.refused))}) {
+			st.sendAgain(w, b)
+		}
 	}
 	return w.retryAt
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -78,7 +79,8 @@ type entry struct {
 	hash      uint64
 	settings  uint64 // the hash without a cluster's own endpoints
 	endpoints string // the name under which an EDS cluster asks for them
-	born      *mark  // the update that brought it
+	port      uint32 // of a listener
+	born      *mark  // the update that brought the first version
 
 	message protoreflect.MessageType
 	size    int                    // of the bare message, which ends both encodings
@@ -108,9 +110,11 @@ func encode(r Resource) (id, *entry, error) {
 
 	e := &entry{name: r.Name, hash: xxhash.Sum64(body), message: r.Message.ProtoReflect().Type(), size: len(body)}
 	e.settings = e.hash
-	if c, ok := r.Message.(*clusterv3.Cluster); ok {
-		e.settings = hashWithout(body, fieldLoadAssignment)
-		e.endpoints = endpointsOf(c)
+	switch m := r.Message.(type) {
+	case *clusterv3.Cluster:
+		e.settings, e.endpoints = hashWithout(body, fieldLoadAssignment), endpointsOf(m)
+	case *listenerv3.Listener:
+		e.port = m.GetAddress().GetSocketAddress().GetPortValue()
 	}
 	e.framed = frame(k, e.name, e.version(), body)
 	return id{k, r.Name}, e, nil

@@ -17,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -230,11 +229,7 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
 		return s.complain(from.Addr, status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", label(got), want))
 	}
 
-	// Nonces start at random: Envoy may answer an old stream's on a new one.
-	st := &stream{method: m, server: s, peer: from.Addr, wake: make(chan struct{}, 1), fail: fail, nonce: rand.Uint64()}
-	for k := range kinds {
-		st.watches[k] = watch{kind: k, whole: !m.delta && k.root()}
-	}
+	st := s.newStream(m, from.Addr, fail)
 	s.join(st, first.node)
 	defer s.leave(st)
 	if err := st.handle(first); err != nil {

@@ -98,6 +98,7 @@ func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, mark
 func (s *snapshot) store(c change, update *mark) {
 	if c.before != nil {
 		s.semver.sum -= uint32(c.before.hash)
+		update = c.before.born
 	}
 	if c.after == nil {
 		delete(s.entries[c.kind], c.name)

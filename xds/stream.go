@@ -2,6 +2,7 @@ package xds
 
 import (
 	"context"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
@@ -65,6 +66,15 @@ type stream struct {
 	pushedAt time.Time
 	urgent   bool // the client is waiting for what is owed
 	resuming bool // see resume
+}
+
+func (s *Server) newStream(m method, peer net.Addr, fail context.CancelCauseFunc) *stream {
+	// Nonces start at random: Envoy may answer an old stream's on a new one.
+	st := &stream{method: m, server: s, peer: peer, wake: make(chan struct{}, 1), fail: fail, nonce: rand.Uint64()}
+	for k := range kinds {
+		st.watches[k] = watch{kind: k, whole: !m.delta && k.root()}
+	}
+	return st
 }
 
 // lock holds the snapshot still, and lets other streams go on.

@@ -1,7 +1,6 @@
 package xds
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
@@ -22,8 +21,8 @@ type watch struct {
 	names     map[string]struct{}
 	nameBytes int
 
-	// dirty holds the names to send next. On a whole watch the value is the
-	// version that the client was last sent, if any.
+	// dirty holds the names to send next, with the version that the client was
+	// last sent, if known.
 	dirty     map[string]*entry
 	since     mark    // of dirty
 	again     []batch // to send once more, each in a response of its own
@@ -49,8 +48,8 @@ type flight struct {
 	nonce string
 }
 
-// weight is in names, of which a flight's own memory is worth about sixteen.
-func (f flight) weight() int { return len(f.names) + 16 }
+// weight is in names, of which a flight's own memory is worth about two.
+func (f flight) weight() int { return len(f.names) + 2 }
 
 func (w *watch) wants(name string) bool {
 	_, named := w.names[name]
@@ -62,9 +61,6 @@ func (w *watch) owe(name string, held *entry, since mark) {
 	if w.dirty == nil {
 		w.dirty = map[string]*entry{}
 	}
-	if !w.whole {
-		held = nil
-	}
 	if _, ok := w.dirty[name]; !ok {
 		w.dirty[name] = held
 	}
@@ -74,20 +70,6 @@ func (w *watch) owe(name string, held *entry, since mark) {
 // owes reports whether there is a response to send.
 func (w *watch) owes() bool {
 	return w.active && (!w.greeted || len(w.dirty) > 0 || len(w.again) > 0)
-}
-
-// take empties the watch of what it owes. There is always one batch, at least.
-func (w *watch) take() []batch {
-	batches := w.again
-	if len(w.dirty) > 0 || len(batches) == 0 {
-		batches = append(batches, batch{slices.Sorted(maps.Keys(w.dirty)), w.since})
-	}
-	// A map never shrinks, and the first response of a stream may fill it.
-	w.dirty, w.since, w.again = nil, mark{}, nil
-	if w.whole && len(batches) > 1 {
-		return []batch{merge(batches)}
-	}
-	return batches
 }
 
 func merge(batches []batch) batch {
@@ -118,7 +100,10 @@ func (w *watch) land(nonce string) (answered batch, skipped []batch, ok bool) {
 	}
 	answered = w.flights[i].batch
 	w.flying -= w.flights[i].weight()
-	w.flights = slices.Delete(w.flights, 0, i+1)
+	clear(w.flights[:i+1])
+	if w.flights = w.flights[i+1:]; len(w.flights) == 0 {
+		w.flights = nil // let go of an array that a burst has grown
+	}
 	return answered, skipped, true
 }
 
