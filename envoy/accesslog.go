@@ -48,9 +48,12 @@ func logFields(protocol, service string) map[string]string {
 		"bytes_received": "%BYTES_RECEIVED%",
 		"bytes_sent":     "%BYTES_SENT%",
 		"duration_ms":    "%DURATION%",
-		// Why it ended: Envoy's response flags, and the details if it has any.
-		"ended":   "%RESPONSE_FLAGS_LONG%",
-		"details": "%RESPONSE_CODE_DETAILS%",
+		// Why it ended: Envoy's response flags, which are "-" for a plain close, and
+		// the details if it has any. For TCP an idle timeout is a plain close too:
+		// Envoy 1.36 refuses the format that would tell them apart.
+		"ended":            "%RESPONSE_FLAGS_LONG%",
+		"details":          "%RESPONSE_CODE_DETAILS%",
+		"upstream_failure": "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
 // builder makes protos. Its methods are named after what they return. It keeps
 // the first fault that any of them meets, so that they can nest as the protos do.
 type builder struct {

@@ -148,7 +148,8 @@ func (b *builder) setBalance(c *clusterv3.Cluster, balance model.Balance) {
 }
 
 // circuitBreakers lifts Envoy's own caps: 1,024 connections, as many that are
-// still connecting, and three retries at a time.
+// still connecting, and three retries at a time. Over the user's cap a connection
+// is closed and a datagram dropped, but a tunnel waits for a free place.
 func circuitBreakers(maxConnections uint32) *clusterv3.CircuitBreakers {
 	if maxConnections == 0 {
 		maxConnections = math.MaxUint32

@@ -50,8 +50,13 @@ func (b *builder) setCutOff(c *clusterv3.Cluster) {
 	c.IgnoreHealthOnHostRemoval = true
 	c.TransportSocketMatches = transportSocketMatches(cutOffSocket, b.transportSocket("envoy.transport_sockets.tls", &tlsv3.UpstreamTlsContext{
 		CommonTlsContext: &tlsv3.CommonTlsContext{
-			// A TLS 1.2 hello needs no key to be made.
-			TlsParams: &tlsv3.TlsParameters{TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_2},
+			// No version is left to offer, so the handshake fails before it has
+			// cost anything, and does not wait for a worker.
+			TlsParams: &tlsv3.TlsParameters{
+				TlsMinimumProtocolVersion: tlsv3.TlsParameters_TLSv1_3,
+				TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_2,
+			},
+			// And no server could pass this.
 			ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{
 				VerifyCertificateHash: []string{strings.Repeat("0", 64)},
 			}},

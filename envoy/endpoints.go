@@ -3,7 +3,6 @@ package envoy
 import (
 	"fmt"
 	"math"
-	"net/netip"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -112,5 +111,3 @@ func soleLoadAssignment(cluster string, a *corev3.Address) *endpointv3.ClusterLo
 		Endpoints:   []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{plainLbEndpoint(a)}}},
 	}
 }
-
-var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})

@@ -85,7 +85,7 @@ func checkTarget(e *model.Endpoint) netip.AddrPort {
 // what its traffic brings, and any other expects no header.
 func checkProxyVersion(be *model.Backend, o *model.Outcome) uint8 {
 	if len(be.Endpoints) == 0 {
-		return 0
+		return be.SendProxy // the likeliest, which spares the cluster a change when pods come
 	}
 	target := checkTarget(&be.Endpoints[0])
 	for i := range o.Backends {

@@ -13,9 +13,9 @@ import (
 
 // httpConnectionManager is what the stats and tunnel listeners have in common.
 // It speaks HTTP/1 and cleartext HTTP/2, and still lacks its routes.
-func (b *builder) httpConnectionManager(statPrefix string, idle time.Duration, filter *hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
+func (b *builder) httpConnectionManager(prefix string, idle time.Duration, filter *hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
 	return &hcmv3.HttpConnectionManager{
-		StatPrefix: statPrefix,
+		StatPrefix: prefix,
 		HttpFilters: []*hcmv3.HttpFilter{
 			filter,
 			// Stats by response code would be made for each cluster.

@@ -57,8 +57,7 @@ func (b *builder) serviceListener(service model.Name, f *model.Frontend) *listen
 
 // listener has what the listeners of both protocols have in common.
 func (b *builder) listener(name string, addresses []netip.Addr, port model.Port) *listenerv3.Listener {
-	// Stats go by the name, which says whose port it is, and not by the address.
-	l := &listenerv3.Listener{Name: name, StatPrefix: name}
+	l := &listenerv3.Listener{Name: name, StatPrefix: statPrefix(name)}
 	for i, addr := range withoutOverlap(addresses) {
 		a := b.address(netip.AddrPortFrom(addr, port.Number))
 		a.GetSocketAddress().Ipv4Compat = addr == netip.IPv6Unspecified()
@@ -80,6 +79,14 @@ func (b *builder) listener(name string, addresses []netip.Addr, port model.Port)
 		l.EnableReusePort = wrapperspb.Bool(false)
 	}
 	return l
+}
+
+// statPrefix makes a listener's stats go by its name, which says whose port it
+// is. Its twins on a node's other addresses count with it: the dots of an address
+// would split the name.
+func statPrefix(listener string) string {
+	_, plain, _ := model.Owner(listener)
+	return plain
 }
 
 // withoutOverlap sorts addresses, and drops those that a wildcard among them

@@ -91,8 +91,8 @@ func adminAddress(port uint16, socket string) *corev3.Address {
 }
 
 // leanStatsConfig keeps what says something at layer 4. Envoy's default is some
-// hundreds of series a port, most of them about HTTP. Each name that is added
-// for every port costs 0.2 MB a scrape at 2,000 ports.
+// hundreds of series a port, most of them about HTTP. At 2,000 TCP ports a scrape
+// is 1.8 MB, and one more name for each port would add 0.17 MB.
 func leanStatsConfig(legacy bool) *metricsv3.StatsConfig {
 	prefixes := []string{
 		"server.", "listener_manager.", "cluster_manager.", "control_plane.", "overload.",

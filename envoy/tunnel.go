@@ -26,6 +26,9 @@ func (b *builder) tunnelListener(routes []*model.Route) *listenerv3.Listener {
 	hcm.UpgradeConfigs = []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "CONNECT"}}
 	// The default of five minutes would end quiet tunnels. Each route has its own.
 	hcm.StreamIdleTimeout = durationpb.New(0)
+	// By default an HTTP/1 client learns a second late that the pod has closed,
+	// and loses the rest of the data if it does not read for as long.
+	hcm.DelayedCloseTimeout = durationpb.New(0)
 	hcm.Http2ProtocolOptions = &corev3.Http2ProtocolOptions{
 		// An agent may carry all of its tunnels on one connection.
 		MaxConcurrentStreams: wrapperspb.UInt32(math.MaxInt32),

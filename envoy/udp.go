@@ -19,7 +19,7 @@ import (
 func (b *builder) udpListener(service model.Name, f *model.Frontend) *listenerv3.Listener {
 	r := &f.Routes[0]
 	proxy := &udpproxyv3.UdpProxyConfig{
-		StatPrefix:           f.Name, // only these stats count sessions and denied datagrams
+		StatPrefix:           statPrefix(f.Name), // only these stats count sessions and denied datagrams
 		RouteSpecifier:       &udpproxyv3.UdpProxyConfig_Matcher{Matcher: b.udpMatcher(r)},
 		UpstreamSocketConfig: udpSocketConfig(),
 		// Always there, as in tcpProxy.

@@ -1,0 +1,269 @@
+admin:
+  address:
+    socket_address:
+      address: 127.0.0.1
+      port_value: 9001
+  ignore_global_conn_limit: true
+deferred_stat_options:
+  enable_deferred_creation_stats: true
+overload_manager:
+  resource_monitors:
+  - name: envoy.resource_monitors.global_downstream_max_connections
+    typed_config:
+      '@type': type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+      max_active_downstream_connections: "100000"
+static_resources:
+  clusters:
+  - load_assignment:
+      cluster_name: service_stats
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 9001
+    name: service_stats
+    type: STATIC
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4096
+        max_pending_requests: 4096
+        max_requests: 4096
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    health_checks:
+    - healthy_threshold: 1
+      http_health_check:
+        expected_statuses:
+        - end: "400"
+          start: "200"
+        path: /health
+        retriable_statuses:
+        - end: "600"
+          start: "400"
+      interval: 1s
+      no_traffic_interval: 1s
+      reuse_connection: false
+      timeout: 1s
+      unhealthy_threshold: 3
+    ignore_health_on_host_removal: true
+    load_assignment:
+      cluster_name: shop/dns-53-udp
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.1
+                port_value: 80
+            health_check_config:
+              hostname: 10.0.0.1:8080
+              port_value: 8080
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.2
+                port_value: 80
+            health_check_config:
+              hostname: 10.0.0.2:8080
+              port_value: 8080
+      policy:
+        overprovisioning_factor: 10000000
+    name: shop/dns-53-udp
+    type: STATIC
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4096
+        max_pending_requests: 4096
+        max_requests: 4096
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    load_assignment:
+      cluster_name: shop/game-7777-udp
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.2
+                port_value: 80
+      policy:
+        overprovisioning_factor: 10000000
+    name: shop/game-7777-udp
+    type: STATIC
+  listeners:
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 8002
+    bypass_overload_manager: true
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 120s
+          http_filters:
+          - name: envoy.filters.http.health_check
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.health_check.v3.HealthCheck
+              headers:
+              - name: :path
+                string_match:
+                  safe_regex:
+                    regex: /healthz(\?.*)?
+              pass_through_mode: false
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+          http_protocol_options:
+            accept_http_10: true
+            default_host_for_http_10: envoy
+          request_headers_timeout: 10s
+          route_config:
+            validate_clusters: false
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: service_stats
+              routes:
+              - match:
+                  headers:
+                  - name: :method
+                    string_match:
+                      exact: GET
+                  path: /stats
+                route:
+                  cluster: service_stats
+                  timeout: 60s
+              - match:
+                  headers:
+                  - name: :method
+                    string_match:
+                      exact: GET
+                  path: /stats/prometheus
+                route:
+                  cluster: service_stats
+                  timeout: 60s
+          stat_prefix: service_stats
+          use_remote_address: true
+      name: http
+    ignore_global_conn_limit: true
+    name: service_stats
+    per_connection_buffer_limit_bytes: 262144
+    socket_options:
+    - int_value: "1"
+      level: "1"
+      name: "9"
+    - int_value: "60"
+      level: "6"
+      name: "4"
+    - int_value: "30"
+      level: "6"
+      name: "5"
+    - int_value: "8"
+      level: "6"
+      name: "6"
+    stat_prefix: service_stats
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 53
+        protocol: UDP
+    listener_filters:
+    - name: envoy.filters.udp_listener.udp_proxy
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.UdpProxyConfig
+        hash_policies:
+        - source_ip: true
+        idle_timeout: 60s
+        matcher:
+          matcher_tree:
+            custom_match:
+              name: source-ranges
+              typed_config:
+                '@type': type.googleapis.com/xds.type.matcher.v3.IPMatcher
+                range_matchers:
+                - on_match:
+                    action:
+                      name: route
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.Route
+                        cluster: shop/dns-53-udp
+                  ranges:
+                  - address_prefix: 192.0.2.0
+                    prefix_len: 24
+                  - address_prefix: '2001:db8::'
+                    prefix_len: 32
+            input:
+              name: envoy.matching.inputs.source_ip
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.SourceIPInput
+        stat_prefix: shop/dns-53-udp
+        upstream_socket_config:
+          max_rx_datagram_size: "65535"
+    name: shop/dns-53-udp
+    stat_prefix: shop/dns-53-udp
+    udp_listener_config:
+      downstream_socket_config:
+        max_rx_datagram_size: "65535"
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 7777
+        protocol: UDP
+    listener_filters:
+    - name: envoy.filters.udp_listener.udp_proxy
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.UdpProxyConfig
+        hash_policies:
+        - source_ip: true
+        idle_timeout: 60s
+        matcher:
+          on_no_match:
+            action:
+              name: route
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.Route
+                cluster: shop/game-7777-udp
+        stat_prefix: shop/game-7777-udp
+        upstream_socket_config:
+          max_rx_datagram_size: "65535"
+    name: shop/game-7777-udp
+    stat_prefix: shop/game-7777-udp
+    udp_listener_config:
+      downstream_socket_config:
+        max_rx_datagram_size: "65535"
+stats_config:
+  stats_matcher:
+    inclusion_list:
+      patterns:
+      - safe_regex:
+          regex: listener\.[^.]+\.downstream_cx_active
+      - prefix: server.
+      - prefix: listener_manager.
+      - prefix: cluster_manager.
+      - prefix: control_plane.
+      - prefix: overload.
+      - prefix: tcp.ingress_tcp.
+      - prefix: http.ingress_http.
+      - suffix: .membership_healthy
+      - suffix: .membership_total
+      - suffix: .upstream_cx_active
+      - suffix: .upstream_cx_total
+      - suffix: .upstream_cx_rx_bytes_total
+      - suffix: .upstream_cx_tx_bytes_total
+      - suffix: .upstream_cx_connect_fail
+      - suffix: .upstream_cx_none_healthy
+      - suffix: .upstream_cx_overflow
+      - suffix: .no_filter_chain_match
+      - suffix: .downstream_sess_active
+      - suffix: .downstream_sess_total
+      - suffix: .downstream_sess_no_route
