@@ -12,10 +12,14 @@ func readDelta(rpc grpc.ServerStream) (request, error) {
 	if err := rpc.RecvMsg(r); err != nil {
 		return request{}, err
 	}
+	return deltaRequest(r), nil
+}
+
+func deltaRequest(r *discoveryv3.DeltaDiscoveryRequest) request {
 	return request{
 		node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, refusal: r.ErrorDetail,
 		subscribe: func(st *stream, w *watch) error { return st.subscribeDelta(w, r) },
-	}, nil
+	}
 }
 
 // subscribeDelta applies the changes that a request makes to a subscription.
@@ -41,7 +45,7 @@ func (st *stream) subscribeDelta(w *watch, r *discoveryv3.DeltaDiscoveryRequest)
 			all = true
 			continue
 		}
-		if err := w.subscribeTo(name); err != nil {
+		if err := st.subscribeTo(w, name); err != nil {
 			return err
 		}
 		offer(name)

@@ -61,6 +61,7 @@ type Server struct {
 	mu       sync.RWMutex
 	snapshot *snapshot
 	ledger   ledger
+	limits   limits
 
 	// unsettled counts, by kind, the delta streams that have a response awaiting
 	// its answer or a repeat, and those that ended so.
@@ -75,6 +76,7 @@ func NewServer(o Options) *Server {
 		gate:       make(chan struct{}),
 		complaints: rate.Sometimes{First: 5, Interval: time.Minute},
 		snapshot:   newSnapshot(),
+		limits:     defaultLimits,
 		ledger:     ledger{refusing: map[id]int{}},
 	}
 	if s.log == nil {

@@ -18,6 +18,15 @@ import (
 
 var loopback = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
 
+// small limits are quick to reach.
+var small = limits{backlog: 1000, subscribed: 100_000}
+
+func (r *rig) shrinkLimits() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.limits = small
+}
+
 // expectEnd reads to the end of the stream, and checks why it ended.
 func (c *caller) expectEnd(code codes.Code, words string) {
 	c.t.Helper()
@@ -75,16 +84,17 @@ func TestUnknownTypesAreIgnored(t *testing.T) {
 
 func TestAStalledClientDelaysNoOtherAndIsDropped(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
-		r.update(listener("big", strings.Repeat("x", 1<<20))) // more than the client's window
+		r.shrinkLimits()
+		r.update(listener("big", strings.Repeat("x", 256<<10))) // more than the client's window
 		stalled := r.open(r.dial(grpc.WithStaticStreamWindowSize(64<<10)), m)
 		stalled.ask(listeners)
 		stalled.ask(routes, wildcard)
 		r.await("the stalled client", func(e []Envoy) bool { return len(e) == 1 })
 		r.connect(m).follow(acceptAll)
 
-		const batch = 2000
+		const batch = 20
 		for round := 0; len(r.Envoys()) != 1 || round == 0; round++ {
-			if round*batch > 2*spareBacklog {
+			if round*batch > 100*small.backlog {
 				t.Fatalf("still connected after %d changes", round*batch)
 			}
 			var resources []Resource
@@ -104,12 +114,13 @@ func TestAClientThatAsksAndNeverAnswersIsDropped(t *testing.T) {
 	t.Parallel()
 	r := serve(t, Options{})
 	r.update()
-	names := make([]string, 4000)
+	r.shrinkLimits()
+	names := make([]string, 100)
 	for i := range names {
 		names[i] = fmt.Sprint(i)
 	}
 	c := r.connect(deltaADS)
-	for range 2 * spareBacklog / len(names) {
+	for range 2 * small.backlog / len(names) {
 		c.resume(endpoints, nil, names...)
 		if _, err := c.receive(); err != nil {
 			break
@@ -122,19 +133,20 @@ func TestOversizedRequests(t *testing.T) {
 	t.Parallel()
 	r := serve(t, Options{})
 	r.update()
-	long := strings.Repeat("n", maxFieldBytes/2)
+	r.shrinkLimits()
 
 	c := r.connect(deltaADS)
 	c.resume(endpoints, nil, make([]string, maxRequestFields)...)
 	c.expectEnd(codes.Internal, "lists more than")
 
 	c = r.connect(deltaADS)
-	c.node.Id = long + long
+	c.node.Id = strings.Repeat("n", maxFieldBytes)
 	c.ask(listeners)
 	c.expectEnd(codes.Internal, "larger than")
 
 	c = r.connect(deltaADS)
-	for i := range maxSubscribedBytes / len(long) {
+	long := strings.Repeat("n", 10_000)
+	for i := range small.subscribed / len(long) {
 		c.resume(endpoints, nil, fmt.Sprint(long, i))
 		if p, err := c.receive(); err == nil {
 			c.answer(p, "")

@@ -47,7 +47,7 @@ func (st *stream) subscribeSotW(w *watch, names []string) error {
 		w.names = map[string]struct{}{}
 	}
 	for _, name := range names {
-		if err := w.subscribeTo(name); err != nil {
+		if err := st.subscribeTo(w, name); err != nil {
 			return err
 		}
 		if _, had := before[name]; !had && !all {

@@ -14,17 +14,18 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const (
-	// A stream is closed when its backlog passes this many names, plus a few
-	// whole snapshots. Nothing is lost by that: the client catches up when it
-	// connects again.
-	spareBacklog     = 1 << 16
-	backlogSnapshots = 4
+// limits bound the memory that one stream can tie up. A stream that passes one
+// is closed, which loses nothing: its client catches up when it connects again.
+type limits struct {
+	backlog    int // in names, on top of backlogSnapshots whole snapshots
+	subscribed int // in bytes of the names of one kind, each with nameOverhead
+}
 
-	// maxSubscribedBytes bounds the names of one kind that a stream subscribes
-	// to. Each counts nameOverhead more than its length.
-	maxSubscribedBytes = 16 << 20
-	nameOverhead       = 64
+var defaultLimits = limits{backlog: 1 << 16, subscribed: 16 << 20}
+
+const (
+	backlogSnapshots = 4
+	nameOverhead     = 64
 )
 
 var (
@@ -126,7 +127,7 @@ func (st *stream) checkBacklog() {
 	for k := range kinds {
 		backlog += st.watches[k].backlog()
 	}
-	if backlog > spareBacklog+backlogSnapshots*st.server.snapshot.peak {
+	if backlog > st.server.limits.backlog+backlogSnapshots*st.server.snapshot.peak {
 		st.fail(errBehind)
 	}
 }
@@ -185,11 +186,11 @@ func (st *stream) handle(r request) error {
 }
 
 // subscribeTo adds a name to those that the client wants.
-func (w *watch) subscribeTo(name string) error {
+func (st *stream) subscribeTo(w *watch, name string) error {
 	if _, ok := w.names[name]; ok {
 		return nil
 	}
-	if w.nameBytes += len(name) + nameOverhead; w.nameBytes > maxSubscribedBytes {
+	if w.nameBytes += len(name) + nameOverhead; w.nameBytes > st.server.limits.subscribed {
 		return errTooManyNames
 	}
 	if w.names == nil {
