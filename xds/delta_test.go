@@ -57,6 +57,21 @@ func TestAReconnectSendsTheDifference(t *testing.T) {
 	r.inStep(1)
 }
 
+func TestANewEnvoyHasNotAnsweredEarlierVersionsEither(t *testing.T) {
+	bothProtocols(t, func(t *testing.T, r *rig, m method) {
+		r.update(listener("shared", "one name"))
+		r.update(listener("shared", "two names"))
+		c := r.connect(m)
+		c.ask(clusters)
+		c.take("cluster")
+		c.ask(listeners)
+		c.expect("listener shared")
+		if e := r.Envoys()[0]; e.Sequence != 0 {
+			t.Errorf("before its answer: %+v", e)
+		}
+	})
+}
+
 func TestAReconnectRemovesListenersBeforeClusters(t *testing.T) {
 	s := NewServer(Options{})
 	apply(t, s)

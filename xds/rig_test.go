@@ -2,6 +2,7 @@ package xds
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -84,10 +85,10 @@ type rig struct {
 func serve(t testing.TB, o Options) *rig {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	return serveOn(t, l, o)
+	return serveOn(t, l, o, nil)
 }
 
-func serveOn(t testing.TB, l net.Listener, o Options) *rig {
+func serveOn(t testing.TB, l net.Listener, o Options, config *tls.Config) *rig {
 	core, logs := observer.New(zap.InfoLevel)
 	r := &rig{t: t, address: l.Addr().String(), logs: logs, registry: prometheus.NewRegistry(), news: make(chan struct{}, 1)}
 	o.Log, o.Metrics = zap.New(core), r.registry
@@ -99,7 +100,7 @@ func serveOn(t testing.TB, l net.Listener, o Options) *rig {
 		}
 	})
 	done := make(chan error)
-	go func() { done <- r.Serve(t.Context(), l, nil) }()
+	go func() { done <- r.Serve(t.Context(), l, config) }()
 	t.Cleanup(func() { check(t, <-done) })
 	return r
 }

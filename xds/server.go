@@ -177,7 +177,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) 
 		grpc.WaitForHandlers(true),
 	}
 	if config != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+		options = append(options, grpc.Creds(loudTLS{credentials.NewTLS(config), s}))
 	}
 	server := grpc.NewServer(options...)
 	s.register(server, "discovery.v3.AggregatedDiscoveryService", "AggregatedResources", method{ads: true})
@@ -192,6 +192,20 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) 
 		return fmt.Errorf("serving xDS on %s: %w", l.Addr(), err)
 	}
 	return nil
+}
+
+// loudTLS logs a failed handshake, of which Envoy reports only a reset.
+type loudTLS struct {
+	credentials.TransportCredentials
+	server *Server
+}
+
+func (l loudTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := l.TransportCredentials.ServerHandshake(raw)
+	if err != nil && !errors.Is(err, io.EOF) { // a probe connects and says nothing
+		l.server.turnAway(raw.RemoteAddr(), "TLS handshake: "+err.Error())
+	}
+	return conn, info, err
 }
 
 // register adds a discovery service with its two streaming methods.
@@ -249,12 +263,16 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
 func (s *Server) complain(from net.Addr, err error) error {
 	switch status.Code(err) {
 	case codes.PermissionDenied, codes.ResourceExhausted, codes.Internal:
-		s.complaints.Do(func() {
-			s.log.Warn("closed an xDS stream", zap.Stringer("address", from), zap.String("reason", status.Convert(err).Message()))
-		})
+		s.turnAway(from, status.Convert(err).Message())
 	default:
 	}
 	return err
+}
+
+func (s *Server) turnAway(from net.Addr, reason string) {
+	s.complaints.Do(func() {
+		s.log.Warn("turned an xDS client away", zap.Stringer("address", from), zap.String("reason", reason))
+	})
 }
 
 func (s *Server) join(st *stream, node *corev3.Node) {

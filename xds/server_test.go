@@ -1,7 +1,9 @@
 package xds
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -67,6 +69,25 @@ func TestOnlyOneNodeIsServed(t *testing.T) {
 	}
 	if n, size := r.metric("portico_envoys_connected"), r.metric("portico_xds_push_bytes_total"); n != 1 || size < 200 {
 		t.Errorf("%v Envoys and %v bytes", n, size)
+	}
+}
+
+func TestAFailedHandshakeIsLogged(t *testing.T) {
+	t.Parallel()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	r := serveOn(t, l, Options{}, &tls.Config{})
+	conn, err := net.Dial("tcp", r.address)
+	check(t, err)
+	defer func() { _ = conn.Close() }()
+	_, err = io.WriteString(conn, "PRI * HTTP/2.0\r\n")
+	check(t, err)
+	reply, _ := io.ReadAll(conn) // ends with a close or a reset
+	for deadline := time.Now().Add(patience); r.logs.Len() == 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	if logged := fmt.Sprint(r.logs.All()); len(reply) > 0 || !strings.Contains(logged, "does not look like a TLS handshake") {
+		t.Errorf("a plaintext client received %q, and the log has %s", reply, logged)
 	}
 }
 

@@ -81,7 +81,7 @@ func TestEnvoysThatLookAlikeAreToldApart(t *testing.T) {
 	t.Parallel()
 	l, err := net.Listen("unix", filepath.Join(t.TempDir(), "s"))
 	check(t, err)
-	r := serveOn(t, l, Options{})
+	r := serveOn(t, l, Options{}, nil)
 	r.address = "unix:" + r.address
 	r.update(listener("a", ""))
 
