@@ -8,12 +8,15 @@ package writeback
 
 import (
 	"context"
+	"errors"
 	"net/netip"
+	"sync"
 
 	"go.uber.org/zap"
 
 	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/kube"
+	"github.com/portico-proxy/portico/internal/lease"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -61,26 +64,96 @@ type Envoys interface {
 
 // Writers are all the writers of one replica.
 type Writers struct {
-	config Config
+	*shared
+	replica *lease.Replica
+	monitor *monitor
+
+	// stopping ends on SIGTERM, and the campaign for leader with it.
+	stopping    context.Context
+	stop        context.CancelFunc
+	campaigning sync.Mutex // held while the campaign runs
+}
+
+// shared is what every writer works with.
+type shared struct {
+	Config
+	feed    *feed
+	denials *denials
 }
 
 // New prepares the writers. They do nothing until Run.
-func New(c Config) *Writers { return &Writers{config: c} }
+func New(c Config) *Writers {
+	w := &Writers{shared: &shared{Config: c, feed: newFeed(c.Board), denials: &denials{log: c.Log}}}
+	w.stopping, w.stop = context.WithCancel(context.Background())
+	if !c.FrontOnly {
+		w.monitor = newMonitor(w.shared)
+		w.replica = &lease.Replica{
+			Client: c.Client, Log: c.Log, Namespace: c.Home, Installation: c.Name, Identity: c.Identity,
+			Refused: func(err error) { w.denials.note(statusJob, err) },
+		}
+	}
+	return w
+}
 
-// Run writes until ctx ends.
-func (w *Writers) Run(ctx context.Context) { <-ctx.Done() }
+// Run writes until ctx ends. A writer that lacks a permission says so once, and
+// the others go on.
+func (w *Writers) Run(ctx context.Context) {
+	if w.FrontOnly {
+		together(ctx, w.onceSynced(w.keepFront))
+		return
+	}
+	// The Lease is renewed from the start, so that a replica that is back from a
+	// crash counts as alive while it still reads the cluster.
+	renew := func(ctx context.Context) { w.replica.Keep(ctx, w.monitor.report, w.monitor.renew) }
+	together(ctx, renew, w.monitor.run,
+		w.onceSynced(w.monitor.probe), w.onceSynced(w.keepElections), w.onceSynced(w.campaign))
+}
 
 // Stopping tells the other replicas that this one is about to go, and hands on
-// the lead.
-func (w *Writers) Stopping(context.Context) {}
+// the lead. If that fails, its Leases expire as those of a killed replica do.
+func (w *Writers) Stopping(ctx context.Context) {
+	if w.FrontOnly {
+		return
+	}
+	w.stop()
+	w.campaigning.Lock()
+	defer w.campaigning.Unlock()
+	w.monitor.stopping.Store(true)
+	if err := errors.Join(w.replica.Renew(ctx, w.monitor.report), w.replica.Resign(ctx)); err != nil {
+		w.Log.Debug("cannot tell the other replicas of the stop", zap.Error(err))
+	}
+}
 
-// Exposure is the Exposed condition as this process alone sees it.
-func Exposure(e board.Entry, a model.Answers) model.Condition {
-	if p, refused := e.Refusal(); refused {
-		return model.Condition{Type: model.Exposed, Reason: p.Reason, Message: p.Message}
+func (w *Writers) campaign(ctx context.Context) {
+	w.campaigning.Lock()
+	defer w.campaigning.Unlock()
+	if w.stopping.Err() != nil {
+		return
 	}
-	if a.Envoys == 0 || a.Most < e.Sequence {
-		return model.Condition{Type: model.Exposed, Reason: model.Pending}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(w.stopping, cancel)()
+	w.replica.Campaign(ctx, w.serveTerm)
+}
+
+// serveTerm runs the writers that would fight if two replicas ran them with
+// different flags. Where there can be no leader, those that need no replica's
+// report run on every replica.
+func (w *Writers) serveTerm(ctx context.Context, role lease.Role) {
+	if role == lease.Unelected {
+		together(ctx, w.keepFront, w.keepCompanions)
+		return
 	}
-	return model.Condition{Type: model.Exposed, True: true, Reason: model.Serving}
+	w.Log.Info("this replica leads, and writes status", zap.String("identity", w.Identity))
+	together(ctx, w.keepFront, w.keepCompanions, w.keepStatus, w.sweepElections)
+	w.Log.Info("this replica no longer leads", zap.String("identity", w.Identity))
+}
+
+// onceSynced delays a job until the Board holds a whole plan.
+func (s *shared) onceSynced(job func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		if await(ctx, s.Board.Synced()) {
+			job(ctx)
+		}
+	}
 }
