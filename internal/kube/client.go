@@ -6,8 +6,10 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"time"
 
@@ -29,6 +31,8 @@ type Client struct {
 	// Namespace is the one that the kubeconfig, or the pod, names.
 	Namespace string
 
+	http   *http.Client
+	readyz string
 	health health
 }
 
@@ -44,7 +48,7 @@ func Connect(kubeconfig string) (*Client, error) {
 func New(source clientcmd.ClientConfig) (*Client, error) {
 	config, err := source.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("no cluster found: give -kubeconfig FILE, set KUBECONFIG, or read manifests with -f")
+		return nil, errors.New("no cluster found: give -kubeconfig FILE, set KUBECONFIG, or read manifests with -f")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
@@ -62,11 +66,19 @@ func New(source clientcmd.ClientConfig) (*Client, error) {
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Dial = (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 3 * time.Second}).DialContext
 
-	c, err := client.NewWithWatch(config, client.Options{Mapper: mapper()})
+	c := &Client{Namespace: namespace}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err == nil {
+		c.readyz = server.JoinPath("readyz").String()
+		c.http, err = rest.HTTPClientFor(config)
+	}
+	if err == nil {
+		c.WithWatch, err = client.NewWithWatch(config, client.Options{HTTPClient: c.http, Mapper: mapper()})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("preparing a client for %s: %w", config.Host, err)
 	}
-	return &Client{WithWatch: c, Namespace: namespace}, nil
+	return c, nil
 }
 
 // noticeSilence makes client-go give up a silent connection after 7 s and not
@@ -100,12 +112,45 @@ func mapper() meta.RESTMapper {
 	return m
 }
 
-// MayList reports whether the account may list the kind of list in a namespace,
-// or in all if that is empty. An error means that the API did not say.
-func (c *Client) MayList(ctx context.Context, list client.ObjectList, namespace string) (bool, error) {
-	err := c.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
-	if apierrors.IsForbidden(err) {
-		return false, nil
+// ErrForbidden marks a refusal that is meant: the account lacks the permission.
+var ErrForbidden = errors.New("permission denied")
+
+// TryList lists one object in a namespace, or in all if that is empty, to learn
+// whether that works.
+func (c *Client) TryList(ctx context.Context, list client.ObjectList, namespace string) error {
+	return c.confirm(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, listTimeout)
+		defer cancel()
+		return c.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
+	})
+}
+
+// confirm makes a request, and marks a refusal with ErrForbidden if it stands.
+// A starting API server refuses everybody until it has read the roles, and that
+// must not be taken for a missing permission.
+func (c *Client) confirm(ctx context.Context, request func() error) error {
+	err := request()
+	if !apierrors.IsForbidden(err) || c.starting(ctx) {
+		return err
 	}
-	return err == nil, err
+	if err = request(); apierrors.IsForbidden(err) {
+		return fmt.Errorf("%w: %w", ErrForbidden, err)
+	}
+	return err
+}
+
+// starting reports whether the API server fails its own readiness check.
+func (c *Client) starting(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.readyz, nil)
+	if err != nil {
+		return false
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return true
+	}
+	_ = response.Body.Close()
+	return response.StatusCode == http.StatusInternalServerError
 }

@@ -1,14 +1,31 @@
 package kube
 
 import (
+	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"go.uber.org/zap"
 )
 
-// health follows which of a Client's watches are broken.
+// forbiddenPause is how often a missing permission is looked for again.
+const forbiddenPause = 10 * time.Second
+
+// condition is how one watch fares.
+type condition uint8
+
+const (
+	working condition = iota
+	broken
+	forbidden
+)
+
+// health follows which of a Client's watches do not work.
 type health struct {
-	mu     sync.Mutex
-	broken map[*watchState]time.Time
+	mu        sync.Mutex
+	broken    map[*watchState]time.Time
+	forbidden map[*watchState]bool
 }
 
 // Staleness says for how long the longest-broken watch has been without the
@@ -23,19 +40,67 @@ func (c *Client) Staleness() time.Duration {
 	return longest
 }
 
-// mark records whether a watch is broken, and reports whether that changed the
-// state of the Client as a whole.
-func (h *health) mark(w *watchState, broken bool) bool {
+// Current reports whether no watch is broken or forbidden.
+func (c *Client) Current() bool {
+	c.health.mu.Lock()
+	defer c.health.mu.Unlock()
+	return len(c.health.broken)+len(c.health.forbidden) == 0
+}
+
+// mark records how a watch fares. It reports whether the Client has thereby lost
+// the API or regained it.
+func (h *health) mark(w *watchState, now condition) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.broken == nil {
+		h.broken, h.forbidden = map[*watchState]time.Time{}, map[*watchState]bool{}
+	}
 	before := len(h.broken) > 0
-	if _, known := h.broken[w]; broken && !known {
-		if h.broken == nil {
-			h.broken = map[*watchState]time.Time{}
-		}
-		h.broken[w] = time.Now()
-	} else if !broken {
+	if now != broken {
 		delete(h.broken, w)
+	} else if _, known := h.broken[w]; !known {
+		h.broken[w] = time.Now()
+	}
+	if delete(h.forbidden, w); now == forbidden {
+		h.forbidden[w] = true
 	}
 	return before != (len(h.broken) > 0)
+}
+
+// watchState turns the results of one watch's requests into health and logs.
+type watchState struct {
+	client    *Client
+	log       *zap.Logger
+	forbidden func(error)
+	told      bool // forbidden has been called since the watch last worked
+}
+
+func (s *watchState) observe(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	now := working
+	if errors.Is(err, ErrForbidden) {
+		now = forbidden
+	} else if err != nil {
+		now = broken
+	}
+	switch changed := s.client.health.mark(s, now); {
+	case changed && now == broken:
+		s.log.Warn("cannot reach the API server; keeping what is known and trying again", zap.Error(err))
+	case changed:
+		s.log.Info("reached the API server")
+	}
+	if now != forbidden {
+		s.told = s.told && now == broken
+		return
+	}
+	if !s.told && s.forbidden != nil {
+		s.forbidden(err)
+	}
+	s.told = true
+	select {
+	case <-ctx.Done():
+	case <-time.After(forbiddenPause):
+	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"go.uber.org/zap"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,8 +21,6 @@ const (
 	pageSize = 250
 	// listTimeout is how long one page may take.
 	listTimeout = time.Minute
-	// forbiddenPause is how often a missing permission is looked for again.
-	forbiddenPause = 10 * time.Second
 )
 
 // retry keeps a watch within a few seconds of a returning API. The default of
@@ -53,20 +50,22 @@ type Watch[T client.Object, V any] struct {
 // the Client loses the API and one when it has it back.
 func (w Watch[T, V]) Run(ctx context.Context, c *Client, log *zap.Logger) {
 	state := &watchState{client: c, log: log, forbidden: w.Forbidden}
-	defer c.health.mark(state, false)
+	defer c.health.mark(state, working)
 
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			// The values go straight to Replace, so the reflector is told no
 			// more than where to watch from.
-			version, err := w.list(ctx, c)
+			var version string
+			err := c.confirm(ctx, func() (err error) { version, err = w.list(ctx, c); return })
 			if err != nil {
 				state.observe(ctx, err)
 			}
 			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			events, err := c.Watch(ctx, w.emptyList(), w.options(options))
+			var events watch.Interface
+			err := c.confirm(ctx, func() (err error) { events, err = c.Watch(ctx, w.emptyList(), w.options(options)); return })
 			state.observe(ctx, err)
 			return events, err
 		},
@@ -136,37 +135,3 @@ func (s store[T, V]) Resync() error               { return nil }
 type pagedLists struct{}
 
 func (pagedLists) IsWatchListSemanticsUnSupported() bool { return true }
-
-// watchState turns the results of one watch's requests into health and logs.
-type watchState struct {
-	client    *Client
-	log       *zap.Logger
-	forbidden func(error)
-	refused   bool
-}
-
-func (s *watchState) observe(ctx context.Context, err error) {
-	if ctx.Err() != nil {
-		return
-	}
-	refused := apierrors.IsForbidden(err)
-	broken := err != nil && !refused
-	switch changed := s.client.health.mark(s, broken); {
-	case changed && broken:
-		s.log.Warn("cannot reach the API server; keeping what is known and trying again", zap.Error(err))
-	case changed:
-		s.log.Info("reached the API server")
-	}
-	if refused && !s.refused && s.forbidden != nil {
-		s.forbidden(err)
-	}
-	// An API server that is starting refuses everybody for a moment, so only a
-	// second refusal earns the long pause.
-	if refused && s.refused {
-		select {
-		case <-ctx.Done():
-		case <-time.After(forbiddenPause):
-		}
-	}
-	s.refused = refused || s.refused && err != nil
-}

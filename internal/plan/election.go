@@ -33,16 +33,21 @@ func parseLease(o *coordinationv1.Lease) Fact {
 	return l
 }
 
-// Remember returns the Fact that stands in for a Lease where none can be written.
-func Remember(record model.Record) (Key, Fact) {
-	// No Lease has such a name, and it sorts before theirs, so it overrides one.
-	return Key{leaseObject, "", "!" + record.Service}, &lease{record: record}
-}
-
-// Forget returns the key of what Remember stored for a Service.
-func Forget(service model.Name) Key {
-	id, _ := Remember(model.Record{Service: service.String()})
-	return id
+// FlushAndElect is Flush for where no Lease can be written. It takes each
+// proposal as recorded, and remembers it for as long as the Service elects.
+func (p *Planner) FlushAndElect() (changes, onNode []model.Change) {
+	return p.flush(func(id Key) result {
+		// No Lease has such a name, and it sorts before theirs, so it overrides one.
+		memory := Key{leaseObject, "", "!" + id.name}
+		r := p.replan(id)
+		if r.outcome == nil || r.outcome.Election == nil {
+			p.Set(memory, nil)
+		} else if proposal := r.outcome.Election.Proposal; proposal != nil {
+			p.Set(memory, &lease{record: *proposal})
+			r = p.replan(id)
+		}
+		return r
+	})
 }
 
 // contender is a pod, with all its ports.

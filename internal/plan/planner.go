@@ -130,13 +130,13 @@ func (p *Planner) touch(key Key) { maps.Copy(p.dirty, p.readers[key]) }
 
 // Flush replans the Services whose inputs changed, and returns those whose plan
 // did, sorted. onNode has the same Services as this node's Envoy gets them.
-func (p *Planner) Flush() (changes, onNode []model.Change) {
+func (p *Planner) Flush() (changes, onNode []model.Change) { return p.flush(p.replan) }
+
+func (p *Planner) flush(replan func(Key) result) (changes, onNode []model.Change) {
 	dirty := slices.SortedFunc(maps.Keys(p.dirty), Key.compare)
-	// A new map, since walking a cleared one costs as much as at its largest.
-	p.dirty = map[Key]struct{}{}
 	for _, id := range dirty {
 		old := p.plans[id]
-		next := p.replan(id)
+		next := replan(id)
 		p.subscribe(id, old.reads, next.reads)
 		if reflect.DeepEqual(old.outcome, next.outcome) && reflect.DeepEqual(old.onNode, next.onNode) {
 			next.outcome, next.onNode = old.outcome, old.onNode
@@ -151,6 +151,8 @@ func (p *Planner) Flush() (changes, onNode []model.Change) {
 			p.plans[id] = next
 		}
 	}
+	// A new map, since walking a cleared one costs as much as at its largest.
+	p.dirty = map[Key]struct{}{}
 	return changes, onNode
 }
 

@@ -1,0 +1,101 @@
+// Package publish takes the planner's changes to Envoy and to the board, and
+// reads the Envoys' answers back in terms of Services.
+//
+// It joins the model to the protos, and knows nothing of Kubernetes.
+package publish
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/xds"
+)
+
+// Publisher is safe for concurrent use.
+type Publisher struct {
+	server *xds.Server
+	board  *board.Board
+	log    *zap.Logger
+
+	mu         sync.Mutex // serialises publishing
+	translator *envoy.Translator
+	sni        sniBatch
+}
+
+// New returns a Publisher. With neither translator nor server, it only posts to
+// the board.
+func New(translator *envoy.Translator, server *xds.Server, b *board.Board, log *zap.Logger) *Publisher {
+	return &Publisher{translator: translator, server: server, board: b, log: log, sni: sniBatch{waiting: map[model.Name]struct{}{}}}
+}
+
+// Publish sends one pass of the planner on. onNode has the same Services as
+// changes, in the same order, as this node's Envoy gets them.
+func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	entries := make(map[model.Name]board.Entry, len(changes))
+	if p.server == nil {
+		for _, change := range changes {
+			entries[change.Service] = board.Entry{Outcome: change.New}
+		}
+		p.board.Post(entries)
+		return
+	}
+
+	resources, faults := p.translator.Apply(onNode)
+	if p.sniDue(onNode, since) {
+		resources = append(resources, p.translator.SNI()...)
+	}
+	sequence, now := p.update(resources, since), time.Now()
+
+	for i, change := range changes {
+		entry, _ := p.board.Get(change.Service)
+		entry.Outcome, entry.Fault = change.New, ""
+		if _, held := p.sni.waiting[change.Service]; held {
+			entry.Sequence, entry.Since = board.Unpublished, now
+		} else if !reachedAlike(change) || !reachedAlike(onNode[i]) {
+			entry.Sequence, entry.Since = sequence, now
+		}
+		if err := faults[change.Service]; err != nil {
+			entry.Fault = err.Error()
+			p.log.Error("a Service's configuration is not valid for Envoy; its last one stays", zap.Stringer("service", change.Service), zap.Error(err))
+		}
+		entries[change.Service] = entry
+		p.logProblems(change)
+	}
+	if !p.translator.SNIPending() {
+		p.releaseSNI(entries, sequence)
+	}
+	p.board.Post(entries)
+}
+
+// update returns the number of the xDS update that holds the resources.
+func (p *Publisher) update(resources []envoy.Resource, since time.Time) uint64 {
+	named := make([]xds.Resource, len(resources))
+	for i, r := range resources {
+		named[i] = xds.Resource(r)
+	}
+	diff, err := p.server.Update(named, since)
+	if err != nil {
+		p.log.Error("cannot encode a resource", zap.Error(err))
+	}
+	if !diff.Empty() {
+		p.logVersion(diff)
+	}
+	return diff.Sequence
+}
+
+// reachedAlike reports whether a change leaves the ways to a Service as they
+// were, so that what an Envoy accepted of it still holds.
+func reachedAlike(c model.Change) bool {
+	return c.Old != nil && c.New != nil && c.Old.UID == c.New.UID &&
+		reflect.DeepEqual(c.Old.Frontends, c.New.Frontends) &&
+		slices.EqualFunc(c.Old.Backends, c.New.Backends, func(a, b model.Backend) bool { return a.HasReady() == b.HasReady() })
+}

@@ -1,0 +1,97 @@
+package reconcile
+
+import (
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/internal/plan"
+)
+
+// inbox holds the latest fact of each object that changed since the last pass,
+// so a burst costs no more than the objects that it touches.
+type inbox struct {
+	config *plan.Config
+	log    *zap.Logger
+	// filled has a value while facts may not be empty.
+	filled chan struct{}
+
+	mu    sync.Mutex
+	facts map[plan.Key]plan.Fact
+	since time.Time
+}
+
+// item is an object's fact, which is nil if the object is gone or of no use.
+type item struct {
+	id   plan.Key
+	fact plan.Fact
+}
+
+func itemOf(id plan.Key, fact plan.Fact) item { return item{id, fact} }
+
+func newInbox(config *plan.Config, log *zap.Logger) *inbox {
+	return &inbox{config: config, log: log, filled: make(chan struct{}, 1)}
+}
+
+// put adds items in one step: a pass sees all of them or none.
+func (in *inbox) put(items ...item) {
+	in.mu.Lock()
+	if in.facts == nil {
+		in.facts, in.since = make(map[plan.Key]plan.Fact, len(items)), time.Now()
+	}
+	for _, each := range items {
+		in.facts[each.id] = each.fact
+	}
+	in.mu.Unlock()
+	select {
+	case in.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) take() (facts map[plan.Key]plan.Fact, since time.Time) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	facts, in.facts = in.facts, nil
+	return facts, in.since
+}
+
+// feed is one writer's way into the inbox. It remembers what it has put there,
+// so that a new list removes what went away in a gap.
+type feed struct {
+	inbox *inbox
+	known map[plan.Key]struct{}
+}
+
+func (in *inbox) newFeed() *feed { return &feed{in, map[plan.Key]struct{}{}} }
+
+func (f *feed) put(each item) {
+	if each.fact != nil {
+		f.known[each.id] = struct{}{}
+	} else if _, known := f.known[each.id]; known {
+		delete(f.known, each.id)
+	} else {
+		return
+	}
+	f.inbox.put(each)
+}
+
+func (f *feed) remove(each item) { f.put(item{id: each.id}) }
+
+func (f *feed) replace(items []item) {
+	gone := f.known
+	f.known = make(map[plan.Key]struct{}, len(items))
+	changes := make([]item, 0, len(items))
+	for _, each := range items {
+		if each.fact != nil {
+			f.known[each.id] = struct{}{}
+			delete(gone, each.id)
+			changes = append(changes, each)
+		}
+	}
+	for id := range gone {
+		changes = append(changes, item{id: id})
+	}
+	f.inbox.put(changes...)
+}

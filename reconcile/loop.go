@@ -1,0 +1,128 @@
+// Package reconcile keeps the plan in step with a cluster or with files.
+//
+// Sources put the latest fact of each object into an inbox. One goroutine takes
+// them out, replans what they touch, and hands the changes on. The package
+// knows nothing of Envoy or xDS, and writes nothing to Kubernetes.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
+)
+
+// Source is where objects come from: a Cluster, or Files.
+type Source interface {
+	// follow feeds the inbox until ctx ends, and calls synced once everything
+	// that exists is in it. It outlasts every fault that may pass.
+	follow(ctx context.Context, in *inbox, synced func()) error
+	// load feeds the inbox once, and fails where follow would wait.
+	load(ctx context.Context, in *inbox) error
+	// keepsElections reports whether a proposed election comes back as a Lease.
+	keepsElections() bool
+}
+
+// Batch is the result of one pass of the planner.
+type Batch struct {
+	// Changes are cluster-wide. OnNode has the same Services, in the same order,
+	// as this node's Envoy gets them.
+	Changes, OnNode []model.Change
+	// Since is when the earliest event behind the Batch arrived.
+	Since time.Time
+}
+
+// Loop owns a planner.
+type Loop struct {
+	source    Source
+	inbox     *inbox
+	planner   *plan.Planner
+	gate      chan struct{}
+	questions chan func()
+}
+
+// NewLoop returns a Loop that does nothing until it is Run.
+func NewLoop(config plan.Config, source Source, log *zap.Logger) *Loop {
+	return &Loop{
+		source:    source,
+		inbox:     newInbox(&config, log),
+		planner:   plan.New(config),
+		gate:      make(chan struct{}),
+		questions: make(chan func()),
+	}
+}
+
+// Run calls publish with the first complete plan, even an empty one, and then
+// with each change, until ctx ends. publish must not wait for I/O.
+func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
+	ended := make(chan error, 1)
+	go func() { ended <- l.source.follow(ctx, l.inbox, sync.OnceFunc(func() { close(l.gate) })) }()
+
+	// Half a cluster would look to Envoy like a cluster with half its Services deleted.
+	select {
+	case err := <-ended:
+		return err
+	case <-l.gate:
+		publish(l.pass(!l.source.keepsElections()))
+	}
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case answer := <-l.questions:
+			answer()
+		case <-l.inbox.filled:
+			if batch := l.pass(!l.source.keepsElections()); len(batch.Changes) > 0 {
+				publish(batch)
+			}
+		}
+	}
+}
+
+// pass plans what the inbox holds. With electHere, nobody else records
+// elections, so the planner's proposals are taken as they come.
+func (l *Loop) pass(electHere bool) Batch {
+	facts, since := l.inbox.take()
+	for id, fact := range facts {
+		l.planner.Set(id, fact)
+	}
+	flush := l.planner.Flush
+	if electHere {
+		flush = l.planner.FlushAndElect
+	}
+	changes, onNode := flush()
+	return Batch{Changes: changes, OnNode: onNode, Since: since}
+}
+
+// Explain asks the running Loop about a Service. It reports false if there is no
+// such Service.
+func (l *Loop) Explain(ctx context.Context, name model.Name) (e model.Explanation, found bool, err error) {
+	select {
+	case <-l.gate:
+	default:
+		return e, false, errors.New("the first list of Services has not arrived yet")
+	}
+	done := make(chan struct{})
+	select {
+	case l.questions <- func() { e, found = l.planner.Explain(name); close(done) }:
+		<-done
+		return e, found, nil
+	case <-ctx.Done():
+		return e, false, ctx.Err()
+	}
+}
+
+// Once plans what the source holds now.
+func Once(ctx context.Context, config plan.Config, source Source, log *zap.Logger) (*plan.Planner, error) {
+	l := NewLoop(config, source, log)
+	if err := source.load(ctx, l.inbox); err != nil {
+		return nil, err
+	}
+	l.pass(true)
+	return l.planner, nil
+}

@@ -1,0 +1,142 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/portico-proxy/portico/internal/kube"
+	"github.com/portico-proxy/portico/internal/plan"
+)
+
+const (
+	clusterLabel    = "portico/cluster"
+	reachAnnotation = "portico/reach"
+	kubeconfigKey   = "kubeconfig"
+)
+
+// secret is what a Secret says of a remote cluster.
+type secret struct {
+	name, label, reach, kubeconfig string
+}
+
+// followRemotes keeps one remote running for each cluster that a Secret names.
+func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
+	secrets := map[string]secret{}
+	remotes := map[string]*remote{}
+	var settled, waiting sync.WaitGroup
+	align := func(settled *sync.WaitGroup) {
+		wanted := byCluster(secrets, w.log)
+		for name, r := range remotes {
+			if _, stays := wanted[name]; !stays {
+				r.remove()
+				delete(remotes, name)
+			}
+		}
+		for name, s := range wanted {
+			if remotes[name] == nil {
+				remotes[name] = newRemote(name, c, w.inbox)
+			}
+			remotes[name].use(ctx, s, settled)
+		}
+	}
+	first := true
+	kube.Watch[*corev1.Secret, secret]{
+		List: &corev1.SecretList{}, Namespace: c.Home, Labels: clusterLabel,
+		Parse: func(o *corev1.Secret) secret {
+			return secret{o.Name, o.Labels[clusterLabel], o.Annotations[reachAnnotation], string(o.Data[kubeconfigKey])}
+		},
+		Replace: func(all []secret) {
+			clear(secrets)
+			for _, s := range all {
+				secrets[s.name] = s
+			}
+			if !first {
+				align(&sync.WaitGroup{})
+				return
+			}
+			first = false
+			align(&settled)
+			waiting.Go(func() { settled.Wait(); listed() })
+		},
+		Put:       func(s secret) { secrets[s.name] = s; align(&sync.WaitGroup{}) },
+		Delete:    func(s secret) { delete(secrets, s.name); align(&sync.WaitGroup{}) },
+		Forbidden: w.goWithout("remote clusters are not used", listed),
+	}.Run(ctx, w.client, w.log)
+	for _, r := range remotes {
+		r.stop()
+	}
+	waiting.Wait()
+}
+
+// byCluster picks each cluster's Secret. Of two, the first by name counts, so a
+// second may be made before the first is deleted.
+func byCluster(secrets map[string]secret, log *zap.Logger) map[string]secret {
+	picked := map[string]secret{}
+	for _, key := range slices.Sorted(maps.Keys(secrets)) {
+		name, err := plan.ParseClusterName(secrets[key].label)
+		if earlier, taken := picked[name]; taken {
+			err = fmt.Errorf("the Secret %s is for the same cluster", earlier.name)
+		}
+		if err != nil {
+			log.Warn("ignoring a remote cluster's Secret", zap.String("secret", key), zap.Error(err))
+			continue
+		}
+		picked[name] = secrets[key]
+	}
+	return picked
+}
+
+// connect returns a client for the cluster. Its errors end up on Services, so
+// they repeat nothing of the kubeconfig.
+func (s secret) connect() (*kube.Client, plan.Reach, error) {
+	reach, err := plan.ParseReach(s.reach)
+	if err != nil {
+		return nil, "", err
+	}
+	config, err := clientcmd.Load([]byte(s.kubeconfig))
+	if err != nil || len(config.Clusters) == 0 {
+		return nil, "", fmt.Errorf("its key %s does not hold a kubeconfig", kubeconfigKey)
+	}
+	if field := outsideReference(config); field != "" {
+		return nil, "", fmt.Errorf("its kubeconfig uses %s, and Portico runs and reads nothing for a Secret; put a token or certificate data in it", field)
+	}
+	client, err := kube.New(clientcmd.NewNonInteractiveClientConfig(*config, "", &clientcmd.ConfigOverrides{}, nil))
+	if err != nil {
+		return nil, "", errors.New("its kubeconfig is not usable; it needs a current-context with a server, and valid certificate data")
+	}
+	return client, reach, nil
+}
+
+// outsideReference names a field that would make client-go run a program or read
+// a file of Portico's, such as its own token.
+func outsideReference(config *clientcmdapi.Config) string {
+	var fields []string
+	note := func(field string, set bool) {
+		if set {
+			fields = append(fields, field)
+		}
+	}
+	for _, user := range config.AuthInfos {
+		note("exec", user.Exec != nil)
+		note("auth-provider", user.AuthProvider != nil)
+		note("tokenFile", user.TokenFile != "")
+		note("client-certificate", user.ClientCertificate != "")
+		note("client-key", user.ClientKey != "")
+	}
+	for _, cluster := range config.Clusters {
+		note("certificate-authority", cluster.CertificateAuthority != "")
+	}
+	if len(fields) == 0 {
+		return ""
+	}
+	return slices.Min(fields)
+}
