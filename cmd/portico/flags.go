@@ -1,0 +1,124 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// flags is a flag set in sections, whose flags may come after arguments.
+//
+// The usage of a flag that takes a value starts with the value's form, as in
+// "PORT: Where to listen."
+type flags struct {
+	*flag.FlagSet
+	closed []section
+	title  string
+}
+
+type section struct {
+	title string
+	flags []*flag.Flag
+}
+
+func newFlags() *flags {
+	f := &flags{FlagSet: flag.NewFlagSet("", flag.ContinueOnError), title: "Flags"}
+	f.SetOutput(io.Discard)
+	return f
+}
+
+// section puts the flags that are declared from now on under a title.
+func (f *flags) section(title string) {
+	f.closed, f.title = f.sections(), title
+}
+
+func (f *flags) sections() []section {
+	open := section{title: f.title}
+	f.VisitAll(func(fl *flag.Flag) {
+		if !slices.ContainsFunc(f.closed, func(s section) bool { return slices.Contains(s.flags, fl) }) {
+			open.flags = append(open.flags, fl)
+		}
+	})
+	if len(open.flags) == 0 {
+		return f.closed
+	}
+	return append(slices.Clip(f.closed), open)
+}
+
+func (f *flags) names() []string {
+	var names []string
+	f.VisitAll(func(fl *flag.Flag) { names = append(names, fl.Name) })
+	return names
+}
+
+// given lists the flags that are on the command line.
+func (f *flags) given() []string {
+	var names []string
+	f.Visit(func(fl *flag.Flag) { names = append(names, fl.Name) })
+	return names
+}
+
+// parse sets the flags and returns the arguments among them.
+func (f *flags) parse(args []string) ([]string, error) {
+	var arguments []string
+	for {
+		if err := f.Parse(args); err != nil {
+			if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+				return nil, unknownFlag(name, f.names())
+			}
+			return nil, err
+		}
+		rest := f.Args()
+		if used := len(args) - len(rest); len(rest) == 0 || used > 0 && args[used-1] == "--" {
+			return append(arguments, rest...), nil
+		}
+		arguments, args = append(arguments, rest[0]), rest[1:]
+	}
+}
+
+// value declares a flag whose text goes through parse, as its default does.
+func value[T any](f *flags, target *T, name, preset string, parse func(string) (T, error), usage string) {
+	f.Func(name, usage, func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	})
+	if preset != "" {
+		f.preset(name, preset)
+	}
+}
+
+// preset gives a flag another default.
+func (f *flags) preset(name, text string) {
+	fl := f.Lookup(name)
+	if err := fl.Value.Set(text); err != nil {
+		panic(fmt.Sprintf("the default of -%s: %v", name, err))
+	}
+	fl.DefValue = text
+}
+
+// list declares a flag that takes a comma list, which is empty by default.
+func list[T comparable](f *flags, target *[]T, name string, parse func(string) (T, error), usage string) {
+	value(f, target, name, "", func(text string) (values []T, err error) {
+		items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+		// An empty list often means "any", which a slip must not lead to.
+		if len(items) == 0 && text != "" {
+			return nil, errors.New("the list has no entry")
+		}
+		for _, item := range items {
+			v, err := parse(item)
+			if err != nil && len(items) > 1 {
+				err = fmt.Errorf("%q: %w", item, err)
+			}
+			if err != nil {
+				return nil, err
+			}
+			if !slices.Contains(values, v) {
+				values = append(values, v)
+			}
+		}
+		return values, nil
+	}, usage)
+}

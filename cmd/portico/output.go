@@ -1,0 +1,69 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/term"
+
+	"github.com/portico-proxy/portico/internal/report"
+)
+
+// format is the form in which a report is printed.
+type format string
+
+func (o *format) declare(f *flags) {
+	value(f, o, "o", "text", oneOf[format]("text", "json"), "FORMAT: text or json.")
+}
+
+func (o format) print(w io.Writer, r interface{ Text(report.Style) string }) error {
+	if o == "json" {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(r)
+	}
+	_, err := io.WriteString(w, r.Text(styleOf(w)))
+	return err
+}
+
+func styleOf(w io.Writer) report.Style {
+	file, ok := w.(*os.File)
+	if ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		return report.Coloured
+	}
+	return report.Plain
+}
+
+// writeFile replaces a file in one step, so that no reader sees half of it. It
+// follows a symlink, and writes straight to a device or a pipe.
+func writeFile(path string, data []byte) error {
+	mode := fs.FileMode(0o644) // Envoy may run as another user.
+	if info, err := os.Stat(path); err == nil {
+		if mode = info.Mode(); !mode.IsRegular() {
+			return os.WriteFile(path, data, mode)
+		}
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("writing %s: %w", path, pathErr.Err) // It names a file that the user did not.
+	} else if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, errors.Join(err, os.Remove(file.Name())))
+	}
+	return nil
+}

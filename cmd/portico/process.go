@@ -1,0 +1,191 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/admin"
+	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/certs"
+	"github.com/portico-proxy/portico/internal/publish"
+	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/writeback"
+	"github.com/portico-proxy/portico/reconcile"
+	"github.com/portico-proxy/portico/xds"
+)
+
+// profilesVariable serves Go's profiles without the cost of debug logs.
+const profilesVariable = "PORTICO_PPROF"
+
+// process joins the stages: source, loop, publisher, xDS server, and beside
+// them the writers and the admin interface.
+type process struct {
+	*serveOptions
+	log       *zap.Logger
+	board     *board.Board
+	metrics   *prometheus.Registry
+	sidecar   *sidecar.Admin
+	loop      *reconcile.Loop
+	publisher *publish.Publisher
+	// server is nil without an xDS address, and writers without a cluster to write to.
+	server  *xds.Server
+	writers *writeback.Writers
+}
+
+// run serves until a signal or a failure.
+func (o *serveOptions) run(ctx context.Context, c call) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
+	defer signal.Stop(signals)
+
+	p, err := o.assemble(o.logging.logger(c.stderr))
+	if err != nil {
+		return err
+	}
+	limitMemory(p.log)
+	if !p.profiles() {
+		runtime.MemProfileRate = 0
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	if err = p.start(ctx, group); err == nil {
+		p.awaitStop(ctx, signals)
+		err = context.Cause(ctx) // the failure of a stage, if that ended the wait
+	}
+	cancel()
+	awaitExit(group)
+	return err
+}
+
+func (o *serveOptions) assemble(log *zap.Logger) (*process, error) {
+	source, err := o.source(nil)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{
+		serveOptions: o,
+		log:          log,
+		board:        board.New(),
+		metrics:      prometheus.NewRegistry(),
+		sidecar:      sidecar.New(o.envoy.AdminPort, o.envoy.AdminSocket),
+		loop:         reconcile.NewLoop(o.plan, source, log),
+	}
+	var translator *envoy.Translator
+	if o.xds != (socket{}) {
+		translator = envoy.NewTranslator(o.envoy)
+		p.server = xds.NewServer(xds.Options{NodeID: o.nodeID, WithoutADS: envoy.WithoutADS, Log: log, Metrics: p.metrics})
+	}
+	p.publisher = publish.New(translator, p.server, p.board, log)
+
+	if o.writes != nil && o.cluster.Client != nil {
+		config := *o.writes
+		config.Client, config.Home, config.Board, config.Log = o.cluster.Client, o.cluster.Home, p.board, log
+		if p.server != nil {
+			config.Envoys, config.Passing = p.publisher, p.sidecar.Passing
+		}
+		if config.Identity, err = identity(); err != nil {
+			return nil, err
+		}
+		p.writers = writeback.New(config)
+	}
+	return p, nil
+}
+
+func identity() (string, error) {
+	if name := os.Getenv("POD_NAME"); name != "" {
+		return name, nil
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		return "", fmt.Errorf("finding this replica's name: %w; set POD_NAME", err)
+	}
+	return strings.ToLower(name), nil
+}
+
+func (p *process) profiles() bool {
+	return p.logging.debug || os.Getenv(profilesVariable) == "1"
+}
+
+// start opens the sockets first, so that a process that cannot have them has
+// touched neither the cluster nor Envoy.
+func (p *process) start(ctx context.Context, group *errgroup.Group) error {
+	fields := []zap.Field{zap.String("version", buildVersion())}
+	if p.server != nil {
+		l, config, err := p.listenXDS()
+		if err != nil {
+			return err
+		}
+		group.Go(func() error { return p.server.Serve(ctx, l, config) })
+		fields = append(fields, zap.Stringer("xds", l.Addr()))
+	}
+	if p.admin != (socket{}) {
+		l, err := p.admin.listen()
+		if err != nil {
+			return fmt.Errorf("opening -admin-address: %w", err)
+		}
+		server := p.adminServer()
+		group.Go(func() error { return server.Serve(ctx, l) })
+		fields = append(fields, zap.Stringer("admin", l.Addr()))
+	}
+	p.log.Info("started", fields...)
+
+	if p.writers != nil {
+		group.Go(func() error { p.writers.Run(ctx); return nil })
+	}
+	group.Go(func() error {
+		return p.loop.Run(ctx, func(b reconcile.Batch) { p.publisher.Publish(b.Changes, b.OnNode, b.Since) })
+	})
+	group.Go(func() error {
+		select {
+		case <-p.board.Synced():
+			debug.FreeOSMemory() // Reading everything at once is the peak.
+		case <-ctx.Done():
+		}
+		return nil
+	})
+	return nil
+}
+
+func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
+	if p.tls.cert != "" {
+		if config, err = certs.ServerTLS(p.tls.cert, p.tls.key, p.tls.clientCA, p.log); err != nil {
+			return nil, nil, err
+		}
+	}
+	if l, err = p.xds.listen(); err != nil {
+		return nil, nil, fmt.Errorf("opening -listen-address: %w", err)
+	}
+	const risk = ": whoever reaches the address can read where every exposed Service's pods are"
+	if beyondHost(l) && config == nil {
+		p.log.Warn("xDS is served in plaintext beyond loopback"+risk, zap.Stringer("address", l.Addr()))
+	} else if beyondHost(l) && p.tls.clientCA == "" {
+		p.log.Warn("xDS is served without -tls-client-ca beyond loopback"+risk, zap.Stringer("address", l.Addr()))
+	}
+	return l, config, nil
+}
+
+func (p *process) adminServer() *admin.Server {
+	config := admin.Config{
+		Build: buildVersion(), Board: p.board, Ledger: p.server, Answers: p.publisher.Answers,
+		Exposure: writeback.Exposure, Explanation: p.loop.Explain, Sidecar: p.sidecar,
+		Metrics: p.metrics, Profiles: p.profiles(), Log: p.log,
+	}
+	if p.cluster.Client != nil {
+		config.Staleness = p.cluster.Client.Staleness
+	}
+	return admin.New(config)
+}
