@@ -60,8 +60,9 @@ func TestOneRefusingPodCostsNoClient(t *testing.T) {
 		}
 		return err
 	}))
-	if envoy.Stat("cluster.default/web-30080.upstream_cx_connect_fail") == 0 {
-		t.Error("Envoy never tried the refusing pod")
+	// A pod that stayed in the rotation would be tried about once for each client.
+	if tries := envoy.Stat("cluster.default/web-30080.upstream_cx_connect_fail"); tries == 0 || tries > 250 {
+		t.Errorf("Envoy tried the refusing pod %d times for 500 clients, want a few", tries)
 	}
 }
 
