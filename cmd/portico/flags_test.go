@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// dryRun runs a command line with no cluster to find and no time to serve.
+func dryRun(t *testing.T, line string) (code int, stdout, stderr string) {
+	t.Setenv("KUBECONFIG", os.DevNull)
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var out, errs strings.Builder
+	code = run(ctx, strings.Fields(line), call{stdin: strings.NewReader(""), stdout: &out, stderr: &errs})
+	return code, out.String(), errs.String()
+}
+
+func TestWrongCalls(t *testing.T) {
+	for line, want := range map[string]string{
+		"portico":                                                    "Commands:",
+		"portico stauts":                                             `did you mean "status"?`,
+		"portico help srve":                                          `did you mean "serve"?`,
+		"portico frobnicate":                                         "the commands are serve, bootstrap,",
+		"portico -f x serve":                                         "the command comes before its flags",
+		"portico serve --kubconfig=x":                                "unknown flag -kubconfig; did you mean -kubeconfig?",
+		"portico serve -sni-port=443":                                "did you mean -envoy-sni-port?",
+		"portico serve -name":                                        "needs an argument: -name",
+		"portico serve -access-log true":                             "-flag=true",
+		"portico serve -name=Edge_1":                                 "lower-case letters",
+		"portico serve -namespace=a,B":                               `"B": want a namespace's name`,
+		"portico serve -backend-cidrs=,":                             "the list has no entry",
+		"portico serve -backend-cidrs=10.0.0.0/33":                   "want a network",
+		"portico serve -bind-address=10.0.0.1:80":                    "without a port",
+		"portico serve -listen-address=8001":                         "want HOST:PORT",
+		"portico serve -envoy-sni-port=65536":                        "want a port",
+		"portico serve -envoy-stats-port=0":                          "want a port from 1",
+		"portico serve -drain-timeout=30":                            "with its unit",
+		"portico serve -drain-timeout=-1s":                           "not negative",
+		"portico serve -backends-from=slices":                        "want auto, endpointslices, endpoints or pods",
+		"portico serve -front-service=front":                         "want NAMESPACE/NAME",
+		"portico serve -publish-address=10.0.0.256":                  "want an IP address or a host name",
+		"portico serve -publish-address=10.0.0.1":                    "add -load-balancer-class",
+		"portico serve -tls-cert=c":                                  "go together",
+		"portico serve -tls-client-ca=c":                             "needs -tls-cert",
+		"portico serve -f -":                                         "for render and explain",
+		"portico serve -envoy-sni-port=8002":                         "-envoy-stats-port and -envoy-sni-port both want port 8002",
+		"portico serve -admin-address=:9001":                         "-admin-address and -envoy-admin-port both want port 9001",
+		"portico serve -envoy-tunneling-port=9":                      "placeholder",
+		"portico render -f x -front-service=a/b":                     "-front-service is for a cluster",
+		"portico render -f x -kubeconfig=y":                          "-kubeconfig is for a cluster",
+		"portico render -f x -namespace=y":                           "-namespace is for a cluster",
+		"portico render x":                                           `unexpected argument "x"`,
+		"portico explain":                                            "missing argument: NS/NAME",
+		"portico explain a/b -f x c/d":                               `unexpected argument "c/d"`,
+		"portico explain -f x -- a/b -o":                             `unexpected argument "-o"`,
+		"portico explain 70000":                                      "not a port",
+		"portico explain a/b -name=edge":                             "-name needs -f or -kubeconfig",
+		"portico status -o=yaml":                                     "want text or json",
+		"portico status -admin-address=":                             "no process to ask",
+		"portico import":                                             "give -tcp FILE",
+		"portico import -tcp - -udp -":                               "only one",
+		"portico bootstrap -max-heap=512":                            "at least 1Mi",
+		"portico bootstrap -xds-address=portico":                     "is not HOST:PORT",
+		"portico bootstrap -tls-cert=c -tls-key=k":                   "needs -tls-ca",
+		"portico bootstrap -tls-ca=c":                                "needs -o FILE or -tls-sds-dir",
+		"/envoy-manager -admin-address=":                             "envoy-manager: unknown flag -admin-address",
+		"/lb-updater -lb-name=":                                      "want a Service's name",
+		"portico serve -listen-address=unix:s -envoy-admin-socket=s": "both want unix:s",
+	} {
+		if code, stdout, stderr := dryRun(t, line); code != exitWrongCall || stdout != "" || !strings.Contains(stderr, want) {
+			t.Errorf("%s: exit code %d, stdout %q, and stderr should have %q:\n%s", line, code, stdout, want, stderr)
+		}
+	}
+}
+
+// These get as far as looking for the cluster.
+func TestRightCalls(t *testing.T) {
+	for _, line := range []string{
+		"portico serve --log-format console -backends-from=Pods -admin-address= -reserved-ports= -namespace= -front-service=",
+		"portico serve -listen-address=127.0.0.2:8002 -envoy-stats-address=127.0.0.3",
+		"portico serve -envoy-admin-socket=s -envoy-sni-port=9001",
+		"/envoy-manager -listen-address=:8001 -envoy-node-name=kube -envoy-admin-port=9001 -envoy-stats-port=8002 -envoy-sni-port=-1 " +
+			"-envoy-tunneling-port=8088 -namespace= -log-format=Console -sni-listener-idle-timeout=0s -upstream-tcp-keepalive-time=-1s -upstream-tcp-keepalive-probes=0",
+		"/lb-updater -lb-namespace=tenant -lb-name=front -namespaced=true -expose-annotation-key=nodeport-proxy.k8s.io/expose-namespaced",
+	} {
+		if code, _, stderr := dryRun(t, line); code != exitFailed || !strings.Contains(stderr, "no cluster found") {
+			t.Errorf("%s: exit code %d:\n%s", line, code, stderr)
+		}
+	}
+}
+
+func TestWhatFollowsFromTheFlags(t *testing.T) {
+	type derived struct {
+		Reserved            string
+		OwnPorts            []uint16
+		Exclusive, Loopback bool
+		SNIIdle             time.Duration
+	}
+	own := []uint16{8001, 8003, 8002, 9001}
+	for line, want := range map[string]derived{
+		"":                                   {Reserved: "30000-32767", OwnPorts: own},
+		"-node-name=n":                       {Reserved: "22,2379-2380,6443,10249-10259,30000-32767", OwnPorts: own, Exclusive: true},
+		"-node-name=n -reserved-ports=":      {OwnPorts: own, Exclusive: true},
+		"-f=x -sni-listener-idle-timeout=1m": {Reserved: "30000-32767", OwnPorts: own, Loopback: true, SNIIdle: time.Minute},
+		"-listen-address=unix:x -admin-address= -envoy-admin-socket=y -reserved-ports=1": {Reserved: "1", OwnPorts: []uint16{8002}},
+	} {
+		o, f := &options{}, newFlags()
+		o.declare(f)
+		if _, err := f.parse(strings.Fields(line)); err != nil {
+			t.Fatal(err)
+		}
+		if err := o.settle(f.given()); err != nil {
+			t.Fatal(err)
+		}
+		got := derived{o.plan.Reserved.String(), o.plan.OwnPorts, o.envoy.ExclusivePorts, o.plan.AllowLoopback, o.plan.SNIIdleTimeout}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: -want +got:\n%s", line, diff)
+		}
+	}
+}
+
+func TestHelpHasExamplesThatParse(t *testing.T) {
+	for _, cmd := range slices.Concat(commands, oldPrograms) {
+		title := titleOf(cmd)
+		code, help, _ := dryRun(t, title+" --help")
+		if code != exitFine || len(cmd.examples) == 0 {
+			t.Errorf("%s: exit code %d, %d examples", title, code, len(cmd.examples))
+		}
+		for _, e := range cmd.examples {
+			_, rest, found := strings.Cut(e.call, title)
+			args := strings.Fields(rest)
+			if end := slices.IndexFunc(args, func(word string) bool { return strings.ContainsAny(word, "|>&") }); end >= 0 {
+				args = args[:end]
+			}
+			arguments, err := flagsOf(cmd).parse(args)
+			if !found || err != nil || (len(arguments) == 1) != (cmd.argument != "") || !strings.Contains(help, e.call) {
+				t.Errorf("%s: arguments %q, error %v", e.call, arguments, err)
+			}
+		}
+	}
+}
+
+func titleOf(cmd command) string {
+	if _, old := find(oldPrograms, cmd.name); old {
+		return cmd.name
+	}
+	return "portico " + cmd.name
+}
+
+func flagsOf(cmd command) *flags {
+	f := newFlags()
+	cmd.declare(f)
+	return f
+}

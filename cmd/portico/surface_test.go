@@ -1,0 +1,195 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/types"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/admin"
+	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/reconcile"
+	"github.com/portico-proxy/portico/xds"
+)
+
+// TestPublicSurface pins every name that users build on. A line that is added is
+// a promise for good; one that changes or goes breaks somebody.
+func TestPublicSurface(t *testing.T) {
+	var lines []string
+	add := func(kind string, names []string) {
+		for _, name := range slices.Sorted(slices.Values(names)) {
+			lines = append(lines, strings.TrimSpace(kind+" "+name)+"\n")
+		}
+	}
+	for _, cmd := range slices.Concat(commands, oldPrograms) {
+		names := []string{""}
+		flagsOf(cmd).VisitAll(func(f *flag.Flag) { names = append(names, "-"+f.Name+"="+f.DefValue) })
+		add("command "+titleOf(cmd), names)
+	}
+	add("annotation", plan.AnnotationKeys())
+	add("condition", constants(t, "ConditionType"))
+	add("reason", constants(t, "Reason"))
+	for _, family := range ownMetrics(t) {
+		add("metric", []string{metricName(family)})
+	}
+	add("resource", resourceNames(t))
+	add("json", jsonFields("status", reflect.TypeFor[report.Status]()))
+	add("json", jsonFields("explain", reflect.TypeFor[report.Explanation]()))
+	for _, name := range []string{"envoy", "reconcile", "xds"} {
+		add("go "+name, exportedNames(t, name))
+	}
+	golden(t, "testdata/surface.txt", strings.Join(lines, ""))
+}
+
+func golden(t *testing.T, path, got string) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
+		t.Errorf("%s is stale; if the change is meant, run make update:\n%s", path, diff)
+	}
+}
+
+// constants lists the values of one of the model's string types.
+func constants(t *testing.T, typeName string) (values []string) {
+	for _, file := range sourceOf(t, "internal/model") {
+		for node := range ast.Preorder(file) {
+			if spec, ok := node.(*ast.ValueSpec); ok && spec.Type != nil && types.ExprString(spec.Type) == typeName {
+				values = append(values, strings.Trim(types.ExprString(spec.Values[0]), `"`))
+			}
+		}
+	}
+	return values
+}
+
+func ownMetrics(t *testing.T) []*dto.MetricFamily {
+	registry := prometheus.NewRegistry()
+	xds.NewServer(xds.Options{Log: zap.NewNop(), Metrics: registry})
+	admin.New(admin.Config{Board: board.New(), Answers: func() model.Answers { return model.Answers{} }, Metrics: registry})
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return slices.DeleteFunc(families, func(f *dto.MetricFamily) bool { return !strings.HasPrefix(f.GetName(), "portico_") })
+}
+
+func metricName(family *dto.MetricFamily) string {
+	var labels []string
+	for _, label := range family.GetMetric()[0].GetLabel() {
+		labels = append(labels, label.GetName())
+	}
+	if len(labels) == 0 {
+		return family.GetName()
+	}
+	return family.GetName() + "{" + strings.Join(labels, ",") + "}"
+}
+
+const everyMode = `
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: ns
+  name: node-port
+  annotations: {portico/expose: "true"}
+spec:
+  type: NodePort
+  ports: [{name: a, port: 53, nodePort: 30053}, {name: b, port: 53, nodePort: 30053, protocol: UDP}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: ns
+  name: chosen
+  annotations: {portico/expose: "SNI, Tunneling, 80, 8080:80", portico/hostnames: a.example.com}
+spec:
+  ports: [{name: http, port: 80}]
+`
+
+func resourceNames(t *testing.T) (names []string) {
+	source := reconcile.Files([]string{stdinPath}, strings.NewReader(everyMode))
+	planner, err := reconcile.Once(t.Context(), plan.Config{SNIPort: 443, TunnelPort: 8088}, source, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var changes []model.Change
+	for _, o := range planner.Outcomes() {
+		changes = append(changes, model.Change{Service: o.Service, New: o})
+	}
+	translator := envoy.NewTranslator(envoy.Options{SNIPort: 443, TunnelPort: 8088})
+	resources, _ := translator.Apply(changes)
+	for _, r := range append(resources, translator.SNI()...) {
+		names = append(names, r.Type[strings.LastIndex(r.Type, ".")+1:]+" "+r.Name)
+	}
+	return names
+}
+
+func jsonFields(path string, t reflect.Type) (names []string) {
+	if t.Kind() == reflect.Slice {
+		return jsonFields(path+"[]", t.Elem())
+	}
+	if t.Kind() != reflect.Struct || t.PkgPath() != module+"internal/report" {
+		return []string{path}
+	}
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, jsonFields(path+"."+name, field.Type)...)
+	}
+	return names
+}
+
+// exportedNames lists a package's declarations, with methods and fields.
+func exportedNames(t *testing.T, dir string) (names []string) {
+	for _, file := range sourceOf(t, dir) {
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool {
+			switch n := node.(type) {
+			case *ast.FuncDecl:
+				name := n.Name.Name
+				if n.Recv != nil {
+					name = strings.TrimPrefix(types.ExprString(n.Recv.List[0].Type), "*") + "." + name
+				}
+				if ast.IsExported(name) {
+					names = append(names, name+"()")
+				}
+			case *ast.ValueSpec:
+				for _, name := range n.Names {
+					names = append(names, name.Name)
+				}
+			case *ast.TypeSpec:
+				names = append(names, n.Name.Name)
+				for inner := range ast.Preorder(n.Type) {
+					if field, ok := inner.(*ast.Field); ok {
+						for _, name := range field.Names {
+							names = append(names, fmt.Sprint(n.Name, ".", name))
+						}
+					}
+				}
+			default:
+				return true
+			}
+			return false
+		})
+	}
+	return names
+}
