@@ -52,7 +52,7 @@ func TestPublicSurface(t *testing.T) {
 	for _, name := range []string{"envoy", "reconcile", "xds"} {
 		add("go "+name, exportedNames(t, name))
 	}
-	golden(t, "testdata/surface.txt", strings.Join(lines, ""))
+	golden(t, "testdata/surface.golden", strings.Join(lines, ""))
 }
 
 func golden(t *testing.T, path, got string) {
