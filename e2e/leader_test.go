@@ -105,8 +105,12 @@ func TestLeaderReliesOnAnotherReplicasEnvoy(t *testing.T) {
 	leader.WaitLog("no longer leads")
 	leader.WaitReady()
 	api.Thaw()
-	leader.WaitLog("reached the API server")
 	env.Service("later", rig.Selects("web"), rig.Expose("true")).WaitCondition(exposedCondition, "Serving")
-	rig.Must(t, steady())
 	held.Check()
+
+	// It can lead again, and with no Envoy anywhere leaves the conditions alone.
+	other.Term()
+	waitLeader(t, env, leader)
+	env.Service("last", rig.Selects("web"), rig.Expose("true")).WaitCondition(exposedCondition, "Pending")
+	rig.Must(t, steady())
 }

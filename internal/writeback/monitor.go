@@ -32,6 +32,10 @@ type monitor struct {
 	// the Lease, one for the status writer. answered is raised on any answer.
 	renew, changed, answered signal
 
+	// answers asks the Envoys' ledger at most once for each answer or change of the
+	// Board. Asking costs as much as there are refusals, and every Service asks.
+	answers atomic.Pointer[func() model.Answers]
+
 	mu       sync.Mutex
 	progress progress
 	passing  map[string][]string
@@ -41,12 +45,16 @@ type monitor struct {
 func newMonitor(s *shared) *monitor {
 	m := &monitor{shared: s, wake: newSignal(), renew: newSignal(), changed: newSignal(), answered: newSignal()}
 	m.latest = lease.Report{Node: s.NodeName, State: lease.Settling}
+	m.forgetAnswers()
 	s.Envoys.OnAnswer(func() {
+		m.forgetAnswers()
 		m.wake.raise()
 		m.answered.raise()
 	})
 	return m
 }
+
+func (m *monitor) forgetAnswers() { m.answers.Store(new(sync.OnceValue(m.Envoys.Answers))) }
 
 func (m *monitor) run(ctx context.Context) {
 	for await(ctx, time.After(breather)) {

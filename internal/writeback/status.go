@@ -62,6 +62,7 @@ func (s *shared) onNodes() bool {
 }
 
 func (s *statusWriter) changed(c model.Change) {
+	s.monitor.forgetAnswers()
 	s.runner.add(c.Service)
 	if c.Service != s.Front {
 		return
@@ -174,7 +175,7 @@ func (s *statusWriter) situation(e board.Entry, recorded model.Status) situation
 	if front, ok := s.Board.Get(s.Front); ok && front.Front != nil {
 		now.front = front.Outcome
 	}
-	if w, ok := ownWitness(e, s.monitor.last(), s.Envoys.Answers()); ok {
+	if w, ok := ownWitness(e, s.monitor.last(), (*s.monitor.answers.Load())()); ok {
 		now.witnesses = append(now.witnesses, w)
 	}
 	for _, member := range s.roster.Members() {
