@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestActivePassive(t *testing.T) {
+	const a, b, seatA, seatB = "10.0.0.1 pod=a", "10.0.0.2 pod=b", "a=10.0.0.1:80", "b=10.0.0.2:80"
+	const none, unrecorded = "NoReadyEndpoints: ...", "Active=false NoEligiblePod: ...not recorded yet..."
+	db := func(mode string, more ...string) api[*corev1.Service] {
+		return svc("db", "80:30080", append(more, "expose: true", "active: "+mode)...)
+	}
+	serves := func(endpoints string, more ...string) []string {
+		return append([]string{"30080/tcp ...", "backend shop/db-30080 [" + endpoints + "]..."}, more...)
+	}
+	tell(t, []story{
+		{name: "nobody serves before the record", objects: cast(db("elect"), pods("db", "80", b, a)), want: serves("", none, unrecorded, "propose "+seatA)},
+		{name: "no failback", objects: cast(db("elect"), pods("db", "80", a, b), elected("db", seatB, seatA)),
+			want: serves("10.0.0.1:80(cut) 10.0.0.2:80", "Active=true Elected: b is active, with 1 standby")},
+		{name: "a failed pod is held until its successor is recorded", objects: cast(db("elect"), pods("db", "80", a+" unready", b), elected("db", seatA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+seatB+" "+seatA)},
+		{name: "a missing pod may be between slices", objects: cast(db("elect"), pods("db", "80", b), elected("db", seatA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+seatB+" "+seatA+" after a wait")},
+		{name: "without a successor nothing is cut", objects: cast(db("elect"), elected("db", seatA)), want: serves("10.0.0.1:80(held)", none, "Active=false NoEligiblePod: no pod...")},
+		{name: "a pod made anew deposes its old address", objects: cast(db("elect"), pods("db", "80", "10.0.0.9 pod=a", a+" unready"), elected("db", seatA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose a=10.0.0.9:80 "+seatA+"...")},
+		{name: "the last four stay deposed", objects: cast(db("elect"), pods("db", "80", a+" unready", b),
+			elected("db", seatA, "c=10.0.0.3:80", seatB, "d=10.0.0.4:80", "e=10.0.0.5:80", "f=10.0.0.6:80")),
+			want: serves("...", none, unrecorded, "propose "+seatB+" "+seatA+" c=10.0.0.3:80 d=10.0.0.4:80 e=10.0.0.5:80")},
+		{name: "a switchover serves until it is recorded", objects: cast(db("elect", "active-prefer: b"), pods("db", "80", a, b), elected("db", seatA)),
+			want: serves("10.0.0.1:80", "Active=true ...", "propose "+seatB+" "+seatA)},
+		{name: "the other family's slice changes nothing", want: serves("[fd00::1]:80", "Active=true ..."),
+			objects: cast(db("elect").with(dualStack), pods("db#4", "80", a), pods("db#6", "80", "fd00::1 pod=a"), elected("db", "a=[fd00::1]:80"))},
+		{name: "an earlier Service's record", objects: cast(db("elect").with(func(s *corev1.Service) { s.UID = "new" }), pods("db", "80", a, b), elected("db", seatB)),
+			want: serves("", none, unrecorded, "propose "+seatA)},
+
+		{name: "exclusive follows the selector at once", objects: cast(db("exclusive"), pods("db", "80", b), elected("db", seatA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+seatB+" "+seatA)},
+		{name: "exclusive with two", objects: cast(db("exclusive"), pods("db", "80", a, b), elected("db", seatA)),
+			want: serves("10.0.0.1:80(held)", none, "Active=false Ambiguous: a, b ...")},
+		{name: "probe keeps unready pods known", objects: cast(db("probe", "health-check: http:8008/primary"), pods("db", "80", a, b+" unready")),
+			want: serves("10.0.0.1:80?8008 10.0.0.2:80?8008(held)")},
+		{name: "probe needs a check", objects: cast(db("probe")), want: []string{"InvalidAnnotation: ...probe needs a check..."}},
+		{name: "not with a pool", objects: cast(db("elect", "pool-allow: *")), want: []string{"InvalidAnnotation: ...cannot go together with portico/pool-allow..."}},
+
+		{name: "a companion needs no exposure", objects: cast(svc("db", "80", "active: elect", "companion: main"), pods("db", "80", a, b), elected("db", seatB, seatA)),
+			want: []string{"Active=true ...", "companion main 80/tcp [10.0.0.2:80]"}},
+		{name: "a companion is never adopted", objects: cast(svc("db", "80", "companion: main"), svc("main", "80")), want: []string{"warning CompanionRefused: ...never adopted..."}},
+		{name: "a broken mode empties the companion", objects: cast(svc("db", "80", "active: elcet", "companion: main"), pods("db", "80", a, b)),
+			want: []string{"warning InvalidAnnotation: ...", "companion main 80/tcp []"}},
+	})
+}
+
+func TestElectionInMemory(t *testing.T) {
+	config := testConfig()
+	p := New(config)
+	step := func(o object, want string) {
+		t.Helper()
+		p.Set(o.fact(&config))
+		changes, _ := p.FlushAndElect()
+		expect(t, changes[0].New, "30080/tcp ...", "backend shop/db-30080 ["+want+"]", "Active=true ...")
+	}
+	p.Set(svc("db", "80:30080", "expose: true", "active: elect").fact(&config))
+	step(pods("db", "80", "10.0.0.1", "10.0.0.2"), "10.0.0.1:80")
+	step(pods("db", "80", "10.0.0.2"), "10.0.0.1:80(cut) 10.0.0.2:80")
+	step(pods("db", "80", "10.0.0.1", "10.0.0.2"), "10.0.0.1:80(cut) 10.0.0.2:80")
+
+	p.Set(svc("db", "80:30080").fact(&config))
+	if p.FlushAndElect(); len(p.facts) != 2 {
+		t.Errorf("%d facts are left, want only the Service and its slice", len(p.facts))
+	}
+}
