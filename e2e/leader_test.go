@@ -103,8 +103,10 @@ func TestLeaderReliesOnAnotherReplicasEnvoy(t *testing.T) {
 	api.Freeze()
 	waitLeader(t, env, other)
 	leader.WaitLog("no longer leads")
+	leader.WaitLog("cannot reach the API server")
 	leader.WaitReady()
 	api.Thaw()
+	leader.WaitLog("reached the API server")
 	env.Service("later", rig.Selects("web"), rig.Expose("true")).WaitCondition(exposedCondition, "Serving")
 	held.Check()
 

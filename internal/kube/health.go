@@ -3,10 +3,12 @@ package kube
 import (
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
 // forbiddenPause is how often a missing permission is looked for again.
@@ -73,6 +75,31 @@ type watchState struct {
 	log       *zap.Logger
 	forbidden func(error)
 	told      bool // forbidden has been called since the watch last worked
+}
+
+// answerTimeout is how long the API may take to open a watch and count as working.
+const answerTimeout = 4 * time.Second
+
+var errNoAnswer = errors.New("the API server does not answer")
+
+// open starts a watch. client-go hides timeouts: it tries again for a minute or
+// two, and then returns an empty watch and no error.
+func (s *watchState) open(ctx context.Context, request func() (watch.Interface, error)) (events watch.Interface, err error) {
+	var late sync.WaitGroup
+	late.Add(1)
+	timer := time.AfterFunc(answerTimeout, func() {
+		defer late.Done()
+		s.observe(ctx, errNoAnswer)
+	})
+	err = s.client.confirm(ctx, func() (err error) { events, err = request(); return })
+	if !timer.Stop() {
+		late.Wait()
+	}
+	if err == nil && reflect.TypeOf(events) == reflect.TypeOf(watch.NewEmptyWatch()) {
+		err = errNoAnswer
+	}
+	s.observe(ctx, err)
+	return events, err
 }
 
 func (s *watchState) observe(ctx context.Context, err error) {

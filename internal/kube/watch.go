@@ -64,10 +64,7 @@ func (w Watch[T, V]) Run(ctx context.Context, c *Client, log *zap.Logger) {
 			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			var events watch.Interface
-			err := c.confirm(ctx, func() (err error) { events, err = c.Watch(ctx, w.emptyList(), w.options(options)); return })
-			state.observe(ctx, err)
-			return events, err
+			return state.open(ctx, func() (watch.Interface, error) { return c.Watch(ctx, w.emptyList(), w.options(options)) })
 		},
 	}
 	backoff, quiet := retry, logr.Discard()
