@@ -130,7 +130,7 @@ func (c *Client) TryList(ctx context.Context, list client.ObjectList, namespace 
 // must not be taken for a missing permission.
 func (c *Client) confirm(ctx context.Context, request func() error) error {
 	err := request()
-	if !apierrors.IsForbidden(err) || c.starting(ctx) {
+	if !apierrors.IsForbidden(err) || c.Starting(ctx) {
 		return err
 	}
 	if err = request(); apierrors.IsForbidden(err) {
@@ -139,8 +139,8 @@ func (c *Client) confirm(ctx context.Context, request func() error) error {
 	return err
 }
 
-// starting reports whether the API server fails its own readiness check.
-func (c *Client) starting(ctx context.Context) bool {
+// Starting reports whether the API server fails its own readiness check.
+func (c *Client) Starting(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.readyz, nil)

@@ -10,6 +10,7 @@ package lease
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -121,11 +122,18 @@ func (r *Replica) write(ctx context.Context, l *coordinationv1.Lease, holder str
 	})
 }
 
+// errStarting stands for the refusal that everybody gets from an API server that
+// has not read the roles yet.
+var errStarting = errors.New("the API server is starting")
+
 // request makes one request, and takes note of what its failure means.
 func (r *Replica) request(ctx context.Context, send func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err := send(bounded)
+	if apierrors.IsForbidden(err) && r.Client.Starting(bounded) {
+		err = errStarting
+	}
 	switch {
 	case err == nil || ctx.Err() != nil || outrun(err):
 	case refused(err):

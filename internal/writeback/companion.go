@@ -68,7 +68,7 @@ func (w *companionWriter) reconcile(ctx context.Context, source model.Name) erro
 	}
 	if err == nil {
 		w.refusals.forget(source)
-	} else if e.Outcome != nil && e.Companion != nil && (denied(err) || apierrors.IsInvalid(err)) {
+	} else if e.Outcome != nil && e.Companion != nil && (w.denials.meant(ctx, err) || apierrors.IsInvalid(err)) {
 		message := fmt.Sprintf("cannot keep the companion %s: %v", e.Companion.Name, err)
 		refusal := event{note: note{true, model.CompanionRefused, message}, service: source, uid: e.UID}
 		if last, _ := w.refusals.get(source); last != refusal {

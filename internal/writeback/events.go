@@ -134,7 +134,7 @@ func (w *eventWriter) write(ctx context.Context, e event) error {
 		return nil
 	}
 	err := w.Client.Create(ctx, object)
-	if denied(err) {
+	if w.denials.meant(ctx, err) {
 		w.denials.note(eventJob, err)
 	}
 	// An Event is not worth keeping until a permission is granted.

@@ -100,7 +100,7 @@ func (r *runner[K]) next(ctx context.Context) bool {
 	case err == nil || ctx.Err() != nil:
 		r.queue.Forget(key)
 		r.succeeded(key)
-	case denied(err):
+	case r.shared.denials.meant(bounded, err):
 		r.shared.denials.note(r.job, err)
 		r.park(key)
 	default:
@@ -163,16 +163,17 @@ func (r *runner[K]) release(n int) {
 // outrun reports whether somebody else wrote first.
 func outrun(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
-// denied reports whether the account may not do what it tried. The API answers
-// in the same way for a namespace that is being deleted, which is no such case.
-func denied(err error) bool {
-	return apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-}
-
 // denials logs each missing permission once.
 type denials struct {
-	log  *zap.Logger
-	said sync.Map // of subject and resource
+	log      *zap.Logger
+	starting func(context.Context) bool // whether the API server is
+	said     sync.Map                   // of subject and resource
+}
+
+// meant reports whether the account may not do what it tried. The API answers in
+// the same way while it starts, and for a namespace that is being deleted.
+func (d *denials) meant(ctx context.Context, err error) bool {
+	return apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) && !d.starting(ctx)
 }
 
 // note takes the API's own refusal, whose text names the verb and the resource.

@@ -29,6 +29,7 @@ func startFailing(t *testing.T, err error) *failing {
 	log, f := zap.New(core), &failing{logs: logs}
 	f.err.Store(&err)
 	s := &shared{Config: Config{Client: &kube.Client{}, Log: log}, denials: &denials{log: log}}
+	s.denials.starting = func(context.Context) bool { return false }
 	f.runner = newRunner(s, statusJob, func(context.Context, int) error {
 		f.tried.Add(1)
 		if err := f.err.Load(); err != nil {

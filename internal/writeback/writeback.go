@@ -83,7 +83,7 @@ type shared struct {
 
 // New prepares the writers. They do nothing until Run.
 func New(c Config) *Writers {
-	w := &Writers{shared: &shared{Config: c, feed: newFeed(c.Board), denials: &denials{log: c.Log}}}
+	w := &Writers{shared: &shared{Config: c, feed: newFeed(c.Board), denials: &denials{log: c.Log, starting: c.Client.Starting}}}
 	w.stopping, w.stop = context.WithCancel(context.Background())
 	if !c.FrontOnly {
 		w.monitor = newMonitor(w.shared)
