@@ -1,0 +1,219 @@
+{{- define "portico.unprivileged" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* The kubelet probes a pod's own address, unless it is told otherwise. */}}
+{{- define "portico.probeHost" }}
+{{- if and (include "portico.onNodes" .) (not .Values.hostNetwork.metricsOnNodeAddress) }}host: 127.0.0.1, {{ end }}
+{{- end }}
+
+{{- define "portico.workers" }}
+{{- $resources := .Values.envoy.resources | default dict }}
+{{- $cpu := dig "limits" "cpu" (dig "requests" "cpu" 1 $resources) $resources | toString }}
+{{- $cpus := divf (trimSuffix "m" $cpu) (hasSuffix "m" $cpu | ternary 1000 1) }}
+{{- /* On the host network no port is shared, and only one worker can have a UDP port then. */}}
+{{- if include "portico.onNodes" . }}1{{ else }}{{ ceil $cpus | max 1 }}{{ end }}
+{{- end }}
+
+{{/* Takes a memory limit. Envoy's code and the sockets' buffers need the rest of it. */}}
+{{- define "portico.maxHeap" }}
+{{- $unit := regexFind "[A-Za-z]+$" . }}
+{{- $bytes := mulf (trimSuffix $unit .) (get (dict "M" 1e6 "Mi" 1048576 "G" 1e9 "Gi" 1073741824) $unit) }}
+{{- divf (mulf $bytes 0.75) 1048576 | int }}Mi
+{{- end }}
+
+{{- define "portico.bootstrapContainer" -}}
+- name: bootstrap
+  {{- include "portico.image" (list . .Values.portico.image) | nindent 2 }}
+  args:
+    - bootstrap
+    - -o=/run/portico/envoy.yaml
+    - -stats={{ .Values.envoy.stats }}
+    - -max-connections={{ int .Values.envoy.maxConnections }}
+    {{- with dig "limits" "memory" "" (.Values.envoy.resources | default dict) }}
+    - -max-heap={{ include "portico.maxHeap" . }}
+    {{- end }}
+    {{- if include "portico.onNodes" . }}
+    - -xds-address=unix:/run/portico/xds.sock
+    - -envoy-admin-socket=/run/portico/envoy.sock
+    {{- else if include "portico.central" . }}
+    - -xds-address={{ include "portico.xdsHost" . }}.{{ .Values.clusterDomain }}:8001
+    - -tls-server-name={{ include "portico.xdsHost" . }}
+    - -tls-ca=/etc/portico/tls/ca.crt
+    - -tls-cert=/etc/portico/tls/tls.crt
+    - -tls-key=/etc/portico/tls/tls.key
+    {{- end }}
+  resources: {{- toYaml .Values.portico.resources | nindent 4 }}
+  {{- include "portico.unprivileged" . | nindent 2 }}
+  volumeMounts:
+    - {name: run, mountPath: /run/portico}
+{{- end }}
+
+{{- define "portico.envoyContainer" -}}
+- name: envoy
+  {{- include "portico.image" (list . .Values.envoy.image) | nindent 2 }}
+  {{- if include "portico.central" . }}
+  # Nothing in this pod can count the connections, so it waits the whole time.
+  lifecycle:
+    preStop:
+      sleep: {seconds: {{ add (include "portico.delay" .) .Values.drain.timeoutSeconds }}}
+  {{- else }}
+  # A native sidecar is stopped only after Portico, which drains it.
+  restartPolicy: Always
+  {{- end }}
+  command: [envoy]
+  args:
+    - --config-path
+    - /run/portico/envoy.yaml
+    - --service-node
+    - $(POD_NAME)
+    - --concurrency
+    - {{ include "portico.workers" . | quote }}
+    - --drain-time-s
+    - {{ int .Values.envoy.drainTimeSeconds | quote }}
+    - --log-level
+    - {{ .Values.envoy.logLevel }}
+    - --disable-hot-restart
+    {{- range .Values.envoy.extraArgs }}
+    - {{ quote . }}
+    {{- end }}
+  env:
+    - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  ports:
+    - {name: stats, containerPort: {{ int .Values.statsPort }}}
+  # For readiness only. Portico configures /healthz, and would wait for a startup
+  # probe of it for ever. A liveness probe would kill Envoy while it drains.
+  readinessProbe:
+    httpGet: { {{- include "portico.probeHost" . }}port: {{ int .Values.statsPort }}, path: /healthz}
+    periodSeconds: 2
+    timeoutSeconds: 2
+    failureThreshold: 2
+  resources: {{- toYaml .Values.envoy.resources | nindent 4 }}
+  {{- if and (include "portico.onNodes" .) .Values.hostNetwork.lowPorts }}
+  # The node's sysctls are not a pod's to set, and Kubernetes passes a capability
+  # on to root alone. This root has no other.
+  securityContext:
+    runAsUser: 0
+    runAsNonRoot: false
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+  {{- else }}
+  {{- include "portico.unprivileged" . | nindent 2 }}
+  {{- end }}
+  volumeMounts:
+    - {name: run, mountPath: /run/portico}
+    {{- if include "portico.central" . }}
+    - {name: tls, mountPath: /etc/portico/tls, readOnly: true}
+    {{- end }}
+{{- end }}
+
+{{- define "portico.serveArgs" -}}
+{{ $v := .Values -}}
+- serve
+- -name={{ .Release.Name }}
+- -envoy-stats-port={{ int $v.statsPort }}
+{{- if include "portico.onNodes" . }}
+- -node-name=$(NODE_NAME)
+- {{ print "-bind-address=" (join "," $v.bindAddresses | default "$(HOST_IPS)") | quote }}
+- -envoy-stats-address={{ $v.hostNetwork.metricsOnNodeAddress | ternary "$(HOST_IP)" "127.0.0.1" }}
+- -admin-address={{ $v.hostNetwork.metricsOnNodeAddress | ternary "[$(HOST_IP)]" "127.0.0.1" }}:{{ int $v.adminPort }}
+- -listen-address=unix:/run/portico/xds.sock
+- -envoy-admin-socket=/run/portico/envoy.sock
+{{- else }}
+- -admin-address=:{{ int $v.adminPort }}
+{{- with $v.bindAddresses }}
+- {{ print "-bind-address=" (join "," .) | quote }}
+{{- end }}
+{{- end }}
+{{- if include "portico.central" . }}
+- -listen-address=:8001
+- -tls-cert=/etc/portico/tls/tls.crt
+- -tls-key=/etc/portico/tls/tls.key
+- -tls-client-ca=/etc/portico/tls/ca.crt
+{{- else }}
+- -drain-timeout={{ int $v.drain.timeoutSeconds }}s
+{{- end }}
+{{- if include "portico.hasFront" . }}
+- -front-service=$(POD_NAMESPACE)/{{ .Release.Name }}
+{{- end }}
+{{- with $v.namespaces }}
+- -namespace={{ join "," . }}
+{{- end }}
+{{- with $v.backendCIDRs }}
+- {{ print "-backend-cidrs=" (join "," .) | quote }}
+{{- end }}
+{{- if $v.sni.enabled }}
+- -envoy-sni-port={{ int $v.sni.port }}
+{{- end }}
+{{- if $v.tunnels.enabled }}
+- -envoy-tunneling-port={{ int $v.tunnels.port }}
+- -cluster-domain={{ $v.clusterDomain }}
+{{- end }}
+{{- with include "portico.class" . }}
+- -load-balancer-class={{ . }}
+{{- end }}
+{{- if $v.loadBalancer.default }}
+- -default-load-balancer
+{{- end }}
+{{- with $v.loadBalancer.publishAddresses }}
+- {{ print "-publish-address=" (join "," .) | quote }}
+{{- end }}
+{{- if $v.acceptProxyProtocol }}
+- -accept-proxy-protocol
+{{- end }}
+{{- if $v.accessLog }}
+- -access-log
+{{- end }}
+{{- range $v.portico.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{- define "portico.serveContainer" -}}
+- name: portico
+  {{- include "portico.image" (list . .Values.portico.image) | nindent 2 }}
+  args: {{- include "portico.serveArgs" . | nindent 4 }}
+  env:
+    - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+    - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+    {{- if include "portico.onNodes" . }}
+    - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+    - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+    - {name: HOST_IPS, valueFrom: {fieldRef: {fieldPath: status.hostIPs}}}
+    {{- end }}
+  ports:
+    - {name: metrics, containerPort: {{ int .Values.adminPort }}}
+    {{- if include "portico.central" . }}
+    - {name: xds, containerPort: 8001}
+    {{- end }}
+  livenessProbe:
+    httpGet: { {{- include "portico.probeHost" . }}port: {{ int .Values.adminPort }}, path: /healthz}
+    timeoutSeconds: 5
+    failureThreshold: 6
+  {{- if include "portico.central" . }}
+  readinessProbe:
+    httpGet: {port: {{ int .Values.adminPort }}, path: /readyz}
+    periodSeconds: 2
+    timeoutSeconds: 2
+  {{- else }}
+  # It has no readiness probe: Envoy serves on while Portico waits for the API.
+  {{- with include "portico.delay" . | int }}
+  lifecycle:
+    preStop:
+      sleep: {seconds: {{ . }}}
+  {{- end }}
+  {{- end }}
+  resources: {{- toYaml .Values.portico.resources | nindent 4 }}
+  {{- include "portico.unprivileged" . | nindent 2 }}
+  {{- if include "portico.central" . }}
+  volumeMounts:
+    - {name: tls, mountPath: /etc/portico/tls, readOnly: true}
+  {{- else if include "portico.onNodes" . }}
+  volumeMounts:
+    - {name: run, mountPath: /run/portico}
+  {{- end }}
+{{- end }}

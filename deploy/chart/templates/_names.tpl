@@ -1,0 +1,67 @@
+{{/* Names, labels, and what follows from the values. A condition is "true" or empty. */}}
+
+{{- define "portico.onNodes" }}{{ if eq .Values.topology "hostNetwork" }}true{{ end }}{{ end }}
+{{- define "portico.central" }}{{ if eq .Values.topology "central" }}true{{ end }}{{ end }}
+{{- define "portico.hasFront" }}{{ if and .Values.front.enabled (not (include "portico.onNodes" .)) }}true{{ end }}{{ end }}
+
+{{- define "portico.class" }}
+{{- .Values.loadBalancer.class | default (and (include "portico.onNodes" .) (print .Release.Name "/envoy")) }}
+{{- end }}
+
+{{- define "portico.xdsHost" }}{{ .Release.Name }}-xds.{{ .Release.Namespace }}.svc{{ end }}
+
+{{- define "portico.labels" -}}
+app.kubernetes.io/name: portico
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes the root and a component: "proxy" for pods with an Envoy, or "xds". */}}
+{{- define "portico.selector" -}}
+{{ include "portico.labels" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes the root and what to add to the release's name. */}}
+{{- define "portico.metadata" -}}
+{{ $ := first . -}}
+name: {{ print $.Release.Name (last .) | quote }}
+namespace: {{ $.Release.Namespace | quote }}
+labels: {{- include "portico.labels" $ | nindent 2 }}
+{{- end }}
+
+{{/* Takes the root and an image's values. */}}
+{{- define "portico.image" -}}
+{{ $image := last . -}}
+image: {{ $image.repository }}:{{ $image.tag | default (first .).Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end }}
+
+{{/* Refuses the values that would install and then not work. */}}
+{{- define "portico.check" }}
+{{- $v := .Values }}
+{{- if not (regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" .Release.Name) }}
+{{- fail "the release's name is also a Service's: start it with a letter, and use no dot" }}
+{{- end }}
+{{- if include "portico.onNodes" . }}
+{{- if $v.autoscaling.enabled }}
+{{- fail "autoscaling is not for topology hostNetwork, which has a pod on each node" }}
+{{- end }}
+{{- if and $v.monitoring.podMonitor (not $v.hostNetwork.metricsOnNodeAddress) }}
+{{- fail "monitoring.podMonitor cannot reach loopback: set hostNetwork.metricsOnNodeAddress, unless the nodes' addresses are public" }}
+{{- end }}
+{{- end }}
+{{- if gt (int $v.autoscaling.minReplicas) (int $v.autoscaling.maxReplicas) }}
+{{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas" }}
+{{- end }}
+{{- if ne (empty $v.central.serverSecret) (empty $v.central.clientSecret) }}
+{{- fail "central.serverSecret and central.clientSecret go together" }}
+{{- end }}
+{{- if and $v.loadBalancer.publishAddresses (not (or $v.loadBalancer.default (include "portico.class" .))) }}
+{{- fail "loadBalancer.publishAddresses needs loadBalancer.class or loadBalancer.default" }}
+{{- end }}
+{{- range $v.portico.extraArgs }}
+{{- if regexMatch "^--?drain-timeout(=|$)" . }}
+{{- fail "set drain.timeoutSeconds in place of -drain-timeout, so that the grace period follows" }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,3 @@
+{{- if .Values.rbac.elections }}
+{{- include "portico.role" (list . "elections" "home" (list (include "portico.leaseRule" .))) }}
+{{- end }}

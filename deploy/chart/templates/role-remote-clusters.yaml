@@ -1,0 +1,3 @@
+{{- if .Values.rbac.remoteClusters }}
+{{- include "portico.role" (list . "remote-clusters" "home" (list `{apiGroups: [""], resources: [secrets], verbs: [list, watch]}`)) }}
+{{- end }}

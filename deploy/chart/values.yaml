@@ -1,0 +1,153 @@
+# The release's name is Portico's -name: a release "edge" serves the Services
+# that have the annotation edge/expose.
+
+# sidecar:     a Deployment of Portico with Envoy, behind a front Service.
+# hostNetwork: a DaemonSet of the same on the nodes' own addresses.
+# central:     a Deployment of Portico, and one of Envoys behind a front Service.
+topology: sidecar
+
+# Of the pods that hold an Envoy. Not for hostNetwork.
+replicas: 2
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Of the pods' CPU requests.
+  targetCPUPercent: 70
+disruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# The only namespaces whose Services are read. Empty is all.
+namespaces: []
+# The only networks that Envoy may be sent to. Empty is any.
+backendCIDRs: []
+# Where Envoy listens. Use ["::"] in an IPv6 or dual-stack cluster. For
+# hostNetwork, empty is the node's own addresses.
+bindAddresses: []
+clusterDomain: cluster.local
+acceptProxyProtocol: false
+accessLog: false
+
+# One port that Services share by TLS server name.
+sni:
+  enabled: false
+  port: 443
+# One port that Services share by HTTP CONNECT. It has no authentication.
+tunnels:
+  enabled: false
+  port: 8088
+
+# Services of type LoadBalancer.
+loadBalancer:
+  # The class to serve. For hostNetwork, empty is RELEASE/envoy.
+  class: ""
+  # Serve those without a class too.
+  default: false
+  # What to publish in place of the front Service's or the nodes' addresses.
+  publishAddresses: []
+
+# The Service in front of the Envoys, whose ports Portico keeps. Not for hostNetwork.
+front:
+  enabled: true
+  type: LoadBalancer
+  externalTrafficPolicy: Local
+  annotations: {}
+  # More of its spec, such as loadBalancerClass or loadBalancerSourceRanges.
+  spec: {}
+
+# How a pod stops. Its grace period follows from these.
+drain:
+  # How long it serves on as before, while the front Service's balancer notices.
+  delaySeconds: 20
+  # How long it then waits for connections to end.
+  timeoutSeconds: 300
+
+hostNetwork:
+  # Ports below 1024 take an Envoy that is root, with NET_BIND_SERVICE alone.
+  lowPorts: true
+  # Serve stats, metrics and status on the node's address, and not on loopback.
+  # A PodMonitor needs it. Leave it off where that address is public.
+  metricsOnNodeAddress: false
+
+central:
+  # Of Portico.
+  replicas: 2
+  # Secrets with tls.crt, tls.key and ca.crt. The server's certificate is for
+  # RELEASE-xds.NAMESPACE.svc. Without them, the chart makes both, once.
+  serverSecret: ""
+  clientSecret: ""
+
+# Each feature that writes, or reads more than Services, has a role of its own.
+rbac:
+  # Conditions, Events and LoadBalancer addresses on Services.
+  status: true
+  # The front Service's ports, where there is one.
+  front: true
+  # portico/active: elect.
+  elections: true
+  # Nodes' addresses and labels, for hostNetwork.
+  nodes: true
+  # portico/companion. Portico may then write any Service and EndpointSlice that it reads.
+  companions: false
+  # portico/clusters. Portico may then read every Secret of its own namespace.
+  remoteClusters: false
+
+monitoring:
+  # These two need the Prometheus Operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  interval: 30s
+  # By which Prometheus selects the PodMonitor and the rules.
+  labels: {}
+
+portico:
+  image:
+    repository: portico
+    # Empty is the chart's appVersion.
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Go's memory limit follows from the container's.
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  # More flags of `portico serve`.
+  extraArgs: []
+
+envoy:
+  image:
+    repository: envoyproxy/envoy
+    tag: distroless-v1.39.3
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Envoy gets a worker for each CPU of its limit, or else of its request; for
+  # hostNetwork, always one. It turns new clients away before its heap is three
+  # quarters of the memory limit.
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {cpu: 2, memory: 1Gi}
+  # How long connections outlive the removal or change of their port. Envoy holds
+  # each replaced listener in memory for as long.
+  drainTimeSeconds: 60
+  maxConnections: 100000
+  # lean or full.
+  stats: lean
+  logLevel: warn
+  extraArgs: []
+
+statsPort: 8002
+adminPort: 8003
+
+# For every pod.
+imagePullSecrets: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# Empty spreads a Deployment's pods over nodes and zones, as far as there are any.
+topologySpreadConstraints: []

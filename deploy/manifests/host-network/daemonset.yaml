@@ -1,0 +1,152 @@
+# Generated from deploy/chart by `make update`.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: "portico"
+  namespace: "portico"
+  labels:
+    app.kubernetes.io/name: portico
+    app.kubernetes.io/instance: "portico"
+spec:
+  # Two pods cannot hold a node's ports, so the old one goes first.
+  minReadySeconds: 10
+  updateStrategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: portico
+      app.kubernetes.io/instance: "portico"
+      app.kubernetes.io/component: proxy
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: proxy
+        app.kubernetes.io/instance: portico
+        app.kubernetes.io/name: portico
+    spec:
+      serviceAccountName: "portico"
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      hostNetwork: true
+      # The cluster's DNS may be behind this very pod.
+      dnsPolicy: Default
+      terminationGracePeriodSeconds: 315
+      initContainers:
+        - name: bootstrap
+          image: portico:v0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - bootstrap
+            - -o=/run/portico/envoy.yaml
+            - -stats=lean
+            - -max-connections=100000
+            - -max-heap=768Mi
+            - -xds-address=unix:/run/portico/xds.sock
+            - -envoy-admin-socket=/run/portico/envoy.sock
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: run, mountPath: /run/portico}
+        - name: envoy
+          image: envoyproxy/envoy:distroless-v1.39.3
+          imagePullPolicy: IfNotPresent
+          # A native sidecar is stopped only after Portico, which drains it.
+          restartPolicy: Always
+          command: [envoy]
+          args:
+            - --config-path
+            - /run/portico/envoy.yaml
+            - --service-node
+            - $(POD_NAME)
+            - --concurrency
+            - "1"
+            - --drain-time-s
+            - "60"
+            - --log-level
+            - warn
+            - --disable-hot-restart
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          ports:
+            - {name: stats, containerPort: 8002}
+          # For readiness only. Portico configures /healthz, and would wait for a startup
+          # probe of it for ever. A liveness probe would kill Envoy while it drains.
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 8002, path: /healthz}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 2
+          resources:
+            limits:
+              cpu: 2
+              memory: 1Gi
+            requests:
+              cpu: 250m
+              memory: 256Mi
+          # The node's sysctls are not a pod's to set, and Kubernetes passes a capability
+          # on to root alone. This root has no other.
+          securityContext:
+            runAsUser: 0
+            runAsNonRoot: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+          volumeMounts:
+            - {name: run, mountPath: /run/portico}
+      containers:
+        - name: portico
+          image: portico:v0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - -name=portico
+            - -envoy-stats-port=8002
+            - -node-name=$(NODE_NAME)
+            - "-bind-address=$(HOST_IPS)"
+            - -envoy-stats-address=127.0.0.1
+            - -admin-address=127.0.0.1:8003
+            - -listen-address=unix:/run/portico/xds.sock
+            - -envoy-admin-socket=/run/portico/envoy.sock
+            - -drain-timeout=300s
+            - -load-balancer-class=portico/envoy
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: HOST_IPS, valueFrom: {fieldRef: {fieldPath: status.hostIPs}}}
+          ports:
+            - {name: metrics, containerPort: 8003}
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: 8003, path: /healthz}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # It has no readiness probe: Envoy serves on while Portico waits for the API.
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: run, mountPath: /run/portico}
+      volumes:
+        - {name: run, emptyDir: {}}
