@@ -53,5 +53,22 @@ lint: ## Run go vet and golangci-lint
 	$(RACE) golangci-lint run $(PACKAGES)
 
 .PHONY: update
-update: tools ## Rewrite golden files and generated docs
+update: tools ## Rewrite golden files, generated docs and the plain manifests
+	hack/manifests.sh
 	go test -race -vet=off -count=1 $$(grep -rlE --include='*_test.go' --exclude-dir=.tools 'flag\.Bool\("update"' . | xargs -n1 dirname | sort -u) -update
+
+# Without a VERSION, a binary tells the tag or commit that Go recorded.
+export VERSION
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ARCH ?= $(shell go env GOHOSTARCH)
+IMAGE ?= portico:$(or $(VERSION),$(shell awk '/^appVersion:/ { print $$2 }' deploy/chart/Chart.yaml))
+
+.PHONY: dist
+dist: ## Build static binaries and their checksums in dist/; VERSION= stamps and PLATFORMS= narrows them
+	hack/dist.sh dist $(PLATFORMS)
+
+.PHONY: image
+image: ## Build dist/portico-image-ARCH.tar without Docker; takes VERSION=, IMAGE= and ARCH=
+	rm -rf dist/rootfs && mkdir -p dist
+	GOARCH=$(ARCH) hack/rootfs.sh dist/rootfs
+	go run ./deploy/image/pack -name $(IMAGE) -arch $(ARCH) -rootfs dist/rootfs -o dist/portico-image-$(ARCH).tar

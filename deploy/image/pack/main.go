@@ -1,0 +1,72 @@
+// Pack makes an OCI image archive of a folder, with the settings of the
+// Dockerfile's last stage. It needs no engine and no network, and the same
+// files give the same bytes.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+func main() {
+	name := flag.String("name", "", "the image's name and tag")
+	arch := flag.String("arch", "", "the architecture of its programs")
+	rootfs := flag.String("rootfs", "", "the folder that hack/rootfs.sh filled")
+	dockerfile := flag.String("dockerfile", "Dockerfile", "where the settings come from")
+	output := flag.String("o", "", "the archive to write")
+	flag.Parse()
+	if err := run(*name, *arch, *rootfs, *dockerfile, *output); err != nil {
+		fmt.Fprintln(os.Stderr, "pack:", err)
+		os.Exit(1)
+	}
+}
+
+func run(name, arch, rootfs, dockerfile, output string) error {
+	if name == "" || arch == "" || rootfs == "" || output == "" {
+		return errors.New("want -name, -arch, -rootfs and -o")
+	}
+	text, err := os.ReadFile(dockerfile)
+	if err != nil {
+		return err
+	}
+	config, err := lastStage(string(text))
+	if err != nil {
+		return fmt.Errorf("%s: %w", dockerfile, err)
+	}
+	image := oci.Image{Platform: oci.Platform{OS: "linux", Architecture: arch}, Config: config}
+	archive, err := pack(name, image, os.DirFS(rootfs))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(output, archive, 0o644)
+}
+
+// lastStage refuses whatever it could not reproduce, so that the two ways to
+// build the image cannot part unnoticed.
+func lastStage(dockerfile string) (config oci.ImageConfig, err error) {
+	_, stage, found := strings.Cut(dockerfile, "FROM scratch\nCOPY --from=build /rootfs/ /\n")
+	if !found {
+		return config, errors.New("no stage starts from scratch with a copy of /rootfs")
+	}
+	for line := range strings.Lines(stage) {
+		instruction, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		oneWord := !strings.ContainsAny(value, " $\"'\\")
+		switch {
+		case instruction == "" || instruction[0] == '#':
+		case instruction == "ENV" && oneWord:
+			config.Env = append(config.Env, value)
+		case instruction == "USER" && oneWord:
+			config.User = value
+		case instruction == "ENTRYPOINT" && json.Unmarshal([]byte(value), &config.Entrypoint) == nil:
+		default:
+			return config, fmt.Errorf("cannot reproduce %q", strings.TrimSpace(line))
+		}
+	}
+	return config, nil
+}
