@@ -46,6 +46,10 @@ test-envoys: tools ## Run the end-to-end tests on each release in ENVOYS
 		PORTICO_ENVOY=$(PORTICO_TOOLS)/envoy-$$version/envoy $(call test,./e2e/...) || status=1; \
 	done; exit $$status
 
+.PHONY: bench
+bench: tools ## Measure, and rewrite docs/performance.md; PEER= names a control plane to compare with, RUN= picks sections
+	go test ./e2e/bench -count=1 -timeout=2h -v -run='Bench/($(RUN))' -full -peer='$(PEER)' | grep --line-buffered -v '^=== '
+
 .PHONY: lint
 lint: ## Run go vet and golangci-lint
 	@hack/tools.sh golangci-lint

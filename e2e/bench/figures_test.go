@@ -1,0 +1,131 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/portico-proxy/portico/e2e/rig"
+)
+
+// figures collects a section's tables, each for a marked part of the page.
+type figures struct {
+	t     *testing.T
+	parts []*table
+}
+
+// newFigures must come first in a section, so that it publishes after the
+// section's processes have ended.
+func newFigures(t *testing.T) *figures {
+	f, start, others := &figures{t: t}, time.Now(), othersCPU()
+	t.Cleanup(func() {
+		if !t.Failed() && !t.Skipped() {
+			f.publish(max(0, othersCPU()-others) / time.Since(start).Seconds())
+		}
+	})
+	return f
+}
+
+func (f *figures) publish(load float64) {
+	page, err := os.ReadFile(docsPath("performance.md"))
+	rig.Must(f.t, err)
+	text, conditions := string(page), f.conditions(load)
+	for i, part := range f.parts {
+		content := part.String()
+		if i == len(f.parts)-1 {
+			content += "\n" + conditions
+		}
+		f.t.Logf("%s\n%s", part.name, content)
+		place := regexp.MustCompile(`(?s)(<!-- measured: ` + part.name + ` -->\n).*?(<!-- end -->)`)
+		if !place.MatchString(text) {
+			f.t.Fatalf("the page has no part %q", part.name)
+		}
+		text = place.ReplaceAllString(text, "${1}"+content+"\n${2}")
+	}
+	f.write("performance.md", text)
+}
+
+func (f *figures) conditions(load float64) string {
+	version := func(tool string) string {
+		return regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(rig.Output(f.t, rig.Tool(f.t, tool), "--version"))
+	}
+	return fmt.Sprintf("<sub>`make bench RUN=%s` on %d cores of %s with %.0f GiB; Envoy %s, Kubernetes %s, %s. Other work took %.2f cores.</sub>\n",
+		filepath.Base(f.t.Name()), runtime.NumCPU(), lineAfter("/proc/cpuinfo", "model name"), numberAfter("/proc/meminfo", "MemTotal")/(1<<20),
+		version("envoy"), version("kube-apiserver"), runtime.Version(), load)
+}
+
+func (f *figures) write(name, content string) {
+	if *full {
+		rig.Must(f.t, os.WriteFile(docsPath(name), []byte(content), 0o644))
+	}
+}
+
+func docsPath(name string) string { return filepath.Join(rig.Root(), "docs", name) }
+
+// table is Markdown.
+type table struct {
+	strings.Builder
+	name string
+}
+
+func (f *figures) table(name string, headings ...string) *table {
+	t := &table{name: name}
+	t.row(headings...)
+	t.WriteString(strings.Repeat("|---", len(headings)) + "|\n")
+	f.parts = append(f.parts, t)
+	return t
+}
+
+func (t *table) row(cells ...string) { t.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
+
+// verdict is the cell of a target.
+func verdict(target string, holds bool) string {
+	if holds {
+		return target + ": met"
+	}
+	return target + ": **missed**"
+}
+
+func atLeast(ratio, target float64) string {
+	return verdict(fmt.Sprintf("at least %gx", target), ratio >= target)
+}
+
+func atMost(ratio, target float64) string {
+	return verdict(fmt.Sprintf("at most %gx", target), ratio <= target)
+}
+
+// figure has three digits, or more if they come before the point.
+func figure(v float64) string {
+	switch magnitude := math.Abs(v); {
+	case magnitude >= 100:
+		return count(int(math.Round(v)))
+	case magnitude >= 10:
+		return fmt.Sprintf("%.1f", v)
+	}
+	return fmt.Sprintf("%.2f", v)
+}
+
+func count(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", count(n/1000), n%1000)
+}
+
+func times(ratio float64) string     { return figure(ratio) + "x" }
+func mebibytes(bytes float64) string { return figure(bytes/(1<<20)) + " MiB" }
+func megabytes(bytes float64) string { return figure(bytes/1e6) + " MB" }
+
+func duration(seconds float64) string {
+	if seconds >= 1 {
+		return figure(seconds) + " s"
+	}
+	return figure(seconds*1000) + " ms"
+}

@@ -1,0 +1,89 @@
+// Package bench measures the built binary with a real API server and a real
+// Envoy, and writes the figures of docs/performance.md, which gives the method.
+//
+// `make bench` runs it with -full. Without that flag it runs at toy sizes and
+// writes nothing, which only shows that it still works. A missed target is
+// reported and fails nothing: a busy machine is enough to miss one.
+package bench
+
+import (
+	"flag"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/portico-proxy/portico/e2e/rig"
+)
+
+var (
+	full = flag.Bool("full", false, "measure at full size, and rewrite the figures in the docs")
+	peer = flag.String("peer", "", "the command of another control plane, which takes envoy-manager's flags")
+)
+
+// sizes says how much a run measures.
+type sizes struct {
+	// few, usual and many are numbers of ports. between adds points to the plot.
+	few, usual, many int
+	between          []int
+
+	// A series of changes ends at its count, or when it has taken budget.
+	changes, newPorts int
+	budget            time.Duration
+	// idle is how long a process must rest to count as done with starting.
+	idle time.Duration
+
+	churnRate, bystanders, clients, bigService int
+	sniBurst, udpPorts                         int
+	// The data path is measured in rounds, each with a turn for every proxy.
+	rounds int
+	turn   time.Duration
+}
+
+func size() sizes {
+	if *full {
+		return sizes{
+			few: 200, usual: 2000, many: 8000, between: []int{600},
+			changes: 500, newPorts: 40, budget: 15 * time.Second, idle: time.Second,
+			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
+			sniBurst: 500, udpPorts: 500,
+			rounds: 21, turn: 300 * time.Millisecond,
+		}
+	}
+	return sizes{
+		few: 2, usual: 4, many: 6,
+		changes: 3, newPorts: 1, budget: time.Second, idle: 50 * time.Millisecond,
+		churnRate: 20, bystanders: 4, clients: 2, bigService: 10,
+		sniBurst: 2, udpPorts: 2,
+		rounds: 1, turn: 20 * time.Millisecond,
+	}
+}
+
+func TestMain(m *testing.M) {
+	if err := rig.Build(); err != nil {
+		log.Fatal(err)
+	}
+	rig.Main(m)
+}
+
+// TestBench runs the sections. Each has both sides of its ratios, so it can run alone.
+func TestBench(t *testing.T) {
+	for _, section := range []struct {
+		name    string
+		measure func(*testing.T, *figures)
+	}{
+		{"ports", measurePorts},
+		{"churn", measureChurn},
+		{"clients", measureClients},
+		{"datapath", measureDataPath},
+		{"bystanders", measureBystanders},
+		{"sni", measureSNI},
+		{"udp", measureUDP},
+	} {
+		t.Run(section.name, func(t *testing.T) {
+			if !*full {
+				t.Parallel()
+			}
+			section.measure(t, newFigures(t))
+		})
+	}
+}
