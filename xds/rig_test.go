@@ -107,7 +107,7 @@ func serveOn(t testing.TB, l net.Listener, o Options, config *tls.Config) *rig {
 
 func (r *rig) update(resources ...Resource) Diff {
 	r.t.Helper()
-	d, err := r.Update(resources, time.Now())
+	d, err := r.Update(slices.Values(resources), time.Now())
 	check(r.t, err)
 	return d
 }

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -88,16 +89,16 @@ func NewServer(o Options) *Server {
 }
 
 // Update adds, replaces and removes resources; of two with one key, the later
-// wins. It keeps no message, and never waits for a client. The first call
-// starts the serving, even with no resources. since is when the event behind
-// the update happened.
+// wins. It encodes each message as it comes and keeps none, and never waits
+// for a client. The first call starts the serving, even with no resources.
+// since is when the event behind the update happened.
 //
 // A resource that cannot be encoded is left as it was and named in the error.
 // The others are applied all the same, and the Diff says so.
-func (s *Server) Update(resources []Resource, since time.Time) (Diff, error) {
+func (s *Server) Update(resources iter.Seq[Resource], since time.Time) (Diff, error) {
 	var faults []error
-	entries := make(map[id]*entry, len(resources))
-	for _, r := range resources {
+	entries := map[id]*entry{}
+	for r := range resources {
 		if i, e, err := encode(r); err != nil {
 			faults = append(faults, fmt.Errorf("resource %q of type %s: %w", r.Name, r.Type, err))
 		} else {

@@ -3,6 +3,7 @@ package xds
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ import (
 
 func apply(t testing.TB, s *Server, resources ...Resource) Diff {
 	t.Helper()
-	d, err := s.Update(resources, time.Time{})
+	d, err := s.Update(slices.Values(resources), time.Time{})
 	check(t, err)
 	return d
 }
@@ -95,7 +96,7 @@ func TestBadResourceHarmsNoOther(t *testing.T) {
 	} {
 		s := NewServer(Options{})
 		apply(t, s, listener("kept", ""))
-		d, err := s.Update([]Resource{bad, listener("good", "")}, time.Time{})
+		d, err := s.Update(slices.Values([]Resource{bad, listener("good", "")}), time.Time{})
 		if err == nil || !strings.Contains(err.Error(), want) || len(d.Added) != 1 || len(d.Changed)+len(d.Removed) != 0 {
 			t.Errorf("got %+v, %v; want one addition and an error with %q", d, err, want)
 		}

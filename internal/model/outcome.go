@@ -20,6 +20,9 @@ type Outcome struct {
 	// Problems are in the order of their weight: refusals, then a want of
 	// endpoints, then warnings.
 	Problems []Problem
+	// Denied are the ports, such as "53/udp", and the hostnames that the Service
+	// asks for and that are reserved or another's.
+	Denied []string
 	// Conditions are those that the plan settles by itself: all but Exposed,
 	// and Active in probe mode, which depend on what the Envoys say.
 	Conditions Conditions

@@ -92,6 +92,7 @@ func settleClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
 	var held strings.Builder
 	for _, c := range slices.SortedFunc(maps.Keys(s.wish.claims), claim.compare) {
 		if winner := holder(v, c); winner != s {
+			o.Denied = append(o.Denied, string(c))
 			l := loss{winner.name, c.isPort()}
 			if lost[l] = append(lost[l], c); len(lost[l]) == 1 {
 				order = append(order, l)
@@ -102,6 +103,9 @@ func settleClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
 		if s.wish.claims[c] != allocated && held.Len()+len(", "+c) <= maxMessage {
 			held.WriteString(", " + string(c))
 		}
+	}
+	for _, port := range s.wish.reserved {
+		o.Denied = append(o.Denied, port.String())
 	}
 	for _, l := range order[:min(len(order), maxListed)] {
 		reason, noun := model.HostnameInUse, "name"

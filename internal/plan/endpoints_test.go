@@ -27,7 +27,7 @@ func TestEndpoints(t *testing.T) {
 			pods("web#1", "8080", "10.0.0.10", "10.0.0.2 unready"), pods("web#2", "8080", "10.0.0.2", "10.0.0.10"), pods("web#3", "8081", "10.0.0.9"))},
 		{name: "ready ones first", objects: cast(web(), pods("web", "8080", "10.0.0.1", "10.0.0.2 leaving", "10.0.0.3 unready")), want: first},
 		{name: "else the terminating", objects: cast(web(), pods("web", "8080", "10.0.0.1 leaving", "10.0.0.3 unready")), want: first},
-		{name: "none keeps the listener", objects: cast(web(), pods("web", "8080", "10.0.0.1 unready")), want: serves("", "NoReadyEndpoints: port 80/tcp ...selector...")},
+		{name: "none keeps the listener", objects: cast(web(), pods("web", "8080", "10.0.0.1 unready")), want: serves("", "NoReadyEndpoints: ... for 80/tcp; ...selector...")},
 		{name: "only the first address", want: serves("10.0.0.1:8080 10.0.0.2:8080"),
 			objects: odd(func(s *discoveryv1.EndpointSlice) { s.Endpoints[0].Addresses = []string{"010.0.0.2", "10.0.0.3"} })},
 		{name: "no address", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.Endpoints[0].Addresses = nil })},

@@ -233,6 +233,7 @@ func (w *wish) admit(c *Config, wanted []listen) {
 			first[l.on] = l
 		}
 	}
+	w.reserved = slices.Concat(own, reserved)
 	if len(twice) > 0 {
 		w.refuse(model.PortInUse, "%s already leads to another port of this Service; choose another number", listOf(twice))
 	}

@@ -43,9 +43,6 @@ func keyOf(k kind, cluster string, o metav1.Object) Key {
 	return Key{k, cluster, o.GetNamespace() + "/" + o.GetName()}
 }
 
-// as returns the key of another kind for the same name.
-func (k Key) as(other kind) Key { return Key{other, k.cluster, k.name} }
-
 // fault holds the mistakes in a Service's files that the API would have refused.
 type fault struct{ messages []string }
 

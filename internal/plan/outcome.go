@@ -107,7 +107,7 @@ func planBackends(pods *membership, o *model.Outcome) {
 	}
 	slices.SortFunc(o.Backends, func(a, b model.Backend) int { return cmp.Compare(a.Name, b.Name) })
 	if len(empty) > 0 {
-		o.Problems = append(o.Problems, refusal(model.NoReadyEndpoints, "port %s has no ready endpoint; %s", listOf(empty), s.adviceForEmpty(barred)))
+		o.Problems = append(o.Problems, refusal(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), s.adviceForEmpty(barred)))
 	}
 }
 

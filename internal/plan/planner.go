@@ -14,39 +14,6 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// Key identifies an object, or a topic that several objects may speak of.
-type Key struct {
-	kind    kind
-	cluster string // empty for the local one
-	name    string
-}
-
-type kind uint8
-
-const (
-	serviceObject kind = iota
-	sliceObject
-	endpointsObject
-	podObject
-	nodeObject
-	leaseObject
-	clusterObject
-	faultObject
-
-	slicesTopic       // a Service's EndpointSlices
-	podsTopic         // a namespace's Pods
-	nodesTopic        // a cluster's Nodes
-	clustersTopic     // all remote clusters
-	claimTopic        // the Services that want a port or a hostname
-	poolTopic         // the Services that ask to join a pool
-	electionTopic     // a Service's Lease
-	maskingFrontTopic // the front Service, while it hides clients' addresses
-)
-
-func (k Key) compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.cluster, other.cluster), cmp.Compare(k.name, other.name))
-}
-
 // Fact is what the planner needs to know of one object. It is immutable.
 type Fact interface {
 	// topics are the keys, beside the object's own, under which it is found.
@@ -58,8 +25,8 @@ type Planner struct {
 	config Config
 
 	facts   map[Key]Fact
-	about   map[Key][]Key            // topic to objects, sorted
-	readers map[Key]map[Key]struct{} // topic or object to the Services that read it
+	about   index // topic to objects
+	readers index // topic or object to the Services that read it
 	dirty   map[Key]struct{}
 	plans   map[Key]result
 }
@@ -77,8 +44,8 @@ func New(config Config) *Planner {
 	return &Planner{
 		config:  config,
 		facts:   map[Key]Fact{},
-		about:   map[Key][]Key{},
-		readers: map[Key]map[Key]struct{}{},
+		about:   index{},
+		readers: index{},
 		dirty:   map[Key]struct{}{},
 		plans:   map[Key]result{},
 	}
@@ -94,13 +61,15 @@ func (p *Planner) Set(id Key, fact Fact) {
 	if old != nil {
 		delete(p.facts, id)
 		for _, topic := range old.topics() {
-			p.unlist(topic, id)
+			p.about.remove(topic, id)
+			p.touch(topic)
 		}
 	}
 	if fact != nil {
 		p.facts[id] = fact
 		for _, topic := range fact.topics() {
-			p.list(topic, id)
+			p.about.add(topic, id)
+			p.touch(topic)
 		}
 	}
 	p.touch(id)
@@ -109,24 +78,11 @@ func (p *Planner) Set(id Key, fact Fact) {
 	}
 }
 
-func (p *Planner) list(topic, id Key) {
-	if i, found := slices.BinarySearchFunc(p.about[topic], id, Key.compare); !found {
-		p.about[topic] = slices.Insert(p.about[topic], i, id)
+func (p *Planner) touch(key Key) {
+	for _, reader := range p.readers[key] {
+		p.dirty[reader] = struct{}{}
 	}
-	p.touch(topic)
 }
-
-func (p *Planner) unlist(topic, id Key) {
-	if i, found := slices.BinarySearchFunc(p.about[topic], id, Key.compare); found {
-		p.about[topic] = slices.Delete(p.about[topic], i, i+1)
-	}
-	if len(p.about[topic]) == 0 {
-		delete(p.about, topic)
-	}
-	p.touch(topic)
-}
-
-func (p *Planner) touch(key Key) { maps.Copy(p.dirty, p.readers[key]) }
 
 // Flush replans the Services whose inputs changed, and returns those whose plan
 // did, sorted. onNode has the same Services as this node's Envoy gets them.
@@ -172,15 +128,10 @@ func (p *Planner) subscribe(reader Key, old, next []Key) {
 		return
 	}
 	for _, key := range old {
-		if delete(p.readers[key], reader); len(p.readers[key]) == 0 {
-			delete(p.readers, key)
-		}
+		p.readers.remove(key, reader)
 	}
 	for _, key := range next {
-		if p.readers[key] == nil {
-			p.readers[key] = map[Key]struct{}{}
-		}
-		p.readers[key][reader] = struct{}{}
+		p.readers.add(key, reader)
 	}
 }
 

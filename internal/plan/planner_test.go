@@ -6,9 +6,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
+	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -65,17 +68,19 @@ func anyObject(t *rapid.T) object {
 	)).Draw(t, "")
 }
 
-// Any history ends where planning its last state from scratch does, the changes
-// along the way add up to that too, and deleting everything leaves nothing.
+// Any history ends in the Outcomes and resources of its last state planned from
+// scratch, and deleting everything leaves nothing.
 func TestHistoryDoesNotMatter(t *testing.T) {
-	const histories, steps = 60, 120
+	const histories, steps = 30, 120
 	history := rapid.SliceOfN(rapid.Custom(anyObject), steps, steps)
 	for seed := range histories {
 		config := testConfig()
 		config.NodeName = []string{"", "n"}[seed%2]
 		p, world, told := New(config), map[Key]object{}, map[model.Name]*model.Outcome{}
+		served := newServed(t, config)
 		flush := func() {
 			_, changes := p.Flush()
+			served.apply(changes)
 			for _, c := range changes {
 				if c.Old != told[c.Service] {
 					t.Fatalf("seed %d: the change of %s does not start from the last one", seed, c.Service)
@@ -103,6 +108,13 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 			if diff := diffOutcomes(scratch.Outcomes(), p.Outcomes()) + diffOutcomes(scratch.OnNode(), sum); diff != "" {
 				t.Fatalf("seed %d, step %d: -from scratch +step by step:\n%s", seed, i, diff)
 			}
+			fresh := newServed(t, config)
+			for _, o := range scratch.OnNode() {
+				fresh.apply([]model.Change{{Service: o.Service, New: o}})
+			}
+			if diff := cmp.Diff(fresh.bytes, served.bytes); diff != "" {
+				t.Fatalf("seed %d, step %d: the resources differ:\n%s", seed, i, diff)
+			}
 			if err := checkDistinct(sum); err != nil {
 				t.Fatalf("seed %d, step %d: %v", seed, i, err)
 			}
@@ -112,6 +124,34 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 		}
 		if flush(); len(told)+len(p.facts)+len(p.about)+len(p.readers)+len(p.plans) > 0 {
 			t.Fatalf("seed %d: something is left: %+v", seed, p)
+		}
+	}
+}
+
+// served is what Envoy has been given, by type and name.
+type served struct {
+	t          *testing.T
+	translator *envoy.Translator
+	bytes      map[string]string
+}
+
+func newServed(t *testing.T, c Config) *served {
+	s := &served{t, envoy.NewTranslator(envoy.Options{SNIPort: c.SNIPort, TunnelPort: c.TunnelPort, StatsPort: 8002, AdminPort: 9001}), map[string]string{}}
+	s.apply(nil)
+	return s
+}
+
+func (s *served) apply(changes []model.Change) {
+	resources, faults := s.translator.Apply(changes)
+	if len(faults) > 0 {
+		s.t.Fatal(faults)
+	}
+	for _, r := range append(resources, s.translator.SNI()...) {
+		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(r.Message)
+		if s.bytes[r.Type+r.Name] = string(encoded); r.Message == nil {
+			delete(s.bytes, r.Type+r.Name)
+		} else if err != nil {
+			s.t.Fatal(err)
 		}
 	}
 }

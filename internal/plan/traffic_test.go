@@ -28,7 +28,7 @@ func TestSettings(t *testing.T) {
 		{name: "all that tune", want: []string{listener + " proxy idle 30m0s", backend("] connect 2s max 50 least-connections v2"), claims}, objects: cast(
 			db("idle-timeout: 30m", "connect-timeout: 2s", "max-connections: 50", "balance: Least-Connections", "proxy-protocol: v1, pg=V2", "accept-proxy-protocol: true"), pod)},
 		{name: "a bad one falls back", objects: cast(db("idle-timeout: 30"), pod), want: []string{
-			listener, backend("]"), `warning InvalidAnnotation: portico/idle-timeout: "30": ...with a unit..."30m"...the default applies`, claims}},
+			listener, backend("]"), `warning InvalidAnnotation: portico/idle-timeout: "30" is not a duration with a unit..."30m"...the default applies`, claims}},
 		{name: "session affinity", objects: cast(db().with(func(s *corev1.Service) { s.Spec.SessionAffinity = "ClientIP" }), pod),
 			want: []string{listener, backend("] source-ip"), claims}},
 		{name: "a flag's idle timeout is for its mode alone", config: func(c *Config) { c.TunnelIdleTimeout = time.Hour },

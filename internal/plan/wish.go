@@ -47,6 +47,7 @@ type wish struct {
 	hosts        []host
 	tunnels      []*servicePort
 	claims       map[claim]rank
+	reserved     []model.Port // asked for, and open to nobody
 }
 
 // given is a setting as the Service states it.
@@ -124,7 +125,13 @@ func (w *wish) suffers(e effect) bool {
 // reject records that a stated setting cannot be used. The first cause stands.
 func (w *wish) reject(name string, cause error) {
 	if g := w.find(name); g.fault == "" {
-		g.fault = fmt.Sprintf("%s: %s: %v. Until then %s", g.from, model.Quote(g.value), cause, g.effect)
+		// A cause that is about the whole value begins with it.
+		value := model.Quote(g.value)
+		text := cause.Error()
+		if !strings.HasPrefix(text, value) {
+			text = value + ": " + text
+		}
+		g.fault = fmt.Sprintf("%s: %s. Until then %s", g.from, text, g.effect)
 	}
 }
 

@@ -5,6 +5,8 @@
 package publish
 
 import (
+	"iter"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -49,11 +51,11 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 		return
 	}
 
-	resources, faults := p.translator.Apply(onNode)
-	if p.sniDue(onNode, since) {
-		resources = append(resources, p.translator.SNI()...)
+	faults := map[model.Name]error{}
+	sequence, now := p.update(p.translate(onNode, since, faults), since), time.Now()
+	if err := faults[model.Name{}]; err != nil {
+		p.log.Error("the flags give a configuration that is not valid for Envoy", zap.Error(err))
 	}
-	sequence, now := p.update(resources, since), time.Now()
 
 	for i, change := range changes {
 		entry, _ := p.board.Get(change.Service)
@@ -76,13 +78,41 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	p.board.Post(entries)
 }
 
-// update returns the number of the xDS update that holds the resources.
-func (p *Publisher) update(resources []envoy.Resource, since time.Time) uint64 {
-	named := make([]xds.Resource, len(resources))
-	for i, r := range resources {
-		named[i] = xds.Resource(r)
+// chunk is how many Services' protos exist at once. They are many times the size
+// of their bytes, and a first plan has them all.
+const chunk = 100
+
+// translate yields the resources that differ, and fills in faults as it goes.
+func (p *Publisher) translate(changes []model.Change, since time.Time, faults map[model.Name]error) iter.Seq[xds.Resource] {
+	return func(yield func(xds.Resource) bool) {
+		for start := 0; start == 0 || start < len(changes); start += chunk {
+			resources, failed := p.translator.Apply(changes[start:min(start+chunk, len(changes))])
+			maps.Copy(faults, failed)
+			for r := range named(resources) {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+		if p.sniDue(changes, since) {
+			named(p.translator.SNI())(yield)
+		}
 	}
-	diff, err := p.server.Update(named, since)
+}
+
+func named(resources []envoy.Resource) iter.Seq[xds.Resource] {
+	return func(yield func(xds.Resource) bool) {
+		for _, r := range resources {
+			if !yield(xds.Resource(r)) {
+				return
+			}
+		}
+	}
+}
+
+// update returns the number of the xDS update that holds the resources.
+func (p *Publisher) update(resources iter.Seq[xds.Resource], since time.Time) uint64 {
+	diff, err := p.server.Update(resources, since)
 	if err != nil {
 		p.log.Error("cannot encode a resource", zap.Error(err))
 	}

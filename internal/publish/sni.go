@@ -56,7 +56,7 @@ func (p *Publisher) sendSNI() {
 	p.sni.timer.Stop()
 	p.sni.timer, p.sni.written = nil, time.Now()
 	entries := map[model.Name]board.Entry{}
-	p.releaseSNI(entries, p.update(p.translator.SNI(), p.sni.held))
+	p.releaseSNI(entries, p.update(named(p.translator.SNI()), p.sni.held))
 	p.board.Post(entries)
 }
 

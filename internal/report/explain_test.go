@@ -37,8 +37,8 @@ func TestQueries(t *testing.T) {
 		served("db", own("", 5432, model.TCP), named(model.SNI, "db.eu.example.com")),
 		served("dns", own("", 53, model.UDP)),
 		served("eu", named(model.SNI, "*.eu.example.com")),
-		refused("late", model.PortInUse, "5432/tcp, 15433/tcp is held by shop/db; choose another port"),
-		refused("rival", model.HostnameInUse, "*.example.com is held by shop/wild; choose another name"),
+		refused("late", model.PortInUse, "5432/tcp, 15433/tcp is held by shop/db; choose another port", "5432/tcp", "15433/tcp"),
+		refused("rival", model.HostnameInUse, "*.example.com is held by shop/wild; choose another name", "*.example.com"),
 		served("tunnel", named(model.Tunneling, "tunnel.shop.svc.cluster.local:80")),
 		served("wild", named(model.SNI, "*.example.com")),
 	)

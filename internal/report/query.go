@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/suggest"
@@ -90,7 +89,7 @@ func (v View) find(q Query) []match {
 		switch {
 		case closeness[i] > 0 && closeness[i] == closest:
 			holders = append(holders, match{e.Service, Holder})
-		case q.refusedTo(e.Outcome):
+		case q.closestIn(e.Denied) > 0:
 			claimants = append(claimants, match{e.Service, Claimant})
 		case closeness[i] > 0:
 			shadowed = append(shadowed, match{e.Service, Shadowed})
@@ -103,7 +102,7 @@ func (v View) find(q Query) []match {
 // also while it is closed, and then has no Frontend for them.
 func (q Query) closeness(o *model.Outcome) int {
 	claims, _ := o.Conditions.Get(model.Claims)
-	best := q.closestIn(claims.Message)
+	best := q.closestIn(strings.Split(claims.Message, ", "))
 	for _, f := range o.Frontends {
 		if f.Port == q.port {
 			return exact
@@ -115,19 +114,10 @@ func (q Query) closeness(o *model.Outcome) int {
 	return best
 }
 
-// refusedTo reports whether the Service lost, or may not have, what q names. A
-// Problem says which port or hostname it is about in its message alone.
-func (q Query) refusedTo(o *model.Outcome) bool {
-	return slices.ContainsFunc(o.Problems, func(p model.Problem) bool {
-		contest := p.Reason == model.PortInUse || p.Reason == model.PortReserved || p.Reason == model.HostnameInUse
-		return contest && q.closestIn(p.Message) > 0
-	})
-}
-
-func (q Query) closestIn(text string) int {
+func (q Query) closestIn(held []string) int {
 	best := 0
-	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;:"()`, r) }) {
-		best = max(best, q.closenessTo(strings.TrimSuffix(word, ".")))
+	for _, each := range held {
+		best = max(best, q.closenessTo(each))
 	}
 	return best
 }

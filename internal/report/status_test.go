@@ -39,8 +39,8 @@ func named(mode model.Mode, host string) model.Frontend {
 	return model.Frontend{Name: string(mode), Mode: mode, Port: model.Port{Number: 443, Protocol: model.TCP}, Routes: []model.Route{{Host: host}}}
 }
 
-func refused(name string, reason model.Reason, message string) board.Entry {
-	return board.Entry{Outcome: &model.Outcome{Service: shop(name), Exposing: true, Problems: []model.Problem{{Reason: reason, Message: message}}}}
+func refused(name string, reason model.Reason, message string, denied ...string) board.Entry {
+	return board.Entry{Outcome: &model.Outcome{Service: shop(name), Exposing: true, Denied: denied, Problems: []model.Problem{{Reason: reason, Message: message}}}}
 }
 
 func viewOf(entries ...board.Entry) View {

@@ -1,0 +1,149 @@
+package publish
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/xds"
+)
+
+const sniPort = 443
+
+// pipeline is the way from an object to the xDS server.
+type pipeline struct {
+	*Publisher
+	config  plan.Config
+	planner *plan.Planner
+}
+
+func newPipeline(log *zap.Logger) *pipeline {
+	config := plan.Config{SNIPort: sniPort}
+	translator := envoy.NewTranslator(envoy.Options{SNIPort: sniPort, StatsPort: 8002, AdminPort: 9001})
+	return &pipeline{New(translator, xds.NewServer(xds.Options{}), board.New(), log), config, plan.New(config)}
+}
+
+func (p *pipeline) see(objects ...runtime.Object) {
+	for _, o := range objects {
+		p.planner.Set(p.config.Parse("", o))
+	}
+	changes, onNode := p.planner.Flush()
+	p.Publish(changes, onNode, time.Now())
+}
+
+func (p *pipeline) entry(n int) board.Entry {
+	entry, _ := p.board.Get(nameOf(n))
+	return entry
+}
+
+func nameOf(n int) model.Name { return model.Name{Namespace: fmt.Sprint("team-", n), Name: "web"} }
+
+func service(n int, expose string) *corev1.Service {
+	s := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: nameOf(n).Namespace, Name: "web", Annotations: map[string]string{"portico/expose": expose}},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{{Port: 80, NodePort: int32(30000 + n)}}},
+	}
+	if expose == "SNI" {
+		s.Annotations["portico/hostnames"] = nameOf(n).Namespace + ".example.com"
+	}
+	return s
+}
+
+// slice has three pods, of which the last differs by round.
+func slice(n, round int) *discoveryv1.EndpointSlice {
+	s := &discoveryv1.EndpointSlice{
+		ObjectMeta:  metav1.ObjectMeta{Namespace: nameOf(n).Namespace, Name: "web", Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
+		AddressType: discoveryv1.AddressTypeIPv4,
+		Ports:       []discoveryv1.EndpointPort{{Port: new(int32(8080))}},
+	}
+	for _, last := range []int{1, 2, 3 + round%250} {
+		s.Endpoints = append(s.Endpoints, discoveryv1.Endpoint{Addresses: []string{fmt.Sprintf("10.%d.%d.%d", n/256, n%256, last)}})
+	}
+	return s
+}
+
+func TestOneLinePerVersion(t *testing.T) {
+	core, logs := observer.New(zap.InfoLevel)
+	p := newPipeline(zap.New(core))
+	first := []runtime.Object{}
+	for n := range 2*chunk + 1 {
+		first = append(first, service(n, "true"), slice(n, 0))
+	}
+	step := func(name string, objects []runtime.Object, want ...string) {
+		t.Helper()
+		p.see(objects...)
+		var got []string
+		for _, line := range logs.TakeAll() {
+			fields := line.ContextMap()
+			got = append(got, fmt.Sprint(line.Level, " ", fields["changed"], " ", fields["removed"], " ", fields["reason"]))
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: -want +got:\n%s", name, diff)
+		}
+	}
+	step("the first plan, of several chunks", first, "info <nil> <nil> <nil>")
+	step("nothing new", first)
+	step("an endpoint", []runtime.Object{slice(2*chunk, 1)}, "info [Cluster team-200/web-30200] <nil> <nil>")
+	if got := p.entry(2 * chunk).Sequence; got != 1 {
+		t.Errorf("an endpoint moved the Service's sequence to %d", got)
+	}
+	step("a mistake", []runtime.Object{service(1, "yes")},
+		"info <nil> [Cluster team-1/web-30001 Listener team-1/web-30001] <nil>", "warn <nil> <nil> InvalidAnnotation")
+	step("is told once", []runtime.Object{slice(1, 1)})
+}
+
+func TestSNIChangesAreBatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPipeline(zap.NewNop())
+		p.see()
+		time.Sleep(sniCalm)
+		if p.see(service(0, "SNI")); p.entry(0).Sequence != 2 {
+			t.Errorf("a lone name has sequence %d, want 2 at once", p.entry(0).Sequence)
+		}
+
+		const names = 300 // in three seconds
+		for n := 1; n <= names; n++ {
+			time.Sleep(10 * time.Millisecond)
+			p.see(service(n, "SNI"))
+		}
+		if p.see(service(names+1, "true")); p.entry(names).Sequence != board.Unpublished || p.entry(names+1).Sequence == board.Unpublished {
+			t.Error("the last name should wait, and a plain port should not")
+		}
+		time.Sleep(sniPause)
+		synctest.Wait()
+		rewrites := map[uint64]bool{}
+		for n := 1; n <= names; n++ {
+			rewrites[p.entry(n).Sequence] = true
+		}
+		if len(rewrites) != 2 || rewrites[board.Unpublished] {
+			t.Errorf("the burst went out in the updates %v, want two", rewrites)
+		}
+	})
+}
+
+func TestRefusalsFindTheirServices(t *testing.T) {
+	p := newPipeline(zap.NewNop())
+	p.see(service(1, "true, 80"), service(2, "SNI"), service(3, "true"))
+	const twin = "team-1/web-30001:80@2001:db8::1"
+	got := p.byService(map[string]string{twin: "held", model.SNIListener: "taken", model.StatsListener: "nobody's", "gone/web-1": "gone"})
+	want := map[model.Name][]model.Refusal{
+		nameOf(1): {{Listener: twin, Port: model.Port{Number: 80, Protocol: model.TCP}, Message: "held"}},
+		nameOf(2): {{Listener: model.SNIListener, Port: model.Port{Number: sniPort, Protocol: model.TCP}, Message: "taken"}},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
