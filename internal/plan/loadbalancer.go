@@ -66,23 +66,22 @@ func planBalancer(v *view, s *service, o *model.Outcome) {
 // filterForNode returns an Outcome as this node's Envoy gets it. Status is
 // written from the unfiltered one, which is the same on every replica.
 func filterForNode(v *view, o *model.Outcome) *model.Outcome {
-	if o == nil || o.Balancer == nil || v.NodeName == "" {
+	if o == nil || !o.Exposing || v.NodeName == "" {
 		return o
 	}
 	node := get[*Node](v, Key{nodeObject, "", v.NodeName})
-	selector, _ := labels.Parse(o.Balancer.Selector)
-	selected := selector.Empty() || node != nil && selector.Matches(labels.Set(node.Labels))
-
+	s := get[*service](v, Key{serviceObject, "", o.Service.String()})
 	here := *o
 	here.Frontends = nil
 	for _, f := range o.Frontends {
-		if f.Mode != model.LoadBalancer {
+		switch {
+		case f.Mode.Shared():
 			here.Frontends = append(here.Frontends, f)
-		} else if selected {
-			here.Frontends = append(append(here.Frontends, f), node.twins(f, families{ipv4: o.Balancer.IPv4, ipv6: o.Balancer.IPv6})...)
+		case f.Mode != model.LoadBalancer || node.matches(o.Balancer.Selector):
+			here.Frontends = append(here.Frontends, node.listeners(v.Config, f, s.families)...)
 		}
 	}
-	if o.Balancer.Local {
+	if o.Balancer != nil && o.Balancer.Local {
 		here.Backends = slices.Clone(o.Backends)
 		for i := range here.Backends {
 			here.Backends[i].Endpoints = endpointsOn(v.NodeName, &o.Backends[i])
@@ -91,24 +90,43 @@ func filterForNode(v *view, o *model.Outcome) *model.Outcome {
 	return &here
 }
 
-// twins returns a Frontend again for each address that status may list for the
-// node and that it does not bind. They are listeners of their own, so that a
-// change of one address closes no connection on another.
-func (n *Node) twins(f model.Frontend, served families) []model.Frontend {
+// matches reports whether a node, which is nil if unknown, is selected.
+func (n *Node) matches(selector string) bool {
+	parsed, err := labels.Parse(selector)
+	return err == nil && (parsed.Empty() || n != nil && parsed.Matches(labels.Set(n.Labels)))
+}
+
+// listeners spreads a Frontend over a node's addresses. Envoy cannot change some
+// of a listener's addresses, so the Frontend keeps those of the Service's first
+// family, which never changes. Every other address gets a twin, which comes and
+// goes without closing a connection elsewhere.
+func (n *Node) listeners(c *Config, f model.Frontend, served families) []model.Frontend {
 	if n == nil {
-		return nil
+		return []model.Frontend{f}
 	}
-	var twins []model.Frontend
-	bound := slices.Clone(f.Addresses)
+	// "::" would clash with the first family's socket. The node's own addresses stand in for it.
+	wanted := slices.DeleteFunc(slices.Clone(f.Addresses), func(ip netip.Addr) bool { return ip == netip.IPv6Unspecified() })
 	for _, ip := range slices.Concat(n.Annotated, n.External, n.Internal) {
-		covered := slices.ContainsFunc(bound, func(a netip.Addr) bool { return a == ip || a.IsUnspecified() && (a.Is6() || ip.Is4()) })
-		if !covered && served.has(ip) && ip.IsGlobalUnicast() {
-			twin := f
-			twin.Name, twin.Addresses, twin.Freebind = model.OnAddress(f.Name, ip), []netip.Addr{ip}, true
-			twins, bound = append(twins, twin), append(bound, ip)
+		// A LoadBalancer also binds whatever its status may list.
+		if served.has(ip) && ip.IsGlobalUnicast() && (f.Mode == model.LoadBalancer || binds(f.Addresses, ip)) {
+			wanted = append(wanted, ip)
 		}
 	}
-	return twins
+	f.Addresses = c.bindAddresses(families{ipv4: !served.ipv6First, ipv6: served.ipv6First})
+	all, bound := []model.Frontend{f}, slices.Clone(f.Addresses)
+	for _, ip := range wanted {
+		if !binds(bound, ip) {
+			twin := f
+			twin.Name, twin.Addresses, twin.Freebind = model.OnAddress(f.Name, ip), []netip.Addr{ip}, true
+			all, bound = append(all, twin), append(bound, ip)
+		}
+	}
+	return all
+}
+
+// binds reports whether sockets on some addresses get the clients of ip.
+func binds(addresses []netip.Addr, ip netip.Addr) bool {
+	return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a == ip || a.IsUnspecified() && (a.Is6() || ip.Is4()) })
 }
 
 // endpointsOn returns a Backend's endpoints on one node. As in kube-proxy, a node
