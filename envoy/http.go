@@ -18,8 +18,9 @@ func (b *builder) httpConnectionManager(prefix string, idle time.Duration, filte
 		StatPrefix: prefix,
 		HttpFilters: []*hcmv3.HttpFilter{
 			filter,
-			// Stats by response code would be made for each cluster.
-			b.httpFilter("envoy.filters.http.router", &routerv3.Router{DynamicStats: wrapperspb.Bool(false)}),
+			// Stats by response code would be made for each cluster. They come with
+			// upstream_rq_time, which nodeport-proxy's dashboard reads.
+			b.httpFilter("envoy.filters.http.router", &routerv3.Router{DynamicStats: wrapperspb.Bool(b.LegacyStats)}),
 		},
 		// Otherwise a client could name its own address in X-Forwarded-For.
 		UseRemoteAddress: wrapperspb.Bool(true),

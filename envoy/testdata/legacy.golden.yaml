@@ -103,7 +103,7 @@ static_resources:
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
-              dynamic_stats: false
+              dynamic_stats: true
           http_protocol_options:
             accept_http_10: true
             default_host_for_http_10: envoy
