@@ -91,7 +91,7 @@ func (l *Loop) pass(electHere bool) Batch {
 	for id, fact := range facts {
 		l.planner.Set(id, fact)
 	}
-	flush := l.planner.Flush
+	flush := l.planner.FlushAndRemember
 	if electHere {
 		flush = l.planner.FlushAndElect
 	}

@@ -21,6 +21,8 @@ const maxDeposed = 4
 type lease struct {
 	revision string
 	record   model.Record
+	// spare marks the copy that stands in for a Lease that is lost.
+	spare bool
 }
 
 func (l *lease) topics() []Key { return []Key{{electionTopic, "", l.record.Service}} }
@@ -50,6 +52,23 @@ func (p *Planner) FlushAndElect() (changes, onNode []model.Change) {
 	})
 }
 
+// FlushAndRemember is Flush for where Leases are written. It keeps a spare of
+// each, from which one that is deleted or spoilt is written again. To start afresh
+// could elect a second pod, with no record of the first to cut it off by.
+func (p *Planner) FlushAndRemember() (changes, onNode []model.Change) {
+	return p.flush(func(id Key) result {
+		// No Lease has such a name, and it sorts after theirs, so one overrides it.
+		spare := Key{leaseObject, "", "~" + id.name}
+		r := p.replan(id)
+		if r.outcome == nil || r.outcome.Election == nil {
+			p.Set(spare, nil)
+		} else if leases := p.about[id.as(electionTopic)]; len(leases) > 0 {
+			p.Set(spare, &lease{record: p.facts[leases[0]].(*lease).record, spare: true})
+		}
+		return r
+	})
+}
+
 // contender is a pod, with all its ports.
 type contender struct {
 	seat  model.Seat
@@ -65,7 +84,9 @@ func (m *membership) elect(v *view, o *model.Outcome) {
 	if leases := read[*lease](v, s.id.as(electionTopic)); len(leases) > 0 {
 		// A Lease left by an earlier Service of this name is only overwritten.
 		if o.Election.Revision = leases[0].revision; leases[0].record.UID == s.uid {
-			m.seats.record = leases[0].record
+			if m.seats.record = leases[0].record; leases[0].spare {
+				o.Election.Proposal = new(leases[0].record)
+			}
 		}
 	}
 	if m.none {
