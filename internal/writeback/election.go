@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,13 +26,9 @@ var (
 	sweepJob    = job{subject: "the removal of elections that are over", workers: 1, rate: 20, burst: 50, maxBackoff: time.Minute}
 )
 
-const (
-	// hesitation is how long an active pod may be missing as it moves between slices.
-	hesitation = 700 * time.Millisecond
-	// orphanGrace is how long the plan must be without an election for a Service
-	// that exists, before that is taken for more than this replica lagging.
-	orphanGrace = 10 * time.Second
-)
+// orphanGrace is how long the plan must be without an election for a Service
+// that exists, before that is taken for more than this replica lagging.
+const orphanGrace = 10 * time.Second
 
 func (s *shared) electionLease(service model.Name) *coordinationv1.Lease {
 	name := fmt.Sprintf("%s-election-%.10x", s.Name, sha256.Sum256([]byte(service.String())))
@@ -51,58 +48,78 @@ func (s *shared) serviceOf(l *coordinationv1.Lease) (model.Name, bool) {
 // propose the same, and compare-and-swap lets one through.
 type electionWriter struct {
 	*shared
-	runner     *runner[model.Name]
-	hesitating waits
+	runner *runner[model.Name]
+
+	mu     sync.Mutex
+	doubts map[model.Name]*doubt
 }
 
 func (s *shared) keepElections(ctx context.Context) {
-	w := &electionWriter{shared: s}
+	w := &electionWriter{shared: s, doubts: map[model.Name]*doubt{}}
 	w.runner = newRunner(s, electionJob, w.reconcile)
 	s.feed.follow(ctx, func(c model.Change) {
-		before, after := sides(c)
-		if before.Election != nil && (after.Election == nil || !after.Election.Hesitate || after.Election.Revision != before.Election.Revision) {
-			w.hesitating.forget(c.Service)
-		}
-		if after.Election != nil && after.Election.Proposal != nil {
-			w.runner.add(c.Service)
+		if before, after := sides(c); before.Election != nil || after.Election != nil {
+			w.consider(c.Service, func(*model.Election, *doubt) { w.runner.add(c.Service) })
 		}
 	})
 	w.runner.run(ctx)
 }
 
-func (w *electionWriter) reconcile(ctx context.Context, name model.Name) error {
+// consider brings a Service's doubt up to date with the Board, and calls then,
+// under the lock, if there is a proposal.
+func (w *electionWriter) consider(name model.Name, then func(*model.Election, *doubt)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	e, ok := w.Board.Get(name)
-	if !ok || e.Election == nil || e.Election.Proposal == nil {
-		w.hesitating.forget(name)
-		return nil
+	if !ok || e.Election == nil {
+		delete(w.doubts, name)
+		return
 	}
-	if e.Election.Hesitate {
-		if left := w.hesitating.remaining(name, hesitation); left > 0 {
-			w.runner.addAfter(name, left)
-			return nil
+	if w.doubts[name] == nil {
+		w.doubts[name] = newDoubt(e.Election, time.Now())
+	}
+	if w.doubts[name].observe(e.Outcome, time.Now()); e.Election.Proposal != nil {
+		then(e.Election, w.doubts[name])
+	}
+}
+
+func (w *electionWriter) reconcile(ctx context.Context, name model.Name) error {
+	var due *model.Election
+	var of *doubt
+	w.consider(name, func(election *model.Election, d *doubt) {
+		if w.Client.Staleness() > 0 {
+			d.cutOff(time.Now())
 		}
-	}
-	// A proposal from before an outage may depose a pod that has long been well.
-	if w.Client.Staleness() > 0 {
-		w.runner.addAfter(name, hesitation)
+		if left := d.remaining(time.Now()); left > 0 {
+			// Often enough to see an outage that lasts until then.
+			w.runner.addAfter(name, min(left, hesitation/2))
+		} else {
+			due, of = election, d
+		}
+	})
+	if due == nil {
 		return nil
 	}
 	if err := w.runner.pace(ctx); err != nil {
 		return err
 	}
-	err := w.propose(ctx, name, e.Election)
-	if err == nil {
-		w.Log.Debug("recorded an election", zap.Stringer("service", name), zap.String("pod", e.Election.Proposal.Active.Pod))
+	l := w.electionLease(name)
+	if err := w.propose(ctx, name, due, l); err != nil {
+		return err
 	}
-	return err
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	of.written = l.ResourceVersion
+	w.Log.Debug("recorded an election", zap.Stringer("service", name), zap.String("pod", due.Proposal.Active.Pod))
+	return nil
 }
 
-func (w *electionWriter) propose(ctx context.Context, name model.Name, election *model.Election) error {
+// propose leaves in l the Lease as it was written.
+func (w *electionWriter) propose(ctx context.Context, name model.Name, election *model.Election, l *coordinationv1.Lease) error {
 	record, err := json.Marshal(election.Proposal)
 	if err != nil {
 		return err
 	}
-	l := w.electionLease(name)
 	l.ResourceVersion = election.Revision
 	l.Labels = map[string]string{model.ElectionLabel: w.Name}
 	l.Annotations = map[string]string{model.RecordAnnotation: string(record)}
