@@ -87,12 +87,12 @@ func (m *monitor) askEnvoy(ctx context.Context, names []model.Name) (map[string]
 	return passing, nil
 }
 
-// podsOf names, sorted, the pods that have an endpoint for which keep holds.
+// podsOf names, sorted, the ready pods that have an endpoint for which keep holds.
 func podsOf(o *model.Outcome, keep func(backend string, host netip.AddrPort) bool) []string {
 	var pods []string
 	for i := range o.Backends {
 		for _, e := range o.Backends[i].Endpoints {
-			if !keep(o.Backends[i].Name, e.Address) {
+			if e.State != model.Open || !keep(o.Backends[i].Name, e.Address) {
 				continue
 			}
 			if e.Origin.Pod != "" {
@@ -122,7 +122,7 @@ func (s situation) active(v *verdict) model.Condition {
 	all := podsOf(s.Outcome, func(string, netip.AddrPort) bool { return true })
 	switch {
 	case len(all) == 0:
-		c.Message = "there is no pod to check; check the selector and the pods"
+		c.Message = "no pod is ready; check the selector and the pods"
 	case !known && wasRecorded && (len(s.witnesses) == 0 || slices.ContainsFunc(s.witnesses, isUnsure)):
 		v.open = true
 		return recorded
@@ -133,7 +133,7 @@ func (s situation) active(v *verdict) model.Condition {
 			v.holdFor(round)
 		}
 	case len(pods) == 0:
-		c.Message = "no pod passes the health check, so nobody is served; check the pods and portico/health-check"
+		c.Message = "no pod passes the health check and is ready, so nobody is served; check the pods and portico/health-check"
 	case len(pods) > 1:
 		c.Reason = model.Ambiguous
 		c.Message = fmt.Sprintf("%s pass the health check at once, and all get traffic; make only one pass", listed(pods))
