@@ -62,6 +62,10 @@ func (m *membership) endpoints(p *servicePort) ([]model.Endpoint, []model.Skippe
 		if check != nil {
 			c.CheckPort = cmp.Or(c.CheckPort, check.port, c.Address.Port())
 		}
+		// Envoy checks a pod that has no share, so that it serves as soon as it gets one.
+		if check != nil && c.why == whyNoShare && c.state == ready {
+			c.why, c.State, c.weight = "", model.Held, 0
+		}
 		if s.wish.active == model.Probe {
 			c.probe(check != nil)
 		}
@@ -106,7 +110,9 @@ func (m member) weigh(serving readiness) []candidate {
 // toEndpoints turns weighed candidates into what Envoy takes: each address once,
 // in its best tier, with a whole weight.
 func toEndpoints(all []candidate) (endpoints []model.Endpoint, skipped []model.Skipped) {
-	slices.SortStableFunc(all, func(a, b candidate) int { return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Tier, b.Tier)) })
+	slices.SortStableFunc(all, func(a, b candidate) int {
+		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.State, b.State), cmp.Compare(a.Tier, b.Tier))
+	})
 	var used []candidate
 	for _, c := range all {
 		switch last := len(used) - 1; {
@@ -133,19 +139,23 @@ func toEndpoints(all []candidate) (endpoints []model.Endpoint, skipped []model.S
 }
 
 // appendTier gives a tier's candidates the smallest whole weights in proportion.
+// One that weighs nothing is held, and gets the least that Envoy takes.
 func appendTier(endpoints []model.Endpoint, tier []candidate) []model.Endpoint {
 	// 720720 is divisible by 1 to 16, so common proportions come out exact.
 	scale := float64(min(720720, math.MaxUint32/uint64(len(tier))))
 	heaviest := slices.MaxFunc(tier, func(a, b candidate) int { return cmp.Compare(a.weight, b.weight) }).weight
 	var divisor uint32
 	for i := range tier {
+		if tier[i].weight == 0 {
+			continue
+		}
 		tier[i].Weight = max(uint32(math.Round(tier[i].weight/heaviest*scale)), 1)
 		for n := tier[i].Weight; n != 0; {
 			divisor, n = n, divisor%n
 		}
 	}
 	for _, c := range tier {
-		c.Weight /= divisor
+		c.Weight = max(c.Weight/max(divisor, 1), 1)
 		endpoints = append(endpoints, c.Endpoint)
 	}
 	return endpoints

@@ -88,7 +88,7 @@ func describeBackend(b *model.Backend, hosts []sidecar.Host) Backend {
 func hindrance(e model.Endpoint, h sidecar.Host) string {
 	switch {
 	case e.State == model.Held:
-		return "not the active pod: gets no new connections, and keeps those that it has"
+		return "held back: gets no new connections, and keeps those that it has"
 	case e.State == model.CutOff:
 		return "not the active pod: gets no new connections, and loses those that it has"
 	case slices.Contains(h.Flags, "pending_active_hc"):
