@@ -20,6 +20,8 @@ const (
 	listPatience   = 30 * time.Second
 	// staleAfter lets a watch be renewed, or a Secret rotated, without a word.
 	staleAfter = 2 * time.Second
+	// A cluster is asked a question every pulse, and has pulsePatience to answer.
+	pulse, pulsePatience = 3 * time.Second, 5 * time.Second
 	// remoteTick is how often time is turned into a fact.
 	remoteTick = 250 * time.Millisecond
 )
@@ -30,6 +32,9 @@ type remote struct {
 	inbox *inbox
 	log   *zap.Logger
 
+	// settled is called once the planner has a fact of the cluster, or never will.
+	settled func()
+
 	secret secret
 	stop   func() // ends the goroutine that owns the fields below, and waits for it
 
@@ -38,16 +43,15 @@ type remote struct {
 	contact time.Time    // when the planner's knowledge was last complete
 }
 
-func newRemote(name string, local Cluster, in *inbox) *remote {
+func newRemote(name string, local Cluster, in *inbox, settled func()) *remote {
 	return &remote{
-		local: local, inbox: in, log: in.log.With(zap.String("cluster", name)),
+		local: local, inbox: in, log: in.log.With(zap.String("cluster", name)), settled: sync.OnceFunc(settled),
 		stop: func() {}, feeds: map[string]*feed{}, fact: plan.Cluster{Name: name},
 	}
 }
 
 // use follows the cluster by a Secret. What is known of it stays meanwhile.
-// settled waits until the planner has a fact of the cluster.
-func (r *remote) use(ctx context.Context, s secret, settled *sync.WaitGroup) {
+func (r *remote) use(ctx context.Context, s secret) {
 	if s == r.secret {
 		return
 	}
@@ -63,10 +67,9 @@ func (r *remote) use(ctx context.Context, s secret, settled *sync.WaitGroup) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	r.stop = func() { cancel(); running.Wait() }
-	settled.Add(1)
 	running.Go(func() {
 		w := &watches{cluster: r.fact.Name, client: client, inbox: r.inbox, log: r.log, namespaces: r.local.Namespaces, feeds: r.feeds}
-		r.follow(ctx, w, reach, sync.OnceFunc(settled.Done))
+		r.follow(ctx, w, reach)
 	})
 }
 
@@ -74,6 +77,7 @@ func (r *remote) remove() {
 	r.stop()
 	r.inbox.put(item{id: r.fact.Key()})
 	r.forget()
+	r.settled()
 }
 
 func (r *remote) forget() {
@@ -88,20 +92,25 @@ func (r *remote) tell(fact plan.Cluster) {
 		r.fact = fact
 		r.inbox.put(item{fact.Key(), &fact})
 	}
+	r.settled()
 }
 
 // follow watches the cluster, and tells the planner how fresh its facts are.
-func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach, settled func()) {
-	defer settled()
-	var answered, listed atomic.Bool
+func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
+	var answering, stumbled, listed atomic.Bool
 	var watching sync.WaitGroup
 	defer watching.Wait()
+	watching.Go(func() { r.takePulse(ctx, w, &answering) })
 	watching.Go(func() {
-		source, ok := w.awaitSource(ctx, false)
-		if !ok {
-			return
+		source, err := w.findSource(ctx, false)
+		if err != nil {
+			stumbled.Store(true)
+			var ok bool
+			if source, ok = w.awaitSource(ctx, false); !ok {
+				return
+			}
+			stumbled.Store(false)
 		}
-		answered.Store(true)
 		forbidden := func(err error) { r.log.Error("a permission is missing in a remote cluster", zap.Error(err)) }
 		w.startServices(ctx, source, forbidden)
 		if reach == plan.ReachNodePort {
@@ -121,17 +130,44 @@ func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach, settl
 		case <-tick.C:
 		}
 		next := plan.Cluster{Name: r.fact.Name, Reach: r.fact.Reach, State: model.Expired}
+		well := answering.Load() && !stumbled.Load() && w.client.Current()
 		switch lost, waited := time.Since(r.contact), time.Since(start); {
-		case listed.Load() && w.client.Current():
+		case listed.Load() && well:
 			r.contact, next.Reach, next.State = time.Now(), reach, model.Synced
-		case r.contact.IsZero() && (waited < answerPatience || answered.Load() && waited < listPatience):
+		case r.contact.IsZero() && (waited < answerPatience || well && waited < listPatience):
 			continue
 		case lost < staleAfter:
 			next.State = model.Synced
 		case lost < staleAfter+r.local.RemoteTTL:
 			next.State = model.Stale
 		}
-		r.tell(next)
-		settled()
+		if r.tell(next); listed.Load() && well {
+			w.dropUnwatched()
+		}
+	}
+}
+
+// takePulse keeps asking the cluster for a Service. A watch cannot tell a quiet
+// cluster from a silent connection, and a gateway may keep that alive for ever.
+func (r *remote) takePulse(ctx context.Context, w *watches, answering *atomic.Bool) {
+	for {
+		bounded, cancel := context.WithTimeout(ctx, pulsePatience)
+		err := w.client.TryList(bounded, &corev1.ServiceList{}, w.scopes()[0])
+		cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		if answering.Swap(err == nil) && err != nil {
+			r.log.Warn("a remote cluster has stopped answering", zap.Error(err))
+		}
+		pause := pulse
+		if err != nil {
+			pause = time.Second
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
 	}
 }

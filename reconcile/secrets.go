@@ -33,7 +33,8 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
 	secrets := map[string]secret{}
 	remotes := map[string]*remote{}
 	var settled, waiting sync.WaitGroup
-	align := func(settled *sync.WaitGroup) {
+	first := true // Only the first list's clusters are waited for.
+	align := func() {
 		wanted := byCluster(secrets, w.log)
 		for name, r := range remotes {
 			if _, stays := wanted[name]; !stays {
@@ -43,12 +44,16 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
 		}
 		for name, s := range wanted {
 			if remotes[name] == nil {
-				remotes[name] = newRemote(name, c, w.inbox)
+				done := func() {}
+				if first {
+					settled.Add(1)
+					done = settled.Done
+				}
+				remotes[name] = newRemote(name, c, w.inbox, done)
 			}
-			remotes[name].use(ctx, s, settled)
+			remotes[name].use(ctx, s)
 		}
 	}
-	first := true
 	kube.Watch[*corev1.Secret, secret]{
 		List: &corev1.SecretList{}, Namespace: c.Home, Labels: clusterLabel,
 		Parse: func(o *corev1.Secret) secret {
@@ -59,20 +64,18 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
 			for _, s := range all {
 				secrets[s.name] = s
 			}
-			if !first {
-				align(&sync.WaitGroup{})
-				return
+			if align(); first {
+				first = false
+				waiting.Go(func() { settled.Wait(); listed() })
 			}
-			first = false
-			align(&settled)
-			waiting.Go(func() { settled.Wait(); listed() })
 		},
-		Put:       func(s secret) { secrets[s.name] = s; align(&sync.WaitGroup{}) },
-		Delete:    func(s secret) { delete(secrets, s.name); align(&sync.WaitGroup{}) },
+		Put:       func(s secret) { secrets[s.name] = s; align() },
+		Delete:    func(s secret) { delete(secrets, s.name); align() },
 		Forbidden: w.goWithout("remote clusters are not used", listed),
 	}.Run(ctx, w.client, w.log)
 	for _, r := range remotes {
 		r.stop()
+		r.settled()
 	}
 	waiting.Wait()
 }

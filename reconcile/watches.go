@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ type watches struct {
 	namespaces []string
 	// feeds may outlive the watches, so that new credentials lose nothing.
 	feeds map[string]*feed
+	// watched has the keys of those that these watches fill.
+	watched []string
 
 	running sync.WaitGroup
 	// listed waits until each watch's first list is in the inbox, or it has ended.
@@ -57,6 +60,7 @@ func (w *watches) start(ctx context.Context, q query) {
 		w.feeds[key] = w.inbox.newFeed()
 	}
 	feed := w.feeds[key]
+	w.watched = append(w.watched, key)
 	w.spawn(func(listed func()) {
 		if q.forbidden == nil {
 			q.forbidden = w.goWithout(q.feature, listed)
@@ -70,6 +74,17 @@ func (w *watches) start(ctx context.Context, q query) {
 			Forbidden: q.forbidden,
 		}.Run(ctx, w.client, w.log)
 	})
+}
+
+// dropUnwatched takes back what earlier watches read and these do not, as when
+// new credentials lead to another source of endpoints.
+func (w *watches) dropUnwatched() {
+	for key, feed := range w.feeds {
+		if !slices.Contains(w.watched, key) {
+			feed.replace(nil)
+			delete(w.feeds, key)
+		}
+	}
 }
 
 func (w *watches) goWithout(feature string, listed func()) func(error) {
