@@ -109,10 +109,7 @@ func TestWhatEnvoyNeedsForALowPort(t *testing.T) {
 	if !rig.Alone(t) {
 		return
 	}
-	setpriv, envoy := rig.Tool(t, "setpriv"), rig.Tool(t, "envoy")
-	if result := rig.Run(t, rig.Command{Path: setpriv, Args: []string{"--reuid=101", "true"}}); result.Code != 0 {
-		rig.Skip(t, "only root can start Envoy as another user: %s", result.Stderr)
-	}
+	setpriv, envoy := setprivAsRoot(t), rig.Tool(t, "envoy")
 	marked := filepath.Join(rig.Dir(t), "envoy")
 	rig.Output(t, rig.Tool(t, "cp"), envoy, marked)
 	rig.Output(t, rig.Tool(t, "setcap"), "cap_net_bind_service=ep", marked)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
@@ -243,10 +244,8 @@ func (s balancerSite) contestedPort() func(*testing.T) {
 	heir := s.Pod("heir", "heir")
 	older := balanced(s.Env, "older", 90, rig.Selects("heir"))
 	return func(t *testing.T) {
+		rig.Becomes(t, "whether ages, in seconds, will differ", true, func() bool { return time.Since(older.CreationTimestamp.Time) > time.Second })
 		holder := balanced(s.Env, "holder", 89)
-		if !older.CreationTimestamp.Before(&holder.CreationTimestamp) {
-			t.Fatal("the two Services are of one age")
-		}
 		holder.WaitCondition("portico/Claims", "Held", "89/tcp", "89/udp")
 		older.Edit(rig.Ports(rig.TCP("tcp", 89), rig.UDP("udp", 89)))
 		older.WaitCondition("portico/Exposed", "PortInUse", holder.String())
