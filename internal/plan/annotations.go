@@ -45,7 +45,8 @@ const (
 )
 
 const (
-	keepsAll     = "Keeps TCP connections."
+	keepsAll     = "Keeps TCP connections and UDP sessions."
+	keepsPods    = "Keeps TCP connections; ends the UDP sessions of pods that drop out."
 	keepsCluster = "Keeps TCP connections; ends UDP sessions."
 )
 
@@ -56,7 +57,7 @@ var annotations = []annotation{{
 	help: "How the Service is reached. `true` opens each nodePort of a Service of type NodePort; a chosen port works for any type. " +
 		"Without a Service port, a chosen port leads to the one of that number, else to the only one. Without a protocol, it has every protocol of that port. " +
 		"A range maps each number to the Service port of that number. `nodeport-proxy.k8s.io/expose` means the same.",
-	edit: "Closes the connections of a port or hostname that is removed or led elsewhere. The others live on.",
+	edit: "Closes the connections of a port or hostname that is removed or led elsewhere. The others live on, and so do open tunnels.",
 }, {
 	name: "hostnames", older: portMapping, parse: parseHostnames, effect: closesSNI,
 	form: "A list of `[SERVICE_PORT=]HOST`", example: "https=shop.example.com, https=*.shop.example.com",
@@ -99,8 +100,9 @@ var annotations = []annotation{{
 }, {
 	name: "balance", older: sessionAffinity, parse: parseBalance, effect: usesDefault,
 	form: "`round-robin`, `least-connections` or `source-ip`", example: "least-connections", fallback: string(model.RoundRobin),
-	help: "How a pod is picked. `source-ip` gives a client the same pod on every port and replica, and is what `sessionAffinity: ClientIP` means.",
-	edit: keepsCluster,
+	help: "How a pod is picked. `source-ip` gives a client the same pod on every port and replica, and is what `sessionAffinity: ClientIP` means. " +
+		"`least-connections` is round robin for UDP.",
+	edit: "Keeps TCP connections, which `least-connections` does not count. A change to or from `source-ip` ends UDP sessions.",
 }, {
 	name: "health-check", parse: parseHealthCheck, effect: closesService,
 	form:    "`tcp[:PORT]` or `http:PORT/PATH`, then any of `;interval=1s;timeout=1s;fall=3;rise=1`",
@@ -117,29 +119,29 @@ var annotations = []annotation{{
 	name: "pool-allow", parse: parsePoolAllow, effect: closesService,
 	form: "A list of `NAMESPACE`, `NAMESPACE/SERVICE` or `*`", example: "shop, canary/web",
 	help: "Makes the Service a pool, and says who may join it.",
-	edit: keepsAll,
+	edit: keepsPods,
 }, {
 	name: "pool-weights", parse: parsePoolWeights, effect: closesService,
 	form: "A list of `[NAMESPACE/]SERVICE=SHARE`, each from 0 to 10000", example: "shop/blue=90, shop/green=10",
 	help: "Fixes the members' shares whatever their pod counts. Unlisted members, the owner included, get none.",
-	edit: keepsAll,
+	edit: keepsPods,
 }, {
 	name: "join", parse: parseJoins, effect: leavesPools,
 	form:    "A list of `[NAMESPACE/]POOL`, each with any of `;port=;pool-port=;capacity=100;priority=0`",
 	example: "edge/web;capacity=50",
 	help: "Offers the Service's pods to a pool. Ports match by name, or as the only one. `capacity` (0-10000) is each pod's weight, and 0 drains. " +
 		"A higher `priority` (0-7) serves only when the lower ones have nobody.",
-	edit: keepsAll,
+	edit: keepsPods,
 }, {
 	name: "clusters", parse: parseClusters, effect: closesService,
 	form: "Tiers parted by `>`, each a list of `CLUSTER[=SHARE]`, `local` or `*`", example: "local > east=3,west=1 > *", fallback: localCluster,
 	help: "The clusters whose pods serve this Service. Commas merge, `>` starts a failover tier, and `*` is every cluster not named.",
-	edit: keepsCluster,
+	edit: keepsPods,
 }, {
 	name: "export", parse: parseExport, effect: notExported,
 	form: "`true` or `false`", example: "true", fallback: "false",
 	help: "Lets a Portico in another cluster send traffic to this Service.",
-	edit: keepsAll,
+	edit: keepsPods,
 }, {
 	name: "active", parse: parseActive, effect: closesService,
 	form: "`elect`, `exclusive` or `probe`", example: "elect",

@@ -36,6 +36,8 @@ func (c *Config) pointlessSettings(s *service, o *model.Outcome) []model.Problem
 		{"idle-timeout", udp && w.idleTimeout != nil && *w.idleTimeout == 0, "on UDP when it is 0, since sessions must end"},
 		{"connect-timeout", !tcp, "on UDP"},
 		{"balance", w.elects(), "while one pod is active"},
+		{"balance", !w.elects() && udp && w.balance == model.LeastConnections,
+			"on UDP when it is least-connections, since Envoy does not count a pod's sessions; they go round robin"},
 		{"health-check", w.elects(), "with elect or exclusive, which go by readiness; use probe"},
 		{"health-check", !w.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil }),
 			"on UDP without a TCP port to check; name one as in tcp:8080"},

@@ -145,7 +145,8 @@ func (s *service) emptyBackend(p *servicePort) model.Backend {
 	} else {
 		b.MaxConnections = cmp.Or(w.maxConnections, defaultUDPSessions)
 	}
-	if w.elects() {
+	// Envoy does not count a pod's UDP sessions, and would pick at random.
+	if w.elects() || !isTCP(p) && b.Balance == model.LeastConnections {
 		b.Balance = model.RoundRobin
 	}
 	if check := s.checkOf(p); check != nil {
