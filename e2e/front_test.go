@@ -60,6 +60,10 @@ func TestTwoReplicasKeepTheFrontService(t *testing.T) {
 	rig.Closed(t, replicas[0].At(9))
 	before := front.Spec.Ports
 
+	// The front Service's default policy hides clients' addresses.
+	web.Edit(rig.Annotate("portico/source-ranges", "192.0.2.0/24"))
+	replicas[0].WaitLog(web.String(), "externalTrafficPolicy: Cluster")
+
 	t.Log("somebody else writes first")
 	asked, release := len(api.Requests(update)), api.Stall(update)
 	dns.Delete()

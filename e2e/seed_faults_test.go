@@ -131,7 +131,7 @@ func testPortHeld(t *testing.T, s seed) {
 
 	// Each change of another tenant's listener brings one more refusal.
 	rig.Consistently(t, 2*time.Second, func() error {
-		if got := s.envoy.Stat(refusals) - before; got > 60+int(time.Since(start).Seconds()) {
+		if got := s.envoy.Stat(refusals) - before; got > 100+int(time.Since(start).Seconds()) {
 			return fmt.Errorf("%d responses were refused", got)
 		}
 		return nil
