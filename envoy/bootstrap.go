@@ -83,6 +83,9 @@ func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 			IgnoreGlobalConnLimit: true, // the stats port and the drain go through it
 		},
 		OverloadManager: b.overloadManager(o),
+		// Each second. By default Envoy keeps up to 100 MB that a large update or a
+		// scrape has left free.
+		MemoryAllocatorManager: &bootstrapv3.MemoryAllocatorManager{BytesToRelease: 8 << 20},
 	}
 	if !o.FullStats {
 		config.StatsConfig = leanStatsConfig(o.LegacyStats)

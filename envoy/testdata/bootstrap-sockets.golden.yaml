@@ -24,6 +24,8 @@ dynamic_resources:
     ads: {}
     initial_fetch_timeout: 0s
     resource_api_version: V3
+memory_allocator_manager:
+  bytes_to_release: "8388608"
 node:
   cluster: portico
   id: portico

@@ -5,6 +5,8 @@ admin:
       port_value: 9001
   ignore_global_conn_limit: true
 deferred_stat_options: {}
+memory_allocator_manager:
+  bytes_to_release: "8388608"
 overload_manager:
   resource_monitors:
   - name: envoy.resource_monitors.global_downstream_max_connections

@@ -6,6 +6,8 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+memory_allocator_manager:
+  bytes_to_release: "8388608"
 overload_manager:
   resource_monitors:
   - name: envoy.resource_monitors.global_downstream_max_connections
