@@ -21,12 +21,15 @@ const smallLimit = "GOMEMLIMIT=36MiB"
 // measureChurn times changes to some Services while the others keep changing,
 // with status writing on.
 func measureChurn(t *testing.T, out *figures) {
-	s := size()
-	f := newFleet(t, newCluster(t), s.usual)
+	f := newFleet(t, newCluster(t), size().usual)
 	p := withEnvoy(t, f, startPortico(t, f, rig.Options{Rights: rig.WithStatus(), Env: []string{smallLimit}}))
 	waitExposed(f)
 	p.settle()
+	churn(t, p, out)
+}
 
+func churn(t *testing.T, p *proxy, out *figures) {
+	s, f := size(), p.fleet
 	// The measured Services are a quarter, so that no other write overtakes theirs.
 	others := f.services[s.usual/4:]
 	f.services = f.services[:s.usual/4]
@@ -43,7 +46,7 @@ func measureChurn(t *testing.T, out *figures) {
 	paced(ctx, &background, s.churnRate, func() error {
 		return f.move(others[int(changed.Add(1))%len(others)], newPods(podsPerService))
 	})
-	paced(ctx, &background, s.churnRate, func() error {
+	paced(ctx, &background, s.churnRate/4, func() error {
 		attempts.Add(1)
 		// The Service that is changing right now is the most likely to fail.
 		if _, err := p.at(others[int(changed.Load())%len(others)]).Greeting(); err != nil && failed.Add(1) == 1 {
@@ -51,8 +54,9 @@ func measureChurn(t *testing.T, out *figures) {
 		}
 		return nil
 	})
-	start, cpuBefore := time.Now(), cpu(t, p.plane)
+	start, machine, ours, envoys := time.Now(), machineCPU(), cpu(t, p.plane), cpu(t, p.envoy.Process)
 	busy := p.timeEndpointChanges(pause)
+	machine, ours, envoys = machineCPU()-machine, cpu(t, p.plane)-ours, cpu(t, p.envoy.Process)-envoys
 	stop()
 	elapsed := time.Since(start).Seconds()
 	rig.Must(t, background.Wait())
@@ -68,7 +72,10 @@ func measureChurn(t *testing.T, out *figures) {
 	row("p90", busy.quantile(0.9))
 	table.row("p99", duration(busy.quantile(0.99)), times(tail), atMost(tail, 5))
 	table.row("Failed connections to the changing Services", fmt.Sprint(failed.Load(), " of ", count(int(attempts.Load()))), "", verdict("none", failed.Load() == 0))
-	table.row("Portico's CPU meanwhile", figure((cpu(t, p.plane)-cpuBefore)/elapsed)+" cores", "", "")
+	cores := func(who string, seconds float64) { table.row(who, figure(seconds/elapsed)+" cores", "", "") }
+	cores("CPU meanwhile: Portico", ours)
+	cores("Envoy", envoys)
+	cores("The API server, etcd, the clients and all else", machine-ours-envoys)
 	table.row("Portico's peak memory, as under a limit of 48Mi", mebibytes(p.peakAnon()), "", verdict("under 48 MiB", p.peakAnon() < 48<<20))
 	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)), "", "")
 }

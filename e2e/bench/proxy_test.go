@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portico-proxy/portico/e2e/rig"
@@ -128,10 +129,15 @@ func (p *proxy) timeUntil(s *corev1.Service, wanted func(netip.Addr) bool) time.
 			return waited
 		case waited > rig.Patience:
 			p.t.Fatalf("%s/%s still leads to %v: %v", s.Namespace, s.Name, pod, err)
-		case waited > 20*time.Millisecond:
-			time.Sleep(waited / 50) // A slow proxy gets the cores, for an error of 2%.
 		}
+		// Without a pause the asking would take a core from those who are to answer.
+		nap(200*time.Microsecond + waited/50)
 	}
+}
+
+// nap is for times under a millisecond, which time.Sleep rounds up.
+func nap(d time.Duration) {
+	_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(d.Nanoseconds()))) // a signal only shortens it
 }
 
 // timeEndpointChanges replaces all pods of one Service after another, so that the

@@ -79,13 +79,17 @@ func numberAfter(path, label string) (n float64) {
 	return n
 }
 
-// othersCPU returns the seconds that the machine has spent on anything but this
-// process and its ended children, or has lost to its hypervisor.
-func othersCPU() float64 {
+// machineCPU returns the seconds that all cores have been busy, or taken by the hypervisor.
+func machineCPU() float64 {
 	const ticksPerSecond = 100
 	var user, nice, system, idle, iowait, irq, softirq, steal float64
 	_, _ = fmt.Sscan(lineAfter("/proc/stat", "cpu"), &user, &nice, &system, &idle, &iowait, &irq, &softirq, &steal)
-	busy := (user + nice + system + irq + softirq + steal) / ticksPerSecond
+	return (user + nice + system + irq + softirq + steal) / ticksPerSecond
+}
+
+// othersCPU is machineCPU without this process and its ended children.
+func othersCPU() float64 {
+	busy := machineCPU()
 	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
 		var usage syscall.Rusage
 		_ = syscall.Getrusage(who, &usage) // fails only for an unknown who
