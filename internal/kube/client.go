@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -31,9 +33,10 @@ type Client struct {
 	// Namespace is the one that the kubeconfig, or the pod, names.
 	Namespace string
 
-	http   *http.Client
-	readyz string
-	health health
+	http    *http.Client
+	readyz  string
+	health  health
+	unready spell
 }
 
 // Connect finds the cluster as kubectl does, unless kubeconfig names a file. It
@@ -65,6 +68,7 @@ func New(source clientcmd.ClientConfig) (*Client, error) {
 	// The only warning to expect is that Endpoints are deprecated, once per watch.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Dial = (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 3 * time.Second}).DialContext
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return shortWaits{next} })
 
 	c := &Client{Namespace: namespace}
 	server, _, err := rest.DefaultServerUrlFor(config)
@@ -92,6 +96,24 @@ func noticeSilence() error {
 		}
 	}
 	return nil
+}
+
+// maxRetryAfter is in seconds.
+const maxRetryAfter = 3
+
+// shortWaits caps the time for which the API may send a client away. While its
+// cache recovers it asks for up to 30 s, the more the longer etcd was gone, and
+// client-go would sleep through its return.
+type shortWaits struct{ next http.RoundTripper }
+
+func (s shortWaits) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := s.next.RoundTrip(request)
+	if err == nil {
+		if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > maxRetryAfter {
+			response.Header.Set("Retry-After", strconv.Itoa(maxRetryAfter))
+		}
+	}
+	return response, err
 }
 
 // mapper lists the kinds that Portico uses, which spares it API discovery.
@@ -139,7 +161,12 @@ func (c *Client) confirm(ctx context.Context, request func() error) error {
 	return err
 }
 
-// Starting reports whether the API server fails its own readiness check.
+// longestStart ends the benefit of the doubt. A server may fail a check for good,
+// or keep its readiness from us, and a missing permission must still come to light.
+const longestStart = time.Minute
+
+// Starting reports whether the API server does not pass its own readiness check.
+// Until it has read the roles, it refuses that too.
 func (c *Client) Starting(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
@@ -149,8 +176,38 @@ func (c *Client) Starting(ctx context.Context) bool {
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
+		c.unready.end()
 		return true
 	}
 	_ = response.Body.Close()
-	return response.StatusCode == http.StatusInternalServerError
+	if code := response.StatusCode; code != http.StatusInternalServerError && code != http.StatusForbidden {
+		c.unready.end()
+		return false
+	}
+	return c.unready.extend() < longestStart
+}
+
+// spell is a run of like answers.
+type spell struct {
+	mu          sync.Mutex
+	first, last time.Time
+}
+
+// extend notes one more answer, and returns the spell's length. After a long
+// time without any, a new spell begins.
+func (s *spell) extend() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if now.Sub(s.last) > longestStart {
+		s.first = now
+	}
+	s.last = now
+	return now.Sub(s.first)
+}
+
+func (s *spell) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = time.Time{}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -75,12 +76,19 @@ type watchState struct {
 	log       *zap.Logger
 	forbidden func(error)
 	told      bool // forbidden has been called since the watch last worked
+	listed    bool // a list has come since the last try to open a watch
 }
 
 // answerTimeout is how long the API may take to open a watch and count as working.
 const answerTimeout = 4 * time.Second
 
-var errNoAnswer = errors.New("the API server does not answer")
+var (
+	errNoAnswer = errors.New("the API server does not answer")
+	// errOutage makes the reflector list again, where it would resume. The API may
+	// come back from a backup, with lower revisions than it had. It then takes a
+	// watch from the old revision without complaint, and tells it nothing.
+	errOutage = errors.New("a watch is not resumed across an outage")
+)
 
 // open starts a watch. client-go hides timeouts: it tries again for a minute or
 // two, and then returns an empty watch and no error.
@@ -92,13 +100,19 @@ func (s *watchState) open(ctx context.Context, request func() (watch.Interface, 
 		s.observe(ctx, errNoAnswer)
 	})
 	err = s.client.confirm(ctx, func() (err error) { events, err = request(); return })
-	if !timer.Stop() {
-		late.Wait()
+	resumed := !s.listed
+	if s.listed = false; !timer.Stop() {
+		if late.Wait(); err == nil && resumed {
+			events.Stop()
+			return nil, errOutage
+		}
 	}
 	if err == nil && reflect.TypeOf(events) == reflect.TypeOf(watch.NewEmptyWatch()) {
 		err = errNoAnswer
 	}
-	s.observe(ctx, err)
+	if s.observe(ctx, err); utilnet.IsConnectionRefused(err) {
+		return nil, errOutage
+	}
 	return events, err
 }
 

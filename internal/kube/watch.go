@@ -58,7 +58,7 @@ func (w Watch[T, V]) Run(ctx context.Context, c *Client, log *zap.Logger) {
 			// more than where to watch from.
 			var version string
 			err := c.confirm(ctx, func() (err error) { version, err = w.list(ctx, c); return })
-			if err != nil {
+			if state.listed = err == nil; err != nil {
 				state.observe(ctx, err)
 			}
 			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err

@@ -1,0 +1,77 @@
+package kube
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// These tests give the answers that a real API server gives only for moments.
+// e2e/chaos has the real one.
+
+func clientOf(t *testing.T, api http.HandlerFunc) *Client {
+	t.Helper()
+	server := httptest.NewServer(api)
+	t.Cleanup(server.Close)
+	c, err := New(clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{ClusterInfo: clientcmdapi.Cluster{Server: server.URL}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestALongRetryAfterIsCutShort(t *testing.T) {
+	for asked, want := range map[string]string{"": "", "1": "1", "30": "3"} {
+		c := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", asked)
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		response, err := c.http.Get(c.readyz)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
+		if got := response.Header.Get("Retry-After"); got != want {
+			t.Errorf("Retry-After %q became %q, want %q", asked, got, want)
+		}
+	}
+}
+
+func TestOnlyASettledRefusalIsMeant(t *testing.T) {
+	var readyz atomic.Int32
+	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/readyz" {
+			w.WriteHeader(int(readyz.Load()))
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	for i, step := range []struct {
+		readyz int32
+		after  time.Duration
+		meant  bool
+	}{
+		{http.StatusForbidden, 0, false},
+		{http.StatusInternalServerError, 0, false},
+		{http.StatusOK, 0, true},
+		// A server that stays like this has started long ago.
+		{http.StatusForbidden, 0, false},
+		{http.StatusForbidden, longestStart * 2 / 3, false},
+		{http.StatusInternalServerError, longestStart * 2 / 3, true},
+		// Nobody has asked meanwhile, so this may be another start.
+		{http.StatusForbidden, 2 * longestStart, false},
+	} {
+		readyz.Store(step.readyz)
+		c.unready.first, c.unready.last = c.unready.first.Add(-step.after), c.unready.last.Add(-step.after)
+		if err := c.TryList(t.Context(), &corev1.ServiceList{}, ""); err == nil || errors.Is(err, ErrForbidden) != step.meant {
+			t.Errorf("step %d: got %v, want meant to be %v", i, err, step.meant)
+		}
+	}
+}
