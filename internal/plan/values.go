@@ -3,6 +3,8 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,26 +24,33 @@ const (
 	maxEntries = 256
 )
 
-// splitList splits at commas and line breaks, and drops the empty items.
-func splitList(s string) []string {
-	var items []string
-	for item := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
+// listItems splits at commas and line breaks, and drops the empty items.
+func listItems(s string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for item := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == ',' || r == '\n' }) {
+			if item = strings.TrimSpace(item); item != "" && !yield(item) {
+				return
+			}
 		}
 	}
-	return items
 }
 
-// parseList parses each item of a list that must have from one to limit.
+func splitList(s string) []string { return slices.Collect(listItems(s)) }
+
+// parseList parses each item of a list that must have from one to limit. It
+// counts first, so that a list past the limit takes no memory.
 func parseList[T any](s string, limit int, parse func(string) (T, error)) ([]T, error) {
-	items := splitList(s)
-	if len(items) == 0 {
+	count := 0
+	for range listItems(s) {
+		count++
+	}
+	if count == 0 {
 		return nil, errors.New("the list is empty")
 	}
-	if len(items) > limit {
-		return nil, fmt.Errorf("it has %d entries, and the limit is %d", len(items), limit)
+	if count > limit {
+		return nil, fmt.Errorf("it has %d entries, and the limit is %d", count, limit)
 	}
+	items := splitList(s)
 	values := make([]T, len(items))
 	for i, item := range items {
 		var err error
