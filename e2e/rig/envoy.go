@@ -34,6 +34,12 @@ type Envoy struct {
 // replaces the rig's.
 func StartEnvoy(t testing.TB, config string, flags ...string) *Envoy {
 	t.Helper()
+	return startEnvoy(t, []string{Tool(t, "envoy")}, config, flags...)
+}
+
+// startEnvoy takes the words of a command that runs Envoy.
+func startEnvoy(t testing.TB, command []string, config string, flags ...string) *Envoy {
+	t.Helper()
 	addressPath := filepath.Join(Dir(t), "admin")
 	args := append([]string{"-c", File(t, "envoy.yaml", config), "--admin-address-path", addressPath, "--disable-hot-restart"}, flags...)
 	for _, pair := range [][]string{
@@ -56,7 +62,7 @@ func StartEnvoy(t testing.TB, config string, flags ...string) *Envoy {
 		return new(net.Dialer).DialContext(ctx, network, string(address))
 	}
 	e := &Envoy{
-		Process: Start(t, Command{Path: Tool(t, "envoy"), Args: args}),
+		Process: Start(t, Command{Path: command[0], Args: slices.Concat(command[1:], args)}),
 		admin:   &http.Client{Timeout: replyTimeout, Transport: &http.Transport{DialContext: dialAdmin, DisableKeepAlives: true}},
 	}
 	e.await(func() error { _, err := e.get("/server_info"); return err })

@@ -1,0 +1,138 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/portico-proxy/portico/e2e/rig"
+)
+
+const (
+	sniPort, tunnelPort = 443, 8088
+	class               = "example.com/portico"
+)
+
+// world is one Portico with all that it depends on, and all that depends on it.
+type world struct {
+	*rig.Env
+	t      *testing.T
+	random *rand.Rand
+
+	// plan has the flags that serve and render share.
+	plan    []string
+	portico *rig.Portico
+	api     *rig.Proxy // between Portico and the API server
+	// envoy carries the traffic, and is never harmed. The spares carry none.
+	envoy  *rig.Envoy
+	link   *link
+	spares []*rig.Envoy
+
+	untouched []*untouched
+	churned   []*churned
+}
+
+func TestChaos(t *testing.T) {
+	t.Parallel()
+	t.Logf("to make the same choices again: make chaos SEED=%d", *seed)
+	w := newWorld(t)
+	w.startUntouched()
+	// From here on the test writes the slices, so that no controller's backoff is waited for.
+	w.Controllers.Kill()
+	w.startChurn()
+
+	for range *rounds {
+		waiting := slices.Clone(faults)
+		w.random.Shuffle(len(waiting), func(i, j int) { waiting[i], waiting[j] = waiting[j], waiting[i] })
+		for len(waiting) > 0 {
+			// Two at a time, where they fall on different things.
+			n := 1
+			if len(waiting) > 1 && waiting[0].victim != waiting[1].victim {
+				n = 2
+			}
+			w.endure(waiting[:n])
+			waiting = waiting[n:]
+		}
+		w.settle()
+		w.deleteAListenerThatEnvoyDidNotRecord()
+	}
+	w.settle()
+
+	w.envoy.WaitDrained()
+	for _, u := range w.untouched {
+		u.check(t)
+	}
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	// Services are watched through the API server's cache, and slices straight
+	// from etcd, so that a gap in a watch comes about in both ways.
+	cluster := rig.StartCluster(t, "--watch-cache-sizes=endpointslices.discovery.k8s.io#0")
+	w := &world{Env: cluster.Env(t), t: t, random: rand.New(rand.NewPCG(uint64(*seed), 0)), api: rig.NewProxy(t, cluster.Admin.Address)}
+	w.plan = []string{fmt.Sprint("-envoy-sni-port=", sniPort), fmt.Sprint("-envoy-tunneling-port=", tunnelPort), "-load-balancer-class=" + class}
+
+	account := w.Account(rig.WithStatus()...)
+	account.Address = w.api.Address
+	w.portico = w.Portico(rig.Options{Args: append([]string{"-kubeconfig=" + account.Kubeconfig(t), "-publish-address=192.0.2.1"}, w.plan...)})
+	w.portico.WaitReady()
+
+	w.link = newLink(t, w.portico.XDS)
+	w.envoy = rig.StartEnvoy(t, w.portico.Bootstrap("-xds-address=unix:"+w.link.socket))
+	for _, protocol := range []string{"delta", "sotw"} {
+		w.spares = append(w.spares, rig.StartEnvoyApart(t, w.portico.Bootstrap(
+			"-ads="+protocol, "-xds-address=unix:"+newLink(t, w.portico.XDS).socket, "-envoy-admin-socket="+rig.Dir(t)+"/admin")))
+	}
+	return w
+}
+
+// endure lets faults strike together, with churn before, during and after them.
+func (w *world) endure(together []fault) {
+	// A fault may need the API to strike, so that goes last and comes back first.
+	if together[0].victim == store {
+		slices.Reverse(together)
+	}
+	w.churn(3)
+	var heals []func()
+	for _, f := range together {
+		w.t.Log(time.Now().Format(clock), f.name)
+		heals = append(heals, f.strike(w))
+		if f.victim != store {
+			w.churn(3)
+		}
+	}
+	// Most faults are brief, and a few outlast every timeout.
+	share := w.random.Float64()
+	time.Sleep(time.Duration(share * share * share * float64(*longest)))
+	for _, heal := range slices.Backward(heals) {
+		heal()
+		w.churn(1)
+	}
+}
+
+// settle waits until every Envoy has what the objects call for and nothing else,
+// and the conditions tell the truth.
+func (w *world) settle() {
+	w.t.Log(time.Now().Format(clock), "settling")
+	for _, u := range w.untouched {
+		u.service.WaitCondition(exposed, "Serving")
+	}
+	rig.Eventually(w.t, w.conditionsAreTrue)
+
+	want := rendered(w.t, append([]string{
+		"-kubeconfig=" + w.Admin.Kubeconfig(w.t), "-namespace=" + w.Namespace,
+		"-bind-address=" + w.portico.Addr.String(),
+		fmt.Sprint("-envoy-stats-port=", w.portico.StatsPort), fmt.Sprint("-envoy-admin-port=", w.portico.EnvoyAdminPort),
+	}, w.plan...), "POD_NAMESPACE="+w.Home)
+	for i, envoy := range append([]*rig.Envoy{w.envoy}, w.spares...) {
+		envoy.WaitLive()
+		rig.Eventually(w.t, func() error {
+			if diff := want.diff(dumped(w.t, envoy)); diff != "" {
+				return fmt.Errorf("the dump of Envoy %d differs from what render prints (-render +Envoy):\n%s", i, diff)
+			}
+			return nil
+		})
+	}
+}

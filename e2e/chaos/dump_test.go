@@ -1,0 +1,144 @@
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+
+	"github.com/portico-proxy/portico/e2e/rig"
+)
+
+// object is decoded JSON.
+type object = map[string]any
+
+// configuration has listeners and clusters by name.
+type configuration struct {
+	Listeners, Clusters map[string]object
+	// Hosts are each cluster's addresses. A dump holds no more of what came by EDS.
+	Hosts map[string][]string
+}
+
+type socket struct {
+	Address struct {
+		SocketAddress struct {
+			Address string
+			Port    int `json:"port_value"`
+		} `json:"socket_address"`
+	}
+}
+
+func (s socket) String() string { return fmt.Sprint(s.Address.SocketAddress) }
+
+func newConfiguration() configuration {
+	return configuration{map[string]object{}, map[string]object{}, map[string][]string{}}
+}
+
+func decode[T any](t *testing.T, raw []byte) (value T) {
+	t.Helper()
+	rig.Must(t, json.Unmarshal(raw, &value))
+	return value
+}
+
+// rendered returns what `portico render` prints.
+func rendered(t *testing.T, flags []string, env ...string) configuration {
+	t.Helper()
+	result := rig.Run(t, rig.Command{Path: rig.Binary(t), Args: append([]string{"render"}, flags...), Env: env})
+	raw, err := yaml.YAMLToJSON([]byte(result.Stdout))
+	if err != nil || result.Stdout == "" {
+		t.Fatalf("render: %v\n%s", err, result.Stderr)
+	}
+	static := decode[struct {
+		Resources struct{ Listeners, Clusters []json.RawMessage } `json:"static_resources"`
+	}](t, raw).Resources
+
+	c := newConfiguration()
+	for _, raw := range static.Listeners {
+		listener := decode[object](t, raw)
+		c.Listeners[listener["name"].(string)] = listener
+	}
+	for _, raw := range static.Clusters {
+		cluster := decode[struct {
+			Name       string
+			Assignment struct {
+				Endpoints []struct {
+					Hosts []struct{ Endpoint socket } `json:"lb_endpoints"`
+				}
+			} `json:"load_assignment"`
+		}](t, raw)
+		c.Clusters[cluster.Name] = decode[object](t, raw)
+		for _, tier := range cluster.Assignment.Endpoints {
+			for _, host := range tier.Hosts {
+				c.Hosts[cluster.Name] = append(c.Hosts[cluster.Name], host.Endpoint.String())
+			}
+		}
+		slices.Sort(c.Hosts[cluster.Name])
+	}
+	return c
+}
+
+// dumped returns what an Envoy runs, with routes inline as render has them.
+func dumped(t *testing.T, envoy *rig.Envoy) configuration {
+	t.Helper()
+	resource := func(raw []byte) object {
+		o := decode[object](t, raw)
+		delete(o, "@type")
+		return o
+	}
+	c := newConfiguration()
+	for name, raw := range envoy.Listeners() {
+		c.Listeners[name] = resource(raw)
+	}
+	for name, raw := range envoy.Routes() {
+		inlineRoutes(c.Listeners[name], resource(raw))
+	}
+	for name, raw := range envoy.Clusters() {
+		c.Clusters[name] = resource(raw)
+	}
+	for _, cluster := range decode[struct {
+		Clusters []struct {
+			Name    string
+			Dynamic bool     `json:"added_via_api"`
+			Hosts   []socket `json:"host_statuses"`
+		} `json:"cluster_statuses"`
+	}](t, []byte(envoy.Get("/clusters?format=json"))).Clusters {
+		for _, host := range cluster.Hosts {
+			if cluster.Dynamic {
+				c.Hosts[cluster.Name] = append(c.Hosts[cluster.Name], host.String())
+			}
+		}
+		slices.Sort(c.Hosts[cluster.Name])
+	}
+	return c
+}
+
+func inlineRoutes(value any, routes object) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			inlineRoutes(item, routes)
+		}
+	case object:
+		for _, field := range value {
+			inlineRoutes(field, routes)
+		}
+		if value["rds"] != nil {
+			delete(value, "rds")
+			value["route_config"] = routes
+		}
+	}
+}
+
+// diff compares a rendered configuration with a dumped one, which it edits.
+func (c configuration) diff(dump configuration) string {
+	for name, cluster := range dump.Clusters {
+		if static := c.Clusters[name]; static != nil && cluster["type"] == "EDS" {
+			delete(cluster, "eds_cluster_config")
+			cluster["type"], cluster["load_assignment"] = static["type"], static["load_assignment"]
+		}
+	}
+	return cmp.Diff(c, dump)
+}
