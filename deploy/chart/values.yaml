@@ -128,7 +128,7 @@ envoy:
   # quarters of the memory limit.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    limits: {cpu: 2, memory: 1Gi}
+    limits: {cpu: "2", memory: 1Gi}
   # How long connections outlive the removal or change of their port. Envoy holds
   # each replaced listener in memory for as long.
   drainTimeSeconds: 60

@@ -81,7 +81,7 @@ securityContext:
     - {{ quote . }}
     {{- end }}
   env:
-    - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+    - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
   ports:
     - {name: stats, containerPort: {{ int .Values.statsPort }}}
   # For readiness only. Portico configures /healthz, and would wait for a startup
@@ -178,12 +178,12 @@ securityContext:
   {{- include "portico.image" (list . .Values.portico.image) | nindent 2 }}
   args: {{- include "portico.serveArgs" . | nindent 4 }}
   env:
-    - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-    - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+    - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+    - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
     {{- if include "portico.onNodes" . }}
-    - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-    - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
-    - {name: HOST_IPS, valueFrom: {fieldRef: {fieldPath: status.hostIPs}}}
+    - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
+    - {name: HOST_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
+    - {name: HOST_IPS, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIPs}}}
     {{- end }}
   ports:
     - {name: metrics, containerPort: {{ int .Values.adminPort }}}

@@ -114,7 +114,7 @@ spec:
             - warn
             - --disable-hot-restart
           env:
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
           ports:
             - {name: stats, containerPort: 8002}
           # For readiness only. Portico configures /healthz, and would wait for a startup
@@ -126,7 +126,7 @@ spec:
             failureThreshold: 2
           resources:
             limits:
-              cpu: 2
+              cpu: "2"
               memory: 1Gi
             requests:
               cpu: 250m
@@ -149,8 +149,8 @@ spec:
             - -drain-timeout=300s
             - -front-service=$(POD_NAMESPACE)/portico
           env:
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
           ports:
             - {name: metrics, containerPort: 8003}
           livenessProbe:

@@ -80,7 +80,7 @@ spec:
             - warn
             - --disable-hot-restart
           env:
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
           ports:
             - {name: stats, containerPort: 8002}
           # For readiness only. Portico configures /healthz, and would wait for a startup
@@ -92,7 +92,7 @@ spec:
             failureThreshold: 2
           resources:
             limits:
-              cpu: 2
+              cpu: "2"
               memory: 1Gi
             requests:
               cpu: 250m
@@ -124,11 +124,11 @@ spec:
             - -drain-timeout=300s
             - -load-balancer-class=portico/envoy
           env:
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
-            - {name: HOST_IPS, valueFrom: {fieldRef: {fieldPath: status.hostIPs}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
+            - {name: HOST_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
+            - {name: HOST_IPS, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIPs}}}
           ports:
             - {name: metrics, containerPort: 8003}
           livenessProbe:
