@@ -87,6 +87,11 @@ func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 		// scrape has left free.
 		MemoryAllocatorManager: &bootstrapv3.MemoryAllocatorManager{BytesToRelease: 8 << 20},
 	}
+	// Envoy may be root, for low ports, beside a Portico that shares only its group.
+	// An abstract socket has no mode.
+	if socket := config.Admin.Address.GetPipe(); socket != nil && !strings.HasPrefix(socket.Path, "@") {
+		socket.Mode = 0o660
+	}
 	if !o.FullStats {
 		config.StatsConfig = leanStatsConfig(o.LegacyStats)
 		// A cluster's traffic stats then cost nothing until its first connection.

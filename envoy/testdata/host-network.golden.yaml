@@ -1,6 +1,7 @@
 admin:
   address:
     pipe:
+      mode: 432
       path: /run/portico/admin.sock
   ignore_global_conn_limit: true
 deferred_stat_options:
