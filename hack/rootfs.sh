@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Lays out the image's files, for GOARCH, in a new folder. The Dockerfile and
-# `make image` both pack what this makes. PORTICO_BIN names a portico to take in
-# place of building one.
+# rootfs.sh FOLDER [PORTICO CP] lays out the image's files in a new folder. The
+# Dockerfile and `make image` both pack what this makes. The two programs are
+# built for GOARCH, unless they are given.
 set -euo pipefail
 umask 022
 mkdir "$1"
@@ -10,16 +10,17 @@ cd "$(dirname "$0")/.."
 mkdir -p "$out"/{bin,usr/local/bin,etc/ssl/certs}
 portico=$out/usr/local/bin/portico
 
-if [ -n "${PORTICO_BIN:-}" ]; then
-	install "$PORTICO_BIN" "$portico"
+if [ $# -gt 1 ]; then
+	install "$2" "$portico"
+	install "$3" "$out/bin/cp"
 else
 	GOOS=linux hack/build.sh ./cmd/portico "$portico"
+	GOOS=linux hack/build.sh ./deploy/image/cp "$out/bin/cp"
 fi
 
 # What nodeport-proxy's pods expect of their image.
 ln -s usr/local/bin/portico "$out/envoy-manager"
 ln -s usr/local/bin/portico "$out/lb-updater"
-GOOS=linux hack/build.sh ./deploy/image/cp "$out/bin/cp"
 native=("$portico")
 if [ "$(go env GOHOSTOS)/$(go env GOHOSTARCH)" != "linux/$(go env GOARCH)" ]; then
 	native=(env -u GOARCH -u GOOS CGO_ENABLED=0 go run -trimpath ./cmd/portico)

@@ -64,7 +64,7 @@ securityContext:
   # A native sidecar is stopped only after Portico, which drains it.
   restartPolicy: Always
   {{- end }}
-  command: [envoy]
+  command: [/usr/local/bin/envoy]
   args:
     - --config-path
     - /run/portico/envoy.yaml

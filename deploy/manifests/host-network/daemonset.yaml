@@ -66,7 +66,7 @@ spec:
           imagePullPolicy: IfNotPresent
           # A native sidecar is stopped only after Portico, which drains it.
           restartPolicy: Always
-          command: [envoy]
+          command: [/usr/local/bin/envoy]
           args:
             - --config-path
             - /run/portico/envoy.yaml
