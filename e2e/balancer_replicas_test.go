@@ -81,7 +81,8 @@ func TestNodesLeaveWithTheirReplicas(t *testing.T) {
 	leader.Term()
 	follower.Start()
 	follower.WaitLog("this replica leads")
-	rig.Consistently(t, replicaRenewal+time.Second, unwritten)
+	// A leader lets more than one renewal pass before it would write Pending.
+	rig.Consistently(t, 2*replicaRenewal, unwritten)
 
 	env.Update(follower.node, func() { delete(follower.node.Labels, corev1.LabelNodeExcludeBalancers) })
 	waitListed(t, web, follower.Addr)
