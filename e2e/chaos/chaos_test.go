@@ -105,7 +105,9 @@ func (w *world) endure(together []fault) {
 	}
 	// Most faults are brief, and a few outlast every timeout.
 	share := w.random.Float64()
-	time.Sleep(time.Duration(share * share * share * float64(*longest)))
+	lasts := time.Duration(share * share * share * float64(*longest))
+	w.t.Log("for", lasts.Round(time.Millisecond))
+	time.Sleep(lasts)
 	for _, heal := range slices.Backward(heals) {
 		heal()
 		w.churn(1)

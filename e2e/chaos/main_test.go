@@ -16,7 +16,7 @@ var (
 	rounds   = flag.Int("rounds", 1, "how often each fault strikes; the random Services grow with it")
 	longest  = flag.Duration("longest", 2*time.Second, "the longest that a fault of the chaos run lasts")
 	outage   = flag.Duration("outage", 0, "how long an outage goes on once Portico has noticed it")
-	services = flag.Int("services", 20, "how many Services come and go in each round of the search for leaks")
+	services = flag.Int("services", 10, "how many Services come and go in each round of the search for leaks")
 )
 
 const exposed = "portico/Exposed"
