@@ -46,6 +46,19 @@ test-envoys: tools ## Run the end-to-end tests on each release in ENVOYS
 		PORTICO_ENVOY=$(PORTICO_TOOLS)/envoy-$$version/envoy $(call test,./e2e/...) || status=1; \
 	done; exit $$status
 
+SEED ?= $(shell echo $$RANDOM)
+ROUNDS ?= 5
+FUZZTIME ?= 1m
+
+.PHONY: chaos
+chaos: tools ## Run the tests of faults and leaks at length; takes SEED=, ROUNDS= and RUN=
+	go test -race -vet=off -count=1 -timeout=0 -v -run='$(RUN)' ./e2e/chaos \
+		-seed=$(SEED) -rounds=$(ROUNDS) -longest=1m -outage=90s -services=1000
+
+.PHONY: fuzz
+fuzz: ## Run each fuzzer for FUZZTIME
+	hack/fuzz.sh $(FUZZTIME)
+
 .PHONY: bench
 bench: tools ## Measure, and rewrite docs/performance.md; PEER= names a control plane to compare with, RUN= picks sections
 	go test ./e2e/bench -count=1 -timeout=2h -v -run='Bench/($(RUN))' -full -peer='$(PEER)' | grep --line-buffered -v '^=== '
