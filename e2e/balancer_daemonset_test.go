@@ -18,7 +18,7 @@ import (
 
 // The containers of the DaemonSet run with its arguments, users and capabilities.
 // They are different users that must reach each other's sockets.
-func TestDaemonSetServesPort53(t *testing.T) {
+func TestDaemonSetServesPort53AndDrains(t *testing.T) {
 	t.Parallel()
 	if !rig.Alone(t) {
 		return
@@ -57,7 +57,7 @@ func TestDaemonSetServesPort53(t *testing.T) {
 		t.Fatalf("bootstrap: %+v", result)
 	}
 	rig.Start(t, container("envoy", rig.Tool(t, "envoy")))
-	rig.Start(t, container("portico", rig.Binary(t), "-kubeconfig="+kubeconfig, "-namespace="+env.Namespace))
+	portico := rig.Start(t, container("portico", rig.Binary(t), "-kubeconfig="+kubeconfig, "-namespace="+env.Namespace))
 
 	waitListed(t, dns, addr, addr6)
 	for _, to := range []rig.Target{rig.At(addr, 53), rig.At(addr6, 53)} {
@@ -68,6 +68,13 @@ func TestDaemonSetServesPort53(t *testing.T) {
 	rig.Becomes(t, "whether Envoy is ready", true, healthy)
 	rig.Closed(t, rig.At(addr, 8002))
 	rig.Closed(t, rig.At(addr, 8003))
+
+	held := rig.Hold(t, rig.At(addr, 53))
+	portico.Term()
+	rig.Becomes(t, "whether Envoy is ready", false, healthy)
+	if held.Check(); !portico.Running() {
+		t.Error("Portico did not wait for the connection")
+	}
 }
 
 // setprivAsRoot returns the program that plays a container runtime.
