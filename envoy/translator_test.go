@@ -77,7 +77,7 @@ func TestWhatAnEditEmits(t *testing.T) {
 		"no more cap":     {before: []edit{capped(5)}, want: "-endpoints cluster"},
 		"a check's path":  {before: []edit{checked(0, "/a")}, after: []edit{checked(0, "/b")}, want: "cluster endpoints"},
 
-		"idle timeout":       {after: []edit{idle(time.Hour)}, want: "listener " + both},
+		"idle timeout":       {after: []edit{idle(time.Minute)}, want: "listener " + both},
 		"ranges":             {after: []edit{ranges("192.0.2.0/24")}, want: "listener " + both},
 		"PROXY from clients": {after: []edit{frontend(func(f *model.Frontend) { f.AcceptProxy = true })}, want: "listener"},
 		"addresses":          {after: []edit{frontend(func(f *model.Frontend) { f.Addresses = addrs("::") })}, want: "listener"},

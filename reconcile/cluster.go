@@ -32,6 +32,7 @@ type Cluster struct {
 
 func (Cluster) keepsElections() bool { return true }
 
+//nolint:unparam // Other Sources can fail.
 func (c Cluster) follow(ctx context.Context, in *inbox, synced func()) error {
 	w := c.watches(in)
 	if source, ok := w.awaitSource(ctx, c.ServicesOnly); ok {

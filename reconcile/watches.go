@@ -114,7 +114,7 @@ func (w *watches) startServices(ctx context.Context, source plan.Source, forbidd
 func listFor(source plan.Source) client.ObjectList {
 	switch source {
 	case plan.FromEndpoints:
-		return &corev1.EndpointsList{} //nolint:staticcheck // Deprecated, but all that some accounts may read.
+		return &corev1.EndpointsList{}
 	case plan.FromPods:
 		return &corev1.PodList{}
 	}
@@ -152,7 +152,8 @@ func (w *watches) tryList(ctx context.Context, list client.ObjectList) error {
 
 // awaitSource is findSource until it succeeds or ctx ends.
 func (w *watches) awaitSource(ctx context.Context, servicesOnly bool) (plan.Source, bool) {
-	for said := map[bool]bool{}; ; {
+	said := map[bool]bool{} // by whether it was a refusal, which may follow an outage
+	for {
 		source, err := w.findSource(ctx, servicesOnly)
 		if err == nil {
 			w.log.Debug("watching", zap.String("backends-from", string(source)))

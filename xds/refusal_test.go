@@ -32,9 +32,9 @@ func refusalOf(names ...string) string {
 	return message
 }
 
-func (r *rig) refusing(n int) Envoy {
+func (r *rig) refusing(n int) {
 	r.t.Helper()
-	return r.await(fmt.Sprint(n, " refusals"), func(e []Envoy) bool { return len(e) == 1 && len(e[0].Refused) == n })[0]
+	r.await(fmt.Sprint(n, " refusals"), func(e []Envoy) bool { return len(e) == 1 && len(e[0].Refused) == n })
 }
 
 func TestReadVerdict(t *testing.T) {

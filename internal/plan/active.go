@@ -87,7 +87,11 @@ func (s *seats) endpoints(c *Config, owner *service, p *servicePort) ([]model.En
 	}
 	// A pod that has failed stays listed: if Envoy forgot it, it could not close
 	// its connections when another is elected.
-	add(s.record.Active, map[bool]model.EndpointState{true: model.Open, false: model.Held}[s.open])
+	state := model.Held
+	if s.open {
+		state = model.Open
+	}
+	add(s.record.Active, state)
 	for _, seat := range s.record.Deposed {
 		add(seat, model.CutOff)
 	}

@@ -19,11 +19,13 @@ func (c claim) isPort() bool   { return strings.Contains(string(c), "/") }
 
 // compare puts ports first, by number, and then hostnames.
 func (c claim) compare(other claim) int {
-	if c.isPort() && other.isPort() {
+	switch {
+	case c.isPort() && other.isPort():
 		return cmp.Or(cmp.Compare(len(c), len(other)), cmp.Compare(c, other))
-	}
-	if c.isPort() != other.isPort() {
-		return map[bool]int{true: -1, false: 1}[c.isPort()]
+	case c.isPort():
+		return -1
+	case other.isPort():
+		return 1
 	}
 	return cmp.Compare(c, other)
 }
@@ -41,7 +43,11 @@ const (
 func (w *wish) stakeClaims(c *Config, s *service) {
 	w.claims = map[claim]rank{}
 	for _, l := range w.listens {
-		w.claims[claim(l.on.String())] = map[bool]rank{true: allocated, false: wanted}[l.mode == model.NodePort]
+		r := wanted
+		if l.mode == model.NodePort {
+			r = allocated
+		}
+		w.claims[claim(l.on.String())] = r
 	}
 	for _, h := range w.hosts {
 		w.claims[claim(h.name)] = wanted

@@ -218,7 +218,9 @@ func (s *seats) condition(w *wish, eligible []*contender, ambiguous bool) model.
 	case s.open:
 		standbys := len(slices.DeleteFunc(slices.Clone(eligible), func(c *contender) bool { return c.seat.Pod == active }))
 		c.True, c.Reason = true, model.Elected
-		c.Message = fmt.Sprintf("%s is active, with %d %s", active, standbys, map[bool]string{true: "standby", false: "standbys"}[standbys == 1])
+		if c.Message = fmt.Sprintf("%s is active, with %d standby", active, standbys); standbys != 1 {
+			c.Message += "s"
+		}
 		if w.active == model.Elect && w.prefer != "" && first(eligible, func(c *contender) bool { return c.seat.Pod == w.prefer }) == nil {
 			c.Message += "; the preferred pod " + w.prefer + " is not ready"
 		}

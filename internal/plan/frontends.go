@@ -75,7 +75,10 @@ var (
 // families, or all if none is: Envoy can carry one family to the other.
 func (c *Config) bindAddresses(f families) []netip.Addr {
 	if len(c.BindAddresses) == 0 {
-		return map[bool][]netip.Addr{false: anyIPv4, true: anyIP}[f.ipv6]
+		if f.ipv6 {
+			return anyIP
+		}
+		return anyIPv4
 	}
 	addresses := slices.DeleteFunc(slices.Clone(c.BindAddresses), func(a netip.Addr) bool { return !f.has(a) })
 	if len(addresses) == 0 {

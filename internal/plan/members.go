@@ -80,8 +80,10 @@ func (m member) weigh(serving readiness) []candidate {
 	for i := range all {
 		switch c := &all[i]; {
 		case c.why != "":
+		case c.state == unready:
+			c.why = whyUnready
 		case c.state > serving:
-			c.why = map[readiness]string{leaving: whyLeaving, unready: whyUnready}[c.state]
+			c.why = whyLeaving
 		case c.weight == 0:
 			c.why = whyNoShare
 		}

@@ -37,6 +37,7 @@ func TestPools(t *testing.T) {
 		{name: "a missing pool reads alike", objects: cast(member("81", "web")), want: []string{refused}},
 		{name: "no matching port", objects: cast(member("a=81, b=82", "web"), svc("web", "c=80", "pool-allow: *")), want: []string{"PoolMember=false PortMismatch: ..."}},
 		{name: "named ports", objects: cast(member("a=81, b=82", "web;port=b;pool-port=443"), svc("web", "c=80, d=443", "pool-allow: *")), want: []string{"PoolMember=true ..."}},
+		{name: "a bad port", objects: cast(member("81", "web;port=a b")), want: []string{"warning InvalidAnnotation: ...", "PoolMember=false InvalidAnnotation: ...not a port's name..."}},
 		{name: "a bad option", objects: cast(member("81", "web;priority=8")), want: []string{"warning InvalidAnnotation: ...", "PoolMember=false InvalidAnnotation: ...0 to 7..."}},
 	})
 }

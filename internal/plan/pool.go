@@ -66,14 +66,22 @@ func parseJoins(w *wish, in input) (err error) {
 		}
 		j.capacity = podWeight
 		err = parseOptions(options, map[string]func(string) error{
-			"port":      func(s string) error { j.port = strings.ToLower(s); return nil },
-			"pool-port": func(s string) error { j.poolPort = strings.ToLower(s); return nil },
+			"port":      func(s string) (err error) { j.port, err = parsePortRef(s); return },
+			"pool-port": func(s string) (err error) { j.poolPort, err = parsePortRef(s); return },
 			"capacity":  func(s string) (err error) { j.capacity, err = parseNumber(s, 0, maxWeight); return },
 			"priority":  func(s string) (err error) { j.priority, err = parseNumber(s, 0, maxPriority); return },
 		})
 		return j, err
 	})
 	return err
+}
+
+// parsePortRef reads a Service port's name or number.
+func parsePortRef(s string) (string, error) {
+	if ref := strings.ToLower(s); isLabel(ref) {
+		return ref, nil
+	}
+	return "", fmt.Errorf("%s is not a port's name or number", model.Quote(s))
 }
 
 func isLabel(s string) bool { return len(validation.IsDNS1123Label(s)) == 0 }

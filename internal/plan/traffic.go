@@ -76,7 +76,10 @@ func parseSendProxy(w *wish, in input) error {
 			return proxyRule{}, fmt.Errorf("the Service has no port %s, only %s", model.Quote(ref), listOf(in.service.ports))
 		}
 		version, err := parseKeyword(value, "v1", "v2")
-		return proxyRule{ref, map[string]uint8{"v1": 1, "v2": 2}[version]}, err
+		if version == "v1" {
+			return proxyRule{ref, 1}, nil
+		}
+		return proxyRule{ref, 2}, err
 	})
 	if err != nil {
 		return err
