@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -46,5 +48,15 @@ func TestAServicePastALimitIsRefusedCheaply(t *testing.T) {
 		if used := after.TotalAlloc - before.TotalAlloc; !ok || used > 4*uint64(len(vast)) {
 			t.Errorf("%s: a value of %d bytes took %d; refused: %v", list.key, len(vast), used, ok)
 		}
+	}
+}
+
+func TestFieldsThatNoAPICheckedStayText(t *testing.T) {
+	p := planAll(testConfig(), cast(svc("x", "80", "expose: true, 81").with(func(s *corev1.Service) {
+		s.Spec.Type, s.Spec.Ports[0].Protocol = "a\x1b[2J", "b\nforged"
+	})))
+	problems := p.Outcomes()[0].Problems
+	if len(problems) < 2 || slices.ContainsFunc(problems, func(p model.Problem) bool { return strings.ContainsAny(p.Message, "\x1b\n") }) {
+		t.Errorf("got %#v", problems)
 	}
 }

@@ -171,12 +171,15 @@ func (w *wish) checkKeys(o *corev1.Service) {
 	w.problems = append(w.problems, found[:min(len(found), maxUnknownKeys)]...)
 }
 
+// refusal trusts no argument: in a file, even a Service's type may hold anything.
 func refusal(reason model.Reason, format string, args ...any) model.Problem {
-	return model.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return model.Problem{Reason: reason, Message: model.Text(fmt.Sprintf(format, args...), maxMessage)}
 }
 
 func warning(reason model.Reason, format string, args ...any) model.Problem {
-	return model.Problem{Reason: reason, Message: fmt.Sprintf(format, args...), Warning: true}
+	p := refusal(reason, format, args...)
+	p.Warning = true
+	return p
 }
 
 // maxListed is how many items a message names.
