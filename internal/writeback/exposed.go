@@ -121,6 +121,9 @@ func (s situation) envoyRefusal() (message string, ports map[string]bool) {
 	if len(ports) > 0 {
 		what = listed(slices.Sorted(maps.Keys(ports)))
 		advice = "Stop the process that holds the port, or choose another port; Portico keeps trying"
+		if strings.Contains(slices.Min(why), "Permission denied") {
+			advice = "Choose a port from 1024 up, or have Envoy allowed to bind lower ones"
+		}
 	}
 	if slices.Sort(nodes); nodes != nil {
 		what += " on node " + listed(slices.Compact(nodes))

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/portico-proxy/portico/internal/lease"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -37,6 +38,8 @@ func TestExposed(t *testing.T) {
 		{name: "one acceptance is enough", now: []witness{settling("a"), accepting("b")}, reason: model.Serving},
 		{name: "a refusal may be about to be confirmed", now: []witness{accepting("a"), unheard(refusing("b", "81/tcp"))}, reason: model.Pending, hold: moment},
 		{name: "refused elsewhere", now: refused, reason: model.BindFailed, text: "81/tcp on node b: cannot bind."},
+		{name: "a low port", reason: model.BindFailed, text: "from 1024 up",
+			now: []witness{{answered: true, refusals: []lease.Refusal{{Ports: []string{"81/tcp"}, Why: "cannot bind: Permission denied"}}}}},
 		{name: "the other port is told apart", now: refused, reason: model.BindFailed, text: "Not affected: 80/tcp."},
 
 		{name: "restart", before: fine, now: []witness{settling("")}, unchanged: true},
