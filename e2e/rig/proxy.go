@@ -118,6 +118,7 @@ type APIProxy struct {
 
 	requests []string
 	stalls   map[string]chan struct{}
+	lag      lag
 }
 
 // APIProxy starts a proxy in front of the API server, for Options.API or Through.
@@ -132,6 +133,7 @@ func (e *Env) APIProxy() *APIProxy {
 
 	address := loopback(Port())
 	p := &APIProxy{Proxy: NewProxy(e.t, address), stalls: map[string]chan struct{}{}}
+	backend.ModifyResponse = p.letLag
 	server := &http.Server{
 		ErrorLog:  silent,
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{mockAuthority().keyPair(address.Addr().String())}},
