@@ -1,0 +1,198 @@
+package main
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/shlex"
+	"go.yaml.in/yaml/v3"
+)
+
+var repository = os.DirFS(root)
+
+func contentOf(t *testing.T, name string) string {
+	t.Helper()
+	text, err := fs.ReadFile(repository, name)
+	if err != nil {
+		t.Error(err)
+	}
+	return string(text)
+}
+
+func eachPage(t *testing.T, check func(t *testing.T, name, text string)) {
+	t.Parallel()
+	pages, _ := fs.Glob(repository, "docs/*.md")
+	for _, name := range append(pages, "README.md", "CONTRIBUTING.md") {
+		t.Run(name, func(t *testing.T) { check(t, name, contentOf(t, name)) })
+	}
+}
+
+func matches(pattern, text string) [][]string {
+	return regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1)
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	eachPage(t, func(t *testing.T, name, text string) {
+		for _, m := range matches(`\]\(([^)#:]*)(?:#([^)]+))?\)`, text) {
+			target := name
+			if m[1] != "" {
+				target = path.Join(path.Dir(name), m[1])
+			}
+			if _, err := fs.Stat(repository, target); err != nil {
+				t.Error(err)
+			} else if m[2] != "" && !slices.Contains(anchors(contentOf(t, target)), m[2]) {
+				t.Errorf("%s has no heading for #%s", target, m[2])
+			}
+		}
+		if strings.HasPrefix(name, "docs/") && !strings.Contains(contentOf(t, "README.md"), "("+name+")") {
+			t.Error("the README's index lacks this page")
+		}
+	})
+}
+
+func anchors(page string) (all []string) {
+	for _, m := range matches(`(?m)^#+ (.+)$`, page) {
+		all = append(all, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+	}
+	return all
+}
+
+func TestPagesNameTestsThatExist(t *testing.T) {
+	var source strings.Builder
+	for _, pattern := range []string{"*/*_test.go", "*/*/*_test.go", "*/*/*/*_test.go"} {
+		files, _ := fs.Glob(repository, pattern)
+		for _, name := range files {
+			source.WriteString(contentOf(t, name))
+		}
+	}
+	eachPage(t, func(t *testing.T, _, text string) {
+		for _, m := range matches(`\b(?:Test|Fuzz|Benchmark)[A-Z]\w+`, text) {
+			if !strings.Contains(source.String(), "func "+m[0]+"(") {
+				t.Errorf("%s does not exist", m[0])
+			}
+		}
+	})
+}
+
+// TestExamples parses every example, and plans those that have annotations.
+func TestExamples(t *testing.T) {
+	eachPage(t, func(t *testing.T, _, text string) {
+		for _, block := range matches("(?s)```(sh|console|yaml)\n(.*?)```", text) {
+			if block[1] == "yaml" {
+				checkYAML(t, block[2])
+				continue
+			}
+			for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", " ")) {
+				line, prompted := strings.CutPrefix(line, "$ ")
+				if block[1] == "console" && !prompted {
+					continue
+				}
+				words, err := shlex.Split(line)
+				if err != nil {
+					t.Errorf("%s: %v", line, err)
+				}
+				checkCall(t, words)
+			}
+		}
+	})
+}
+
+func checkCall(t *testing.T, words []string) {
+	if i := slices.IndexFunc(words, func(w string) bool { return slices.Contains([]string{"|", "&&", ">", "--"}, w) }); i >= 0 {
+		checkCall(t, words[i+1:])
+		words = words[:i]
+	}
+	if len(words) < 2 {
+		return
+	}
+	call := strings.Join(words, " ")
+	for i, word := range words {
+		switch key, value, set := strings.Cut(word, "="); {
+		case strings.HasPrefix(word, "deploy/") && words[i-1] != "exec":
+			if _, err := fs.Stat(repository, word); err != nil {
+				t.Errorf("%s: %v", call, err)
+			}
+		case words[0] == "helm" && word == "--set":
+			checkValues(t, words[i+1])
+		case words[0] == "kubectl" && slices.Contains(words, "service") && set && strings.HasPrefix(key, "portico/"):
+			checkAnnotations(t, map[string]string{key: value})
+		}
+	}
+	switch words[0] {
+	case "make":
+		if !strings.Contains(contentOf(t, "Makefile"), "\n"+words[1]+":") {
+			t.Errorf("%s: there is no such target", call)
+		}
+	case "portico":
+		words = words[1:]
+		fallthrough
+	case "envoy-manager", "lb-updater":
+		cmd, ok := find(slices.Concat(commands, oldPrograms), words[0])
+		if !ok {
+			t.Errorf("%s: there is no such command", call)
+		} else if arguments, err := flagsOf(cmd).parse(words[1:]); err != nil || (len(arguments) == 1) != (cmd.argument != "") {
+			t.Errorf("%s: arguments %q, error %v", call, arguments, err)
+		}
+	}
+}
+
+// checkValues looks for each key of Helm's "a.b=1,c=2" among the chart's values.
+func checkValues(t *testing.T, list string) {
+	var values yaml.Node
+	if err := yaml.Unmarshal([]byte(contentOf(t, "deploy/chart/values.yaml")), &values); err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range matches(`([\w.]+)=`, list) {
+		node := values.Content[0]
+		for key := range strings.SplitSeq(m[1], ".") {
+			i := slices.IndexFunc(node.Content, func(n *yaml.Node) bool { return n.Value == key })
+			if i >= 0 {
+				node = node.Content[i+1]
+			} else if node.Kind != yaml.MappingNode || len(node.Content) > 0 { // An empty map takes any key.
+				t.Errorf("the chart has no value %s", m[1])
+			}
+		}
+	}
+}
+
+func checkYAML(t *testing.T, text string) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		t.Errorf("%s: %v", text, err)
+	}
+	if strings.Contains(text, "kind: Service\n") {
+		checkManifest(t, text)
+		return
+	}
+	for _, m := range matches(`(?m)^ *(portico/[\w-]+): "?(.*?)"?(?: +#.*)?$`, text) {
+		checkAnnotations(t, map[string]string{"portico/hostnames": "a.example.com", "portico/health-check": "tcp", m[1]: m[2]})
+	}
+}
+
+// checkAnnotations plans an exposed Service that has them.
+func checkAnnotations(t *testing.T, annotations map[string]string) {
+	manifest := "apiVersion: v1\nkind: Service\nspec: {type: NodePort, ports: [{name: https, port: 443, nodePort: 30443}]}\nmetadata:\n  name: example\n  annotations:\n"
+	if annotations["portico/expose"] == "" {
+		annotations["portico/expose"] = "true"
+	}
+	for key, value := range annotations {
+		manifest += "    " + key + ": '" + value + "'\n"
+	}
+	checkManifest(t, manifest)
+}
+
+func checkManifest(t *testing.T, manifest string) {
+	var stdout, stderr bytes.Buffer
+	args := strings.Fields("portico render -f - -envoy-sni-port 6443 -envoy-tunneling-port 8088 -load-balancer-class portico/envoy")
+	code := run(t.Context(), args, call{stdin: strings.NewReader(manifest), stdout: &stdout, stderr: &stderr})
+	served := len(matches(`name: \w+/\w+-\d`, stdout.String())) > 0
+	if code != exitFine || !served || len(matches(`Annotation|unknown field`, stderr.String())) > 0 {
+		t.Errorf("%s\nexits with %d: %s", manifest, code, &stderr)
+	}
+}
