@@ -72,3 +72,14 @@ func TestElectionInMemory(t *testing.T) {
 		t.Errorf("%d facts are left, want only the Service and its slice", len(p.facts))
 	}
 }
+
+func TestATypoKeepsTheElection(t *testing.T) {
+	config := testConfig()
+	db := func(mode string) object { return svc("db", "80:30080", "expose: true", "active: "+mode) }
+	p := New(config)
+	for _, o := range cast(db("elect"), pods("db", "80", "10.0.0.2"), pods("db", "80", "10.0.0.1", "10.0.0.2"), db("elcet"), db("elect")) {
+		p.Set(o.fact(&config))
+		p.FlushAndElect()
+	}
+	expect(t, p.Outcomes()[0], "30080/tcp ...", "backend shop/db-30080 [10.0.0.2:80]", "Active=true ...")
+}

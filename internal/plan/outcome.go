@@ -35,7 +35,8 @@ func planWish(v *view, s *service, o *model.Outcome) {
 	if faulty || w.broken("active") || w.broken("clusters") {
 		pods.none = true
 	}
-	if w.elects() {
+	// A typo in the mode keeps the record, or mending it could change the active pod.
+	if w.elects() || w.broken("active") {
 		pods.elect(v, o)
 	}
 	if o.Exposing {
