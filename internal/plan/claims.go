@@ -60,7 +60,7 @@ func (w *wish) stakeClaims(c *Config, s *service) {
 			continue
 		}
 		// A typo in the annotation that names a claim must not give it away.
-		if held.isPort() && w.broken("expose") {
+		if w.adrift[held] || held.isPort() && w.broken("expose") {
 			w.claims[held] = recorded
 		} else if name, _ := parseServerName(item); name == item && c.SNIPort != 0 &&
 			(w.broken("expose") || w.exposure.sni && w.broken("hostnames")) {

@@ -180,6 +180,7 @@ func (w *wish) chosenPorts(c *Config, s *service) []listen {
 			}
 			if len(targets) == 0 {
 				lost = append(lost, claim(strconv.Itoa(n)))
+				w.setAdrift(uint16(n), chosen.protocol)
 			}
 		}
 	}
@@ -189,6 +190,18 @@ func (w *wish) chosenPorts(c *Config, s *service) []listen {
 			g.from, model.Quote(g.value), listOf(lost), listOf(s.ports))
 	}
 	return wanted
+}
+
+// setAdrift notes a number that leads nowhere, in one protocol or else in both.
+func (w *wish) setAdrift(number uint16, protocol model.Protocol) {
+	if w.adrift == nil {
+		w.adrift = map[claim]bool{}
+	}
+	for _, each := range []model.Protocol{model.TCP, model.UDP} {
+		if protocol == "" || protocol == each {
+			w.adrift[claim(model.Port{Number: number, Protocol: each}.String())] = true
+		}
+	}
 }
 
 // targets returns the Service ports, one per protocol, that a number leads to.

@@ -104,6 +104,8 @@ func TestClaims(t *testing.T) {
 		{name: "a holder that no longer asks", objects: cast(db("a"), svc("b", "80", "expose: 80").with(holding("5432/tcp"))), want: wins},
 		{name: "a closed Service keeps its port", objects: cast(db("a"), db("b", "source-ranges: all").with(holding("5432/tcp"))), want: loses},
 		{name: "a typo gives nothing away", objects: cast(db("a"), svc("b", "5432", "expose: 5432x").with(holding("5432/tcp"))), want: loses},
+		{name: "nor does a Service port that is not found", objects: cast(db("a"), svc("b", "pg=5432", "expose: 5432:gp").with(holding("5432/tcp"))), want: loses},
+		{name: "but only the number that is still asked for is kept", objects: cast(db("a"), svc("b", "pg=5432", "expose: 5433:gp, 5432:gp/udp").with(holding("5432/tcp"))), want: wins},
 		{name: "losing one withdraws no other", objects: cast(svc("c", "a=5432, b=80", "expose: 5432, 80"), db("b")),
 			want: []string{"80/tcp ...", loses[0], "Claims=true Held: 80/tcp"}},
 		{name: "a hostname", objects: cast(site("c"), site("b")), want: []string{"HostnameInUse: x.example.com is held by shop/b;..."}},

@@ -47,7 +47,8 @@ type wish struct {
 	hosts        []host
 	tunnels      []*servicePort
 	claims       map[claim]rank
-	reserved     []model.Port // asked for, and open to nobody
+	reserved     []model.Port   // asked for, and open to nobody
+	adrift       map[claim]bool // chosen ports that no Service port fits
 }
 
 // given is a setting as the Service states it.
