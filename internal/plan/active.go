@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -70,9 +71,8 @@ type seats struct {
 func (s *seats) endpoints(c *Config, owner *service, p *servicePort) ([]model.Endpoint, []model.Skipped) {
 	var all []candidate
 	seated := map[netip.AddrPort]bool{}
-	add := func(seat model.Seat, state model.EndpointState) {
-		target, ok := seat.Targets[p.Name]
-		if !ok || seated[target] {
+	addTarget := func(seat model.Seat, target netip.AddrPort, state model.EndpointState) {
+		if seated[target] {
 			return
 		}
 		seated[target] = true
@@ -84,6 +84,18 @@ func (s *seats) endpoints(c *Config, owner *service, p *servicePort) ([]model.En
 			}
 		}
 		all = append(all, each)
+	}
+	add := func(seat model.Seat, state model.EndpointState) {
+		if target, ok := seat.Targets[p.Name]; ok {
+			addTarget(seat, target, state)
+			return
+		}
+		// The port may have been renamed, and have connections from before.
+		for name, target := range seat.Targets {
+			if !slices.ContainsFunc(owner.ports, func(q *servicePort) bool { return q.Name == name }) {
+				addTarget(seat, target, max(state, model.Held))
+			}
+		}
 	}
 	// A pod that has failed stays listed: if Envoy forgot it, it could not close
 	// its connections when another is elected.

@@ -33,6 +33,10 @@ func TestActivePassive(t *testing.T) {
 			want: serves("10.0.0.1:80", "Active=true ...", "propose "+seatB+" "+seatA)},
 		{name: "the other family's slice changes nothing", want: serves("[fd00::1]:80", "Active=true ..."),
 			objects: cast(db("elect").with(dualStack), pods("db#4", "80", a), pods("db#6", "80", "fd00::1 pod=a"), elected("db", "a=[fd00::1]:80"))},
+		{name: "a renamed port's pod is held until the record follows", want: serves("10.0.0.1:80(held)", none, "Active=false ..."),
+			objects: cast(svc("db", "pg=80:30080", "expose: true", "active: elect"), pods("db", "80", a, b), elected("db", seatA))},
+		{name: "and is cut off if it is deposed meanwhile", want: serves("10.0.0.1:80(cut) 10.0.0.2:80(held)", none, "Active=false ..."),
+			objects: cast(svc("db", "pg=80:30080", "expose: true", "active: elect"), pods("db", "80", a, b), elected("db", seatB, seatA))},
 		{name: "an earlier Service's record", objects: cast(db("elect").with(func(s *corev1.Service) { s.UID = "new" }), pods("db", "80", a, b), elected("db", seatB)),
 			want: serves("", none, unrecorded, "propose "+seatA)},
 
