@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -73,7 +74,7 @@ func (s *service) checkOf(p *servicePort) *healthCheck {
 	switch {
 	case w.elects():
 		return nil // Envoy's one check is taken: it closes a deposed pod's connections.
-	case w.healthCheck != nil && (w.healthCheck.port != 0 || s.hasTCP(p.Port.Number)):
+	case w.healthCheck != nil && (w.healthCheck.port != 0 || s.tcpPort(p.Port.Number) != nil):
 		return w.healthCheck
 	case w.usesRemotes() && isTCP(p):
 		return &defaultCheck // A reachable API says nothing of the data path.
@@ -81,6 +82,29 @@ func (s *service) checkOf(p *servicePort) *healthCheck {
 	return nil
 }
 
-func (s *service) hasTCP(number uint16) bool {
-	return slices.ContainsFunc(s.ports, func(p *servicePort) bool { return isTCP(p) && p.Port.Number == number })
+// tcpPort returns the Service's TCP port of a number, or nil.
+func (s *service) tcpPort(number uint16) *servicePort {
+	if i := slices.IndexFunc(s.ports, func(p *servicePort) bool { return isTCP(p) && p.Port.Number == number }); i >= 0 {
+		return s.ports[i]
+	}
+	return nil
+}
+
+// server is an endpoint without its port.
+type server struct {
+	origin model.Origin
+	ip     netip.Addr
+}
+
+// twinTargets returns where each server takes the TCP twin of a UDP port, if the
+// check goes there. The two may have different targetPorts or nodePorts.
+func (m *membership) twinTargets(p *servicePort, check *healthCheck) map[server]uint16 {
+	if isTCP(p) || check == nil || check.port != 0 {
+		return nil
+	}
+	twin, targets := m.owner.tcpPort(p.Port.Number), map[server]uint16{}
+	for _, c := range m.pool(twin, m.clusters(twin, check)).weigh(ready) {
+		targets[server{c.Origin, c.Address.Addr()}] = c.Address.Port()
+	}
+	return targets
 }

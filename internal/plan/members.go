@@ -57,10 +57,11 @@ func (m *membership) endpoints(p *servicePort) ([]model.Endpoint, []model.Skippe
 	if !slices.ContainsFunc(all, func(c candidate) bool { return c.why == "" }) {
 		all = root.weigh(leaving)
 	}
+	twins := m.twinTargets(p, check)
 	for i := range all {
 		c := &all[i]
 		if check != nil {
-			c.CheckPort = cmp.Or(c.CheckPort, check.port, c.Address.Port())
+			c.CheckPort = cmp.Or(c.CheckPort, check.port, twins[server{c.Origin, c.Address.Addr()}], c.Address.Port())
 		}
 		// Envoy checks a pod that has no share, so that it serves as soon as it gets one.
 		if check != nil && c.why == whyNoShare && c.state == ready {

@@ -50,6 +50,8 @@ func TestSettings(t *testing.T) {
 		{name: "a front that keeps addresses", objects: cast(db("source-ranges: 10.0.0.1"), svc("portico/front", "9").with(loadBalancer).with(localTraffic)),
 			want: []string{listener + " from ...", claims}},
 
+		{name: "a UDP port is checked where its TCP twin leads", want: []string{"53/udp ...", "backend shop/dns-53-udp [10.0.0.1:5354?5353] ...", "Claims=..."},
+			objects: cast(svc("dns", "t=53, u=53/udp", "expose: 53/udp", "health-check: tcp"), pods("dns", "t=5353, u=5354/udp", "10.0.0.1"))},
 		{name: "settings without a meaning for UDP", objects: cast(svc("game", "7/udp", "expose: 7", "proxy-protocol: v2", "idle-timeout: 0", "health-check: tcp"), pods("game", "7/udp", "10.0.0.1")),
 			want: []string{"7/udp ... idle 1m0s", "backend shop/game-7-udp [10.0.0.1:7] max 4096",
 				"warning SettingIgnored: portico/proxy-protocol...", "warning SettingIgnored: portico/idle-timeout...", "warning SettingIgnored: portico/health-check...", claims}},
