@@ -15,9 +15,9 @@ var update = flag.Bool("update", false, "rewrite docs/annotations.md")
 func TestAnnotationsPage(t *testing.T) {
 	type row struct{ Key, Form, Example, Default, Help, Edit, Effect string }
 	page := struct {
-		Rows                                      []row
-		Ports, Hostnames, Ranges, Chains, Entries int
-	}{nil, maxChosenPorts, maxHostnames, maxRanges, maxChains, maxEntries}
+		Rows                                                    []row
+		Ports, Hostnames, Ranges, Chains, Entries, ServicePorts int
+	}{nil, maxChosenPorts, maxHostnames, maxRanges, maxChains, maxEntries, maxServicePorts}
 	for _, a := range annotations {
 		page.Rows = append(page.Rows, row{prefix + a.name, strings.ReplaceAll(a.form, "|", `\|`), a.example, a.fallback, a.help, a.edit, string(a.effect)})
 	}

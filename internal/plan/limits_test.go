@@ -60,3 +60,17 @@ func TestFieldsThatNoAPICheckedStayText(t *testing.T) {
 		t.Errorf("got %#v", problems)
 	}
 }
+
+func TestAServiceWithTooManyPortsIsClosed(t *testing.T) {
+	for n, served := range map[int]int{maxServicePorts: maxServicePorts, maxServicePorts + 1: 0} {
+		ports := make([]string, n)
+		for i := range ports {
+			ports[i] = fmt.Sprintf("p%d=%d", i, i+1)
+		}
+		o := planAll(testConfig(), cast(svc("x", strings.Join(ports, ","), "expose: Tunneling"))).Outcomes()[0]
+		problem, _ := o.Refusal()
+		if refused := strings.Contains(problem.Message, fmt.Sprint("the limit is ", maxServicePorts)); len(o.Backends) != served || refused != (served == 0) {
+			t.Errorf("of %d ports, %d are served: %s", n, len(o.Backends), problem.Message)
+		}
+	}
+}

@@ -61,7 +61,7 @@ func weight(p model.Problem) int {
 }
 
 // reportMistakes reports what is wrong with the Service by itself, and returns
-// whether its files are at fault.
+// whether the object as a whole is at fault: for its files, or for its size.
 func reportMistakes(v *view, s *service, o *model.Outcome) (faulty bool) {
 	w := s.wish
 	if f := get[*fault](v, s.id.as(faultObject)); f != nil {
@@ -69,6 +69,12 @@ func reportMistakes(v *view, s *service, o *model.Outcome) (faulty bool) {
 		for _, message := range f.messages[:min(len(f.messages), maxListed)] {
 			o.Problems = append(o.Problems, model.Problem{Reason: model.InvalidAnnotation, Message: message, Warning: !o.Exposing})
 		}
+	}
+	if len(s.ports) > maxServicePorts && (o.Exposing || w.elects() || w.companion != "") {
+		faulty = true
+		problem := refusal(model.InvalidAnnotation, "the Service has %d ports, and the limit is %d; split it into several", len(s.ports), maxServicePorts)
+		problem.Warning = !o.Exposing
+		o.Problems = append(o.Problems, problem)
 	}
 	// Without exposure most settings mean nothing, and may be left from earlier.
 	standalone := []string{"join", "export", "clusters", "active", "active-prefer", "companion"}

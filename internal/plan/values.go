@@ -17,6 +17,9 @@ const (
 	maxChosenPorts = 1024
 	maxHostnames   = 256
 	maxRanges      = 512
+	// maxServicePorts bounds what tunnels, a LoadBalancer or a companion take on
+	// unasked: each port holds its own list of the pods.
+	maxServicePorts = 4096
 	// maxChains bounds ranges times ports and hostnames: Envoy holds a filter
 	// chain for each pair.
 	maxChains = 4096
