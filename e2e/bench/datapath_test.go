@@ -48,6 +48,13 @@ func measureDataPath(t *testing.T, out *figures) {
 		slices.Reverse(paths)
 	}
 
+	held := p.envoyHeap()
+	for range s.usual {
+		rig.Hold(t, ours.to)
+	}
+	out.table("connections", "Open and quiet connections", "Envoy's heap for each").
+		row(count(s.usual), figure((p.envoyHeap()-held)/float64(s.usual)/1024)+" KiB")
+
 	table := out.table("datapath", "Through", "Connections a second", "Ratio", "Bulk throughput", "Ratio", "Target")
 	for _, p := range paths {
 		connections, bytes, judged := medianRatio(p.connections, theirs.connections), medianRatio(p.bytes, theirs.bytes), ""

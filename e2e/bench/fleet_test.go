@@ -29,7 +29,9 @@ func newCluster(t *testing.T) *rig.Cluster {
 	if !*full {
 		return rig.Shared(t)
 	}
-	c := rig.StartCluster(t)
+	// The newer allocator lists every cluster IP for each new one, and would take
+	// most of the run to create the larger fleets.
+	c := rig.StartCluster(t, "--emulated-version=1.32")
 	c.Controllers.Kill()
 	// In the rig's own network. Closed connections would otherwise fill the table
 	// of ports, and slow down whoever is measured next.

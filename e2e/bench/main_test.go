@@ -46,7 +46,7 @@ func size() sizes {
 			changes: 500, newPorts: 40, budget: 15 * time.Second, idle: time.Second,
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
 			sniBurst: 500, udpPorts: 500,
-			rounds: 21, turn: 300 * time.Millisecond,
+			rounds: 51, turn: 150 * time.Millisecond,
 		}
 	}
 	return sizes{

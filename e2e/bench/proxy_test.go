@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
@@ -106,6 +107,15 @@ func (p *proxy) at(s *corev1.Service) rig.Target {
 	return rig.At(p.addr, uint16(s.Spec.Ports[0].NodePort))
 }
 
+// envoyHeap returns the bytes that Envoy has in use, without what its allocator holds ready.
+func (p *proxy) envoyHeap() float64 {
+	var memory struct {
+		Allocated float64 `json:"allocated,string"`
+	}
+	rig.Must(p.t, json.Unmarshal([]byte(p.envoy.Get("/memory")), &memory))
+	return memory.Allocated
+}
+
 // settle waits until the control plane and Envoy are done with a large job.
 func (p *proxy) settle() { waitIdle(p.t, size().idle, p.plane, p.envoy.Process) }
 
@@ -174,7 +184,7 @@ type series []float64
 // repeat collects times, in seconds, until it has n or the budget is spent.
 func repeat(n int, measure func(i int) time.Duration) series {
 	var s series
-	for start := time.Now(); len(s) < n && time.Since(start) < size().budget; {
+	for start := time.Now(); len(s) == 0 || len(s) < n && time.Since(start) < size().budget; {
 		s = append(s, measure(len(s)).Seconds())
 	}
 	slices.Sort(s)

@@ -25,7 +25,8 @@ func measureSNI(t *testing.T, out *figures) {
 	}
 	rewrites := func() int { return p.envoy.Stat("listener_manager.listener_modified") }
 
-	table := out.table("sni", "Burst of new names", "Lasting", "Rewrites of the listener", "Target", "Names then", "Envoy's memory", "Envoy's CPU for one more name")
+	table := out.table("sni", "Burst of new names", "Lasting", "Rewrites of the listener", "Target", "Names then", "Envoy's memory",
+		"One more name: Envoy's CPU", "Kept for the drain time")
 	names := 0
 	for _, burst := range []int{s.sniBurst, s.usual - s.sniBurst} {
 		// Only the Services come in the burst: their namespaces and slices are there.
@@ -41,12 +42,14 @@ func measureSNI(t *testing.T, out *figures) {
 			judged = verdict("at most 5", written <= 5)
 		}
 
-		before, cpuBefore := rewrites(), cpu(t, p.envoy.Process)
+		before, heap, cpuBefore := rewrites(), p.envoyHeap(), cpu(t, p.envoy.Process)
 		f.add(1, named)
-		p.settle()
+		p.rest()
 		p.envoy.WaitStat("listener_manager.listener_modified", before+1)
-		table.row(count(burst), duration(lasted.Seconds()), count(written), judged, count(names), mebibytes(memory), duration(cpu(t, p.envoy.Process)-cpuBefore))
+		table.row(count(burst), duration(lasted.Seconds()), count(written), judged, count(names), mebibytes(memory),
+			duration(cpu(t, p.envoy.Process)-cpuBefore), mebibytes(p.envoyHeap()-heap))
 		names++
+		waitNames(p, names)
 	}
 }
 

@@ -23,9 +23,11 @@ func measureUDP(t *testing.T, out *figures) {
 		table.row(what, mebibytes(anon(p.envoy.Process)))
 	}
 	row("Started with "+count(s.udpPorts)+" UDP ports", s.udpPorts)
-	f.add(s.usual)
+	tcp := f.add(s.usual)
 	row("After "+count(s.usual)+" TCP ports were added", s.udpPorts+s.usual)
 	p.envoy.Restart()
 	p.envoy.WaitLive()
 	row("Restarted with the same ports", s.udpPorts+s.usual)
+	inParallel(t, len(tcp), func(i int) error { return f.move(tcp[i], newPods(podsPerService)) })
+	row("After each TCP port's pods changed", s.udpPorts+s.usual)
 }
