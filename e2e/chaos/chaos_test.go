@@ -123,18 +123,19 @@ func (w *world) settle() {
 	}
 	rig.Eventually(w.t, w.conditionsAreTrue)
 
-	want := rendered(w.t, append([]string{
-		"-kubeconfig=" + w.Admin.Kubeconfig(w.t), "-namespace=" + w.Namespace,
-		"-bind-address=" + w.portico.Addr.String(),
+	flags := append([]string{
+		"-kubeconfig=" + w.Admin.Kubeconfig(w.t), "-namespace=" + w.Namespace, "-bind-address=" + w.portico.Addr.String(),
 		fmt.Sprint("-envoy-stats-port=", w.portico.StatsPort), fmt.Sprint("-envoy-admin-port=", w.portico.EnvoyAdminPort),
-	}, w.plan...), "POD_NAMESPACE="+w.Home)
-	for i, envoy := range append([]*rig.Envoy{w.envoy}, w.spares...) {
-		envoy.WaitLive()
-		rig.Eventually(w.t, func() error {
+	}, w.plan...)
+	rig.Eventually(w.t, func() error {
+		// Anew each time, since the claims that Portico records are input too.
+		want := rendered(w.t, flags, "POD_NAMESPACE="+w.Home)
+		for i, envoy := range append([]*rig.Envoy{w.envoy}, w.spares...) {
+			envoy.WaitLive()
 			if diff := want.diff(dumped(w.t, envoy)); diff != "" {
 				return fmt.Errorf("the dump of Envoy %d differs from what render prints (-render +Envoy):\n%s", i, diff)
 			}
-			return nil
-		})
-	}
+		}
+		return nil
+	})
 }

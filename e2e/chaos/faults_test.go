@@ -97,27 +97,28 @@ func (w *world) deleteAListenerThatEnvoyDidNotRecord() {
 	w.t.Log(time.Now().Format(clock), "a listener from a refused response is deleted while Envoy is away")
 	blocked, ghost := w.churned[0], w.churned[1]
 	blockedPort, ghostPort := rig.Port(), rig.Port()
-	published := func(number uint16, want bool) {
-		rig.Becomes(w.t, fmt.Sprint("whether a spare listens on ", number), want, func() bool {
-			return strings.Contains(w.spares[0].Get("/listeners"), fmt.Sprintf("%s:%d\n", w.portico.Addr, number))
+	listens := func(envoy *rig.Envoy, number uint16, want bool) {
+		w.t.Helper()
+		rig.Becomes(w.t, fmt.Sprint("whether an Envoy listens on ", number), want, func() bool {
+			return strings.Contains(envoy.Get("/listeners"), fmt.Sprintf("%s:%d\n", w.portico.Addr, number))
 		})
 	}
 
-	// What Envoy has missed comes in one response.
+	// What Envoy has missed comes in one response. A spare shows what has been published.
 	w.link.down.Store(true)
 	w.link.Cut()
 	free := rig.Occupy(w.t, netip.AddrPortFrom(w.portico.Addr, blockedPort))
 	w.become(blocked, w.onPort(blockedPort))
 	w.become(ghost, w.onPort(ghostPort))
-	published(blockedPort, true)
-	published(ghostPort, true)
+	listens(w.spares[0], blockedPort, true)
+	listens(w.spares[0], ghostPort, true)
 	w.link.tripwire.Store(true)
 	w.link.down.Store(false)
 	rig.Becomes(w.t, "whether Envoy has refused a response", true, w.link.down.Load)
-	rig.Reaches(w.t, w.portico.At(ghostPort), ghost.mocks[0])
+	listens(w.envoy, ghostPort, true)
 
 	w.remove(ghost)
-	published(ghostPort, false)
+	listens(w.spares[0], ghostPort, false)
 	w.link.down.Store(false)
 	rig.Closed(w.t, w.portico.At(ghostPort))
 	rig.Becomes(w.t, "the reason of the blocked Service", "BindFailed", func() string { return w.reason(blocked) })
