@@ -46,7 +46,7 @@ func (c *Config) barred(ip netip.Addr) string {
 
 func firstBarred(skipped []model.Skipped) string {
 	for _, s := range skipped {
-		if s.Why == whyNotUnicast || s.Why == whyOutsideCIDRs {
+		if s.Why == whyNotUnicast || s.Why == whyOutsideCIDRs || s.Why == whyOtherFamily {
 			return s.Why
 		}
 	}

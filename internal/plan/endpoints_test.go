@@ -38,6 +38,7 @@ func TestEndpoints(t *testing.T) {
 		{name: "no Service label", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.Labels = nil })},
 		{name: "another namespace", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.Namespace = "other" })},
 		{name: "another family", want: first, objects: cast(web(), pods("web#4", "8080", "10.0.0.1"), pods("web#6", "8080", "fd00::2"))},
+		{name: "only another family", objects: cast(web(), pods("web#6", "8080", "fd00::2")), want: serves("", "NoReadyEndpoints: ...IP families")},
 		{name: "a dual-stack pod counts once", want: serves("10.0.0.1:8080 [fd00::2]:8080"),
 			objects: cast(web().with(dualStack), pods("web#4", "8080", "10.0.0.1 pod=a"), pods("web#6", "8080", "fd00::1 pod=a", "fd00::2 pod=b"))},
 		{name: "never a special address", want: serves("", "NoReadyEndpoints: ...loopback, link-local..."), objects: cast(web().with(dualStack),
