@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,66 +19,83 @@ import (
 // smallLimit is what Portico makes of a container's limit of 48Mi.
 const smallLimit = "GOMEMLIMIT=36MiB"
 
-// measureChurn times changes to some Services while the others keep changing,
-// with status writing on.
+// measureChurn times changes to some Services while others keep changing, with
+// status writing on.
 func measureChurn(t *testing.T, out *figures) {
-	f := newFleet(t, newCluster(t), size().usual)
+	s := size()
+	f := newFleet(t, newCluster(t), s.usual)
 	p := withEnvoy(t, f, startPortico(t, f, rig.Options{Rights: rig.WithStatus(), Env: []string{smallLimit}}))
 	waitExposed(f)
+	unexposed := f.add(s.few, rig.Unannotate(f.key))
 	p.settle()
-	churn(t, p, out)
-}
 
-func churn(t *testing.T, p *proxy, out *figures) {
-	s, f := size(), p.fleet
-	// The measured Services are a quarter, so that no other write overtakes theirs.
+	// The timed Services are kept apart, so that no other write overtakes theirs.
 	others := f.services[s.usual/4:]
 	f.services = f.services[:s.usual/4]
-	pause := func() { time.Sleep(10 * time.Millisecond) }
-	quiet := p.timeEndpointChanges(pause)
+	quiet := underChurn(p, others, func(*corev1.Service) error { return nil })
+	// This loads the API server as much, and gives Envoy nothing to do.
+	control := underChurn(p, unexposed, func(s *corev1.Service) error { return f.move(s, newPods(podsPerService)) })
+	var connections atomic.Int64
+	busy := underChurn(p, others, func(s *corev1.Service) error {
+		if err := f.move(s, newPods(podsPerService)); err != nil || rand.N(4) > 0 {
+			return err
+		}
+		connections.Add(1)
+		_, err := p.at(s).Greeting() // just as its cluster is replaced
+		return err
+	})
 
-	ctx, stop := context.WithCancel(t.Context())
+	table := out.table("churn", "Endpoint change at "+count(s.usual)+" ports", "Median", "p99", "p99 to the quiet median", "Target",
+		"Cores: Portico", "Envoy", "API server, etcd, clients")
+	tail := func(c churned) float64 { return c.times.quantile(0.99) / quiet.times.median() }
+	row := func(what string, c churned, judged string) {
+		table.row(what, duration(c.times.median()), duration(c.times.quantile(0.99)), times(tail(c)), judged, figure(c.portico), figure(c.envoy), figure(c.rest))
+	}
+	row("Quiet", quiet, "")
+	row(fmt.Sprintf("With %.0f changes a second to other ports", busy.rate), busy, atMost(tail(busy), 5))
+	row(fmt.Sprintf("With %.0f a second to Services that are not exposed", control.rate), control, "")
+
+	table = out.table("churn-health", "Over all three", "Figure", "Target")
+	// A failed one has ended the section.
+	table.row("Connections to a Service as it changed", count(int(connections.Load())), verdict("none fails", true))
+	table.row("Portico's peak memory, as under a limit of 48Mi", mebibytes(p.peakAnon()), verdict("under 48 MiB", p.peakAnon() < 48<<20))
+	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)), "")
+}
+
+// churned is a series of endpoint changes, with the rate of the background's
+// calls and the cores that each party used meanwhile.
+type churned struct {
+	times                      series
+	rate, portico, envoy, rest float64
+}
+
+// underChurn times endpoint changes while disturb is called for one Service after another.
+func underChurn(p *proxy, services []*corev1.Service, disturb func(*corev1.Service) error) churned {
+	ctx, stop := context.WithCancel(p.t.Context())
 	defer stop()
 	var (
-		background        errgroup.Group
-		changed, attempts atomic.Int64
-		failed            atomic.Int64
+		background errgroup.Group
+		calls      atomic.Int64
 	)
-	paced(ctx, &background, s.churnRate, func() error {
-		return f.move(others[int(changed.Add(1))%len(others)], newPods(podsPerService))
-	})
-	paced(ctx, &background, s.churnRate/4, func() error {
-		attempts.Add(1)
-		// The Service that is changing right now is the most likely to fail.
-		if _, err := p.at(others[int(changed.Load())%len(others)]).Greeting(); err != nil && failed.Add(1) == 1 {
-			t.Errorf("a connection failed: %v", err)
-		}
-		return nil
-	})
-	start, machine, ours, envoys := time.Now(), machineCPU(), cpu(t, p.plane), cpu(t, p.envoy.Process)
-	busy := p.timeEndpointChanges(pause)
-	machine, ours, envoys = machineCPU()-machine, cpu(t, p.plane)-ours, cpu(t, p.envoy.Process)-envoys
-	stop()
-	elapsed := time.Since(start).Seconds()
-	rig.Must(t, background.Wait())
-
-	tail := busy.quantile(0.99) / quiet.median()
-	table := out.table("churn", "At "+count(s.usual)+" ports, status writing on", "Figure", "Ratio to the quiet median", "Target")
-	row := func(what string, seconds float64) {
-		table.row(what, duration(seconds), times(seconds/quiet.median()), "")
+	limiter := rate.NewLimiter(rate.Limit(size().churnRate), 1)
+	for range 16 { // so that a slow call does not lower the rate
+		background.Go(func() (err error) {
+			for err == nil && limiter.Wait(ctx) == nil {
+				err = disturb(services[int(calls.Add(1))%len(services)])
+			}
+			return err
+		})
 	}
-	row("Endpoint change, quiet: median", quiet.median())
-	row("Quiet: p99", quiet.quantile(0.99))
-	row(fmt.Sprintf("With %.0f changes a second elsewhere: median", float64(changed.Load())/elapsed), busy.median())
-	row("p90", busy.quantile(0.9))
-	table.row("p99", duration(busy.quantile(0.99)), times(tail), atMost(tail, 5))
-	table.row("Failed connections to the changing Services", fmt.Sprint(failed.Load(), " of ", count(int(attempts.Load()))), "", verdict("none", failed.Load() == 0))
-	cores := func(who string, seconds float64) { table.row(who, figure(seconds/elapsed)+" cores", "", "") }
-	cores("CPU meanwhile: Portico", ours)
-	cores("Envoy", envoys)
-	cores("The API server, etcd, the clients and all else", machine-ours-envoys)
-	table.row("Portico's peak memory, as under a limit of 48Mi", mebibytes(p.peakAnon()), "", verdict("under 48 MiB", p.peakAnon() < 48<<20))
-	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)), "", "")
+
+	start, machine, portico, envoy := time.Now(), machineCPU(), cpu(p.t, p.plane), cpu(p.t, p.envoy.Process)
+	c := churned{times: p.timeEndpointChanges(func() { time.Sleep(10 * time.Millisecond) })}
+	elapsed := time.Since(start).Seconds()
+	c.rate = float64(calls.Load()) / elapsed
+	c.portico, c.envoy = (cpu(p.t, p.plane)-portico)/elapsed, (cpu(p.t, p.envoy.Process)-envoy)/elapsed
+	c.rest = (machineCPU()-machine)/elapsed - c.portico - c.envoy
+	stop()
+	rig.Must(p.t, background.Wait())
+	return c
 }
 
 // waitExposed waits until every Service has its condition. Portico limits its
@@ -88,22 +106,6 @@ func waitExposed(f *fleet) {
 		rig.Becomes(f.t, "the Exposed condition in "+s.Namespace, true, func() bool {
 			f.env.Refresh(latest)
 			return meta.IsStatusConditionTrue(latest.Status.Conditions, "portico/Exposed")
-		})
-	}
-}
-
-// paced calls do so many times a second until ctx ends, from enough goroutines
-// that a slow call does not lower the rate.
-func paced(ctx context.Context, group *errgroup.Group, perSecond int, do func() error) {
-	limiter := rate.NewLimiter(rate.Limit(perSecond), 1)
-	for range 16 {
-		group.Go(func() error {
-			for limiter.Wait(ctx) == nil {
-				if err := do(); err != nil {
-					return err
-				}
-			}
-			return nil
 		})
 	}
 }
