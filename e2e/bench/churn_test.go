@@ -56,8 +56,7 @@ func measureChurn(t *testing.T, out *figures) {
 	row(fmt.Sprintf("With %.0f a second to Services that are not exposed", control.rate), control, "")
 
 	table = out.table("churn-health", "Over all three", "Figure", "Target")
-	// A failed one has ended the section.
-	table.row("Connections to a Service as it changed", count(int(connections.Load())), verdict("none fails", true))
+	table.row("Connections served by a Service as it changed", count(int(connections.Load())), "one failure would fail the run")
 	table.row("Portico's peak memory, as under a limit of 48Mi", mebibytes(p.peakAnon()), verdict("under 48 MiB", p.peakAnon() < 48<<20))
 	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)), "")
 }
