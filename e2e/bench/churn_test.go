@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,14 +37,22 @@ func measureChurn(t *testing.T, out *figures) {
 	// This loads the API server as much, and gives Envoy nothing to do.
 	control := underChurn(p, unexposed, func(s *corev1.Service) error { return f.move(s, newPods(podsPerService)) })
 	var connections atomic.Int64
-	busy := underChurn(p, others, func(s *corev1.Service) error {
+	moveAndConnect := func(s *corev1.Service) error {
 		if err := f.move(s, newPods(podsPerService)); err != nil || rand.N(4) > 0 {
 			return err
 		}
 		connections.Add(1)
 		_, err := p.at(s).Greeting() // just as its cluster is replaced
 		return err
-	})
+	}
+	busy := underChurn(p, others, moveAndConnect)
+	// In a real cluster these two would not compete for the proxy's cores.
+	if *full {
+		const lowest = 19
+		rig.Must(t, syscall.Setpriority(syscall.PRIO_PGRP, f.env.API.PID(), lowest))
+		rig.Must(t, syscall.Setpriority(syscall.PRIO_PGRP, f.env.Etcd.PID(), lowest))
+	}
+	yielding := underChurn(p, others, moveAndConnect)
 
 	table := out.table("churn", "Endpoint change at "+count(s.usual)+" ports", "Median", "p99", "p99 to the quiet median", "Target",
 		"Cores: Portico", "Envoy", "API server, etcd, clients")
@@ -54,8 +63,9 @@ func measureChurn(t *testing.T, out *figures) {
 	row("Quiet", quiet, "")
 	row(fmt.Sprintf("With %.0f changes a second to other ports", busy.rate), busy, atMost(tail(busy), 5))
 	row(fmt.Sprintf("With %.0f a second to Services that are not exposed", control.rate), control, "")
+	row(fmt.Sprintf("With %.0f a second to other ports, the API server and etcd at the lowest priority", yielding.rate), yielding, "")
 
-	table = out.table("churn-health", "Over all three", "Figure", "Target")
+	table = out.table("churn-health", "Over all rows", "Figure", "Target")
 	table.row("Connections served by a Service as it changed", count(int(connections.Load())), "one failure would fail the run")
 	table.row("Portico's peak memory, as under a limit of 48Mi", mebibytes(p.peakAnon()), verdict("under 48 MiB", p.peakAnon() < 48<<20))
 	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)), "")
