@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -24,12 +23,10 @@ import (
 type Proxy struct {
 	Address netip.AddrPort
 
-	mu      sync.Mutex
-	thawed  *sync.Cond
-	frozen  bool
-	latency time.Duration
-	conns   map[net.Conn]struct{}
-	replied int
+	mu     sync.Mutex
+	thawed *sync.Cond
+	frozen bool
+	conns  map[net.Conn]struct{}
 }
 
 // NewProxy starts a proxy in front of an address, such as Portico.XDS.
@@ -52,13 +49,13 @@ func forward(t testing.TB, l net.Listener, to net.Addr) *Proxy {
 			return
 		}
 		p.locked(func() { p.conns[client], p.conns[server] = struct{}{}, struct{}{} })
-		go p.pass(server, client, false)
-		p.pass(client, server, true)
+		go p.pass(server, client)
+		p.pass(client, server)
 	})
 	return p
 }
 
-func (p *Proxy) pass(to, from net.Conn, reply bool) {
+func (p *Proxy) pass(to, from net.Conn) {
 	defer func() {
 		_ = to.Close()
 		p.locked(func() { delete(p.conns, to) })
@@ -66,16 +63,11 @@ func (p *Proxy) pass(to, from net.Conn, reply bool) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buffer)
-		var latency time.Duration
 		p.locked(func() {
 			for p.frozen {
 				p.thawed.Wait()
 			}
-			if latency = p.latency; reply {
-				p.replied += n
-			}
 		})
-		time.Sleep(latency)
 		if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {
 			return
 		}
@@ -94,9 +86,6 @@ func (p *Proxy) Freeze() { p.locked(func() { p.frozen = true }) }
 // Thaw undoes Freeze.
 func (p *Proxy) Thaw() { p.locked(func() { p.frozen = false; p.thawed.Broadcast() }) }
 
-// Delay holds back each chunk of data, in both directions.
-func (p *Proxy) Delay(d time.Duration) { p.locked(func() { p.latency = d }) }
-
 // Cut closes the open connections.
 func (p *Proxy) Cut() {
 	p.locked(func() {
@@ -104,12 +93,6 @@ func (p *Proxy) Cut() {
 			_ = conn.Close()
 		}
 	})
-}
-
-// Replied counts the bytes passed from the server to its clients.
-func (p *Proxy) Replied() (n int) {
-	p.locked(func() { n = p.replied })
-	return n
 }
 
 // APIProxy is a Proxy in front of an API server that also sees the requests.
