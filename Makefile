@@ -13,8 +13,9 @@ RUN ?= .
 # Tests, vet and lint all use the race detector's build, so that the dependencies
 # are compiled once.
 RACE := GOFLAGS="$$(go env GOFLAGS) -race"
-# $(call test,ARGUMENTS) runs tests, and tells of every skipped one.
-test = go test -race -vet=off -count=1 -timeout=20m -json -run='$(RUN)' $(1) | go run -race ./hack/report
+# $(call test,ARGUMENTS) runs tests, and tells of every skipped one. The
+# end-to-end packages mostly wait, so others run beside them even on two cores.
+test = go test -p=$$(($$(getconf _NPROCESSORS_ONLN) + 1)) -race -vet=off -count=1 -timeout=20m -json -run='$(RUN)' $(1) | go run -race ./hack/report
 
 .PHONY: help
 help: ## List the targets
