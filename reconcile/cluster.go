@@ -30,8 +30,6 @@ type Cluster struct {
 	ReadOnly, ServicesOnly bool
 }
 
-func (Cluster) keepsElections() bool { return true }
-
 //nolint:unparam // Other Sources can fail.
 func (c Cluster) follow(ctx context.Context, in *inbox, synced func()) error {
 	w := c.watches(in)

@@ -16,8 +16,6 @@ type files struct {
 	stdin io.Reader
 }
 
-func (files) keepsElections() bool { return false }
-
 func (f files) follow(ctx context.Context, in *inbox, synced func()) error {
 	feed := in.newFeed()
 	return manifest.Follow(ctx, f.paths, in.log, func(set manifest.Set) {

@@ -24,8 +24,6 @@ type Source interface {
 	follow(ctx context.Context, in *inbox, synced func()) error
 	// load feeds the inbox once, and fails where follow would wait.
 	load(ctx context.Context, in *inbox) error
-	// keepsElections reports whether a proposed election comes back as a Lease.
-	keepsElections() bool
 }
 
 // Batch is the result of one pass of the planner.
@@ -68,7 +66,7 @@ func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
 	case err := <-ended:
 		return err
 	case <-l.gate:
-		publish(l.pass(!l.source.keepsElections()))
+		publish(l.pass())
 	}
 	for {
 		select {
@@ -77,25 +75,20 @@ func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
 		case answer := <-l.questions:
 			answer()
 		case <-l.inbox.filled:
-			if batch := l.pass(!l.source.keepsElections()); len(batch.Changes) > 0 {
+			if batch := l.pass(); len(batch.Changes) > 0 {
 				publish(batch)
 			}
 		}
 	}
 }
 
-// pass plans what the inbox holds. With electHere, nobody else records
-// elections, so the planner's proposals are taken as they come.
-func (l *Loop) pass(electHere bool) Batch {
+// pass plans what the inbox holds.
+func (l *Loop) pass() Batch {
 	facts, since := l.inbox.take()
 	for id, fact := range facts {
 		l.planner.Set(id, fact)
 	}
-	flush := l.planner.FlushAndRemember
-	if electHere {
-		flush = l.planner.FlushAndElect
-	}
-	changes, onNode := flush()
+	changes, onNode := l.planner.Flush()
 	return Batch{Changes: changes, OnNode: onNode, Since: since}
 }
 
@@ -119,10 +112,11 @@ func (l *Loop) Explain(ctx context.Context, name model.Name) (e model.Explanatio
 
 // Once plans what the source holds now.
 func Once(ctx context.Context, config plan.Config, source Source, log *zap.Logger) (*plan.Planner, error) {
+	config.ElectAlone = true // One look records nothing.
 	l := NewLoop(config, source, log)
 	if err := source.load(ctx, l.inbox); err != nil {
 		return nil, err
 	}
-	l.pass(true)
+	l.pass()
 	return l.planner, nil
 }

@@ -27,7 +27,6 @@ func (s *byHand) follow(ctx context.Context, in *inbox, synced func()) error {
 	return nil
 }
 func (*byHand) load(context.Context, *inbox) error { return nil }
-func (*byHand) keepsElections() bool               { return true }
 
 func exposed(names ...string) (items []item) {
 	for _, name := range names {

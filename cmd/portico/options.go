@@ -116,7 +116,7 @@ func (o *options) settle(given []string) error {
 	}
 	p, e := &o.plan, &o.envoy
 	p.BindAddresses, p.AcceptProxy, p.SNIPort, p.TunnelPort = e.BindAddresses, e.AcceptProxy, e.SNIPort, e.TunnelPort
-	p.AllowLoopback = len(o.files) > 0
+	p.AllowLoopback, p.ElectAlone = len(o.files) > 0, len(o.files) > 0
 	e.ExclusivePorts = p.NodeName != ""
 	if !slices.Contains(given, "reserved-ports") {
 		p.Reserved = plan.DefaultReserved(p.NodeName != "")

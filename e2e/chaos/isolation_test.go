@@ -42,7 +42,7 @@ func newPipeline(t *testing.T) *pipeline {
 		t: t,
 		config: plan.Config{
 			BindAddresses: bind, SNIPort: sniPort, TunnelPort: tunnelPort, OwnPorts: []uint16{stats},
-			Reserved: plan.DefaultReserved(false), ClusterDomain: "cluster.local",
+			Reserved: plan.DefaultReserved(false), ClusterDomain: "cluster.local", ElectAlone: true,
 		},
 		translator: envoy.NewTranslator(envoy.Options{
 			BindAddresses: bind, SNIPort: sniPort, TunnelPort: tunnelPort, StatsPort: stats, AdminPort: admin, AccessLog: true,
@@ -65,7 +65,7 @@ func (p *pipeline) apply(objects ...runtime.Object) {
 	for _, object := range objects {
 		p.planner.Set(p.config.Parse("", object))
 	}
-	_, changes := p.planner.FlushAndElect()
+	_, changes := p.planner.Flush()
 	resources, faults := p.translator.Apply(changes)
 	if len(faults) > 0 {
 		p.t.Fatalf("invalid resources: %v\n%v", faults, objects)

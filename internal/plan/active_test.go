@@ -59,11 +59,12 @@ func TestActivePassive(t *testing.T) {
 
 func TestElectionInMemory(t *testing.T) {
 	config := testConfig()
+	config.ElectAlone = true
 	p := New(config)
 	step := func(o object, want string) {
 		t.Helper()
 		p.Set(o.fact(&config))
-		changes, _ := p.FlushAndElect()
+		changes, _ := p.Flush()
 		expect(t, changes[0].New, "30080/tcp ...", "backend shop/db-30080 ["+want+"]", "Active=true ...")
 	}
 	p.Set(svc("db", "80:30080", "expose: true", "active: elect").fact(&config))
@@ -72,18 +73,29 @@ func TestElectionInMemory(t *testing.T) {
 	step(pods("db", "80", "10.0.0.1", "10.0.0.2"), "10.0.0.1:80(cut) 10.0.0.2:80")
 
 	p.Set(svc("db", "80:30080").fact(&config))
-	if p.FlushAndElect(); len(p.facts) != 2 {
+	if p.Flush(); len(p.facts) != 2 {
 		t.Errorf("%d facts are left, want only the Service and its slice", len(p.facts))
 	}
 }
 
 func TestATypoKeepsTheElection(t *testing.T) {
 	config := testConfig()
+	config.ElectAlone = true
 	db := func(mode string) object { return svc("db", "80:30080", "expose: true", "active: "+mode) }
 	p := New(config)
 	for _, o := range cast(db("elect"), pods("db", "80", "10.0.0.2"), pods("db", "80", "10.0.0.1", "10.0.0.2"), db("elcet"), db("elect")) {
 		p.Set(o.fact(&config))
-		p.FlushAndElect()
+		p.Flush()
 	}
 	expect(t, p.Outcomes()[0], "30080/tcp ...", "backend shop/db-30080 [10.0.0.2:80]", "Active=true ...")
+}
+
+func TestALostLeaseIsProposedAgain(t *testing.T) {
+	const seatA, seatB = "a=10.0.0.1:80", "b=10.0.0.2:80"
+	config, record := testConfig(), elected("db", seatB, seatA)
+	p := planAll(config, cast(svc("db", "80:30080", "expose: true", "active: elect"), pods("db", "80", "10.0.0.1 pod=a", "10.0.0.2 pod=b"), record))
+	id, _ := record.fact(&config)
+	p.Set(id, nil)
+	p.Flush()
+	expect(t, p.Outcomes()[0], "30080/tcp ...", "backend shop/db-30080 [10.0.0.1:80(cut) 10.0.0.2:80]", "Active=true ...", "propose "+seatB+" "+seatA)
 }

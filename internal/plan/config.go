@@ -44,6 +44,10 @@ type Config struct {
 	LoadBalancerClass   string
 	DefaultLoadBalancer bool
 	NodeName            string
+
+	// ElectAlone takes each proposed election as recorded. It is for where no
+	// Lease is written.
+	ElectAlone bool
 }
 
 // Source is the kind of object that tells of a Service's pods.

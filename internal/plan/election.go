@@ -25,15 +25,8 @@ type contender struct {
 // elect settles where traffic goes now, and proposes a new record if one is due.
 func (m *membership) elect(v *view, o *model.Outcome) {
 	s := m.owner
-	m.seats, o.Election = &seats{pods: map[string][]candidate{}}, &model.Election{}
-	if leases := read[*lease](v, s.id.as(electionTopic)); len(leases) > 0 {
-		// A Lease left by an earlier Service of this name is only overwritten.
-		if o.Election.Revision = leases[0].revision; leases[0].record.UID == s.uid {
-			if m.seats.record = leases[0].record; leases[0].spare {
-				o.Election.Proposal = new(leases[0].record)
-			}
-		}
-	}
+	m.seats = &seats{pods: map[string][]candidate{}}
+	m.seats.record, o.Election = recordOf(v, s)
 	if m.none {
 		return // The record is kept for when the Service is mended.
 	}

@@ -21,6 +21,7 @@ const (
 	podObject
 	nodeObject
 	leaseObject
+	spareObject
 	clusterObject
 	faultObject
 

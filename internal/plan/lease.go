@@ -12,8 +12,6 @@ import (
 type lease struct {
 	revision string
 	record   model.Record
-	// spare marks the copy that stands in for a Lease that is lost.
-	spare bool
 }
 
 func (l *lease) topics() []Key { return []Key{{electionTopic, "", l.record.Service}} }
@@ -26,36 +24,41 @@ func parseLease(o *coordinationv1.Lease) Fact {
 	return l
 }
 
-// FlushAndElect is Flush for where no Lease can be written. It takes each
-// proposal as recorded, and remembers it for as long as the Service elects.
-func (p *Planner) FlushAndElect() (changes, onNode []model.Change) {
-	return p.flush(func(id Key) result {
-		// No Lease has such a name, and it sorts before theirs, so it overrides one.
-		memory := Key{leaseObject, "", "!" + id.name}
-		r := p.replan(id)
-		if r.outcome == nil || r.outcome.Election == nil {
-			p.Set(memory, nil)
-		} else if proposal := r.outcome.Election.Proposal; proposal != nil {
-			p.Set(memory, &lease{record: *proposal})
-			r = p.replan(id)
-		}
-		return r
-	})
+// spare is the planner's own copy of a record, and the only Fact that it makes.
+// A Lease that is deleted or spoilt is written again from it: to start afresh
+// could elect a second pod, with no record of the first to cut it off by.
+type spare struct{ record model.Record }
+
+func (*spare) topics() []Key { return nil }
+
+// recordOf returns a Service's record, and its Election as far as that goes.
+func recordOf(v *view, s *service) (record model.Record, e *model.Election) {
+	e = &model.Election{}
+	switch leases, kept := read[*lease](v, s.id.as(electionTopic)), get[*spare](v, s.id.as(spareObject)); {
+	case kept != nil && v.ElectAlone:
+		record = kept.record
+	case len(leases) > 0:
+		record, e.Revision = leases[0].record, leases[0].revision
+	case kept != nil:
+		record, e.Proposal = kept.record, &kept.record
+	}
+	if record.UID != s.uid { // It is that of an earlier Service of this name.
+		return model.Record{}, &model.Election{Revision: e.Revision}
+	}
+	return record, e
 }
 
-// FlushAndRemember is Flush for where Leases are written. It keeps a spare of
-// each, from which one that is deleted or spoilt is written again. To start afresh
-// could elect a second pod, with no record of the first to cut it off by.
-func (p *Planner) FlushAndRemember() (changes, onNode []model.Change) {
-	return p.flush(func(id Key) result {
-		// No Lease has such a name, and it sorts after theirs, so one overrides it.
-		spare := Key{leaseObject, "", "~" + id.name}
-		r := p.replan(id)
-		if r.outcome == nil || r.outcome.Election == nil {
-			p.Set(spare, nil)
-		} else if leases := p.about[id.as(electionTopic)]; len(leases) > 0 {
-			p.Set(spare, &lease{record: p.facts[leases[0]].(*lease).record, spare: true})
-		}
-		return r
-	})
+// keepSpare holds a Service's record for as long as it elects, and reports
+// whether its Outcome is out of date by that.
+func (p *Planner) keepSpare(id Key, o *model.Outcome) (outdated bool) {
+	switch key, leases := id.as(spareObject), p.about[id.as(electionTopic)]; {
+	case o == nil || o.Election == nil:
+		p.Set(key, nil)
+	case p.config.ElectAlone && o.Election.Proposal != nil:
+		p.Set(key, &spare{*o.Election.Proposal})
+		return true
+	case !p.config.ElectAlone && len(leases) > 0:
+		p.Set(key, &spare{p.facts[leases[0]].(*lease).record})
+	}
+	return false
 }

@@ -86,13 +86,14 @@ func (p *Planner) touch(key Key) {
 
 // Flush replans the Services whose inputs changed, and returns those whose plan
 // did, sorted. onNode has the same Services as this node's Envoy gets them.
-func (p *Planner) Flush() (changes, onNode []model.Change) { return p.flush(p.replan) }
-
-func (p *Planner) flush(replan func(Key) result) (changes, onNode []model.Change) {
+func (p *Planner) Flush() (changes, onNode []model.Change) {
 	dirty := slices.SortedFunc(maps.Keys(p.dirty), Key.compare)
 	for _, id := range dirty {
 		old := p.plans[id]
-		next := replan(id)
+		next := p.replan(id)
+		if p.keepSpare(id, next.outcome) {
+			next = p.replan(id)
+		}
 		p.subscribe(id, old.reads, next.reads)
 		if reflect.DeepEqual(old.outcome, next.outcome) && reflect.DeepEqual(old.onNode, next.onNode) {
 			next.outcome, next.onNode = old.outcome, old.onNode

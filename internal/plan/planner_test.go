@@ -92,7 +92,8 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 		}
 		for i, o := range history.Example(seed) {
 			id, fact := o.fact(&config)
-			if world[id] = o; (i+seed)%7 == 0 {
+			// No Lease is lost, since that alone is meant to be remembered.
+			if world[id] = o; (i+seed)%7 == 0 && id.kind != leaseObject {
 				delete(world, id)
 				fact = nil
 			}
