@@ -76,12 +76,12 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, faults
 		try(model.Name{}, (*delta).fixed)
 	}
 	for _, c := range lastOfEach(changes) {
-		old := t.applied[c.Service]
-		if !try(c.Service, func(d *delta) { d.service(c.Service, old, c.New) }) {
+		c.Old = t.applied[c.Service] // which is not the planner's after a fault
+		if !try(c.Service, func(d *delta) { d.service(c) }) {
 			continue
 		}
-		t.sni.update(c.Service, old, c.New)
-		t.tunnels.update(c.Service, old, c.New)
+		t.sni.update(c.Service, c.Old, c.New)
+		t.tunnels.update(c.Service, c.Old, c.New)
 		if c.New == nil {
 			delete(t.applied, c.Service)
 		} else {
@@ -161,18 +161,12 @@ func (d *delta) fixed() {
 	}
 }
 
-// service yields the step from one of a Service's Outcomes to another. Either
-// may be nil.
-func (d *delta) service(name model.Name, old, now *model.Outcome) {
-	if old == nil {
-		old = &model.Outcome{}
-	}
-	if now == nil {
-		now = &model.Outcome{}
-	}
+// service yields the step from one of a Service's Outcomes to another.
+func (d *delta) service(c model.Change) {
+	old, now := c.Sides()
 	d.clusters(old, now)
 	if !slices.EqualFunc(old.Frontends, now.Frontends, sameFrontend) {
-		d.listeners(name, old.Frontends, now.Frontends)
+		d.listeners(c.Service, old.Frontends, now.Frontends)
 	}
 }
 

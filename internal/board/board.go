@@ -6,6 +6,7 @@
 package board
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -36,9 +37,9 @@ type Board struct {
 	synced chan struct{}
 	once   sync.Once
 
-	mu          sync.RWMutex
-	entries     map[model.Name]Entry
-	subscribers []func(model.Change)
+	mu        sync.RWMutex
+	entries   map[model.Name]Entry
+	followers []*func(model.Change)
 }
 
 // New returns an empty Board that is not synced.
@@ -46,7 +47,7 @@ func New() *Board {
 	return &Board{synced: make(chan struct{}), entries: map[model.Name]Entry{}}
 }
 
-// Post replaces entries in one step, and then tells the subscribers. An Entry
+// Post replaces entries in one step, and then tells the followers. An Entry
 // with no Outcome removes its Service.
 func (b *Board) Post(entries map[model.Name]Entry) {
 	changes := make([]model.Change, 0, len(entries))
@@ -59,24 +60,34 @@ func (b *Board) Post(entries map[model.Name]Entry) {
 			b.entries[name] = entry
 		}
 	}
-	subscribers := b.subscribers
+	followers := b.followers
 	b.mu.Unlock()
 
 	b.once.Do(func() { close(b.synced) })
-	for _, notify := range subscribers {
+	for _, notify := range followers {
 		for _, change := range changes {
-			notify(change)
+			(*notify)(change)
 		}
 	}
 }
 
-// Subscribe has notify called for each Entry that is posted from now on. Old
-// and New are the same when only the Sequence moved. It runs on the planner's
-// goroutine, so it must be quick and never block.
-func (b *Board) Subscribe(notify func(model.Change)) {
+// Follow calls notify for each Service on the Board, as if it were new, and for
+// each Entry that is posted until ctx ends. Old and New are the same when only
+// the Sequence moved. The calls may overlap, and most run on the planner's
+// goroutine, so they must be quick and never block.
+func (b *Board) Follow(ctx context.Context, notify func(model.Change)) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.subscribers = append(b.subscribers, notify)
+	b.followers = append(b.followers, &notify)
+	b.mu.Unlock()
+	context.AfterFunc(ctx, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		// A Post may be walking the old slice.
+		b.followers = slices.DeleteFunc(slices.Clone(b.followers), func(f *func(model.Change)) bool { return f == &notify })
+	})
+	for _, e := range b.All() {
+		notify(model.Change{Service: e.Service, New: e.Outcome})
+	}
 }
 
 // Synced is closed by the first Post, which holds the first complete plan.

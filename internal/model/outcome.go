@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 )
@@ -49,6 +50,13 @@ type Change struct {
 	Service  Name
 	Old, New *Outcome
 }
+
+// Sides returns the two Outcomes, with an empty one for nil. They are read-only.
+func (c Change) Sides() (before, after *Outcome) {
+	return cmp.Or(c.Old, &noOutcome), cmp.Or(c.New, &noOutcome)
+}
+
+var noOutcome Outcome
 
 // Balancer holds what decides the addresses of a LoadBalancer Service.
 type Balancer struct {

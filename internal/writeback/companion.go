@@ -36,8 +36,8 @@ func (s *shared) keepCompanions(ctx context.Context) {
 	w.runner = newRunner(s, companionJob, w.reconcile)
 	w.services = newOwned[*corev1.Service](w.runner.add)
 	w.slices = newOwned[*discoveryv1.EndpointSlice](w.runner.add)
-	s.feed.follow(ctx, func(c model.Change) {
-		before, after := sides(c)
+	s.Board.Follow(ctx, func(c model.Change) {
+		before, after := c.Sides()
 		if after.Companion != nil && before.UID != after.UID || !reflect.DeepEqual(before.Companion, after.Companion) {
 			w.runner.add(c.Service)
 		}

@@ -57,8 +57,8 @@ type electionWriter struct {
 func (s *shared) keepElections(ctx context.Context) {
 	w := &electionWriter{shared: s, doubts: map[model.Name]*doubt{}}
 	w.runner = newRunner(s, electionJob, w.reconcile)
-	s.feed.follow(ctx, func(c model.Change) {
-		if before, after := sides(c); before.Election != nil || after.Election != nil {
+	s.Board.Follow(ctx, func(c model.Change) {
+		if before, after := c.Sides(); before.Election != nil || after.Election != nil {
 			w.consider(c.Service, func(*model.Election, *doubt) { w.runner.add(c.Service) })
 		}
 	})
@@ -154,8 +154,8 @@ type sweeper struct {
 func (s *shared) sweepElections(ctx context.Context) {
 	w := &sweeper{shared: s}
 	w.runner = newRunner(s, sweepJob, w.reconcile)
-	s.feed.follow(ctx, func(c model.Change) {
-		if before, after := sides(c); (before.Election == nil) != (after.Election == nil) {
+	s.Board.Follow(ctx, func(c model.Change) {
+		if before, after := c.Sides(); (before.Election == nil) != (after.Election == nil) {
 			w.runner.add(c.Service)
 		}
 	})

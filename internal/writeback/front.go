@@ -36,8 +36,8 @@ func (s *shared) keepFront(ctx context.Context) {
 	w := &frontWriter{shared: s}
 	w.runner = newRunner(s, frontJob, w.reconcile)
 	w.runner.add(s.Front)
-	s.feed.follow(ctx, func(c model.Change) {
-		before, after := sides(c)
+	s.Board.Follow(ctx, func(c model.Change) {
+		before, after := c.Sides()
 		samePort := func(a, b model.Frontend) bool { return a.Port == b.Port }
 		if c.Service == s.Front || !slices.EqualFunc(before.Frontends, after.Frontends, samePort) {
 			w.runner.add(s.Front)

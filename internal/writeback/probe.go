@@ -34,7 +34,7 @@ func (m *monitor) probe(ctx context.Context) {
 		return
 	}
 	var probed table[struct{}]
-	m.feed.follow(ctx, func(c model.Change) {
+	m.Board.Follow(ctx, func(c model.Change) {
 		if c.New != nil && isProbed(c.New) {
 			probed.set(c.Service, struct{}{})
 		} else if c.Old != nil && isProbed(c.Old) {

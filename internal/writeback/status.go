@@ -52,7 +52,7 @@ func (w *Writers) keepStatus(ctx context.Context) {
 				return
 			}
 			s.runner, s.events = newRunner(s.shared, statusJob, s.reconcile), newEventWriter(s.shared)
-			s.feed.follow(ctx, s.changed)
+			s.Board.Follow(ctx, s.changed)
 			together(ctx, s.runner.run, s.events.runner.run, s.dispatch)
 		})
 }
@@ -68,7 +68,7 @@ func (s *statusWriter) changed(c model.Change) {
 		return
 	}
 	// A port that is added matters only to those who wait for it.
-	before, after := sides(c)
+	before, after := c.Sides()
 	if before.Front != nil && after.Front != nil && sameIngress(before.Recorded.Ingress, after.Recorded.Ingress) &&
 		len(after.Front.Ports) >= len(before.Front.Ports) && slices.Equal(before.Front.Ports, after.Front.Ports[:len(before.Front.Ports)]) {
 		s.lookAtOpen.raise()

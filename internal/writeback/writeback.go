@@ -77,13 +77,12 @@ type Writers struct {
 // shared is what every writer works with.
 type shared struct {
 	Config
-	feed    *feed
 	denials *denials
 }
 
 // New prepares the writers. They do nothing until Run.
 func New(c Config) *Writers {
-	w := &Writers{shared: &shared{Config: c, feed: newFeed(c.Board), denials: &denials{log: c.Log, starting: c.Client.Starting}}}
+	w := &Writers{shared: &shared{Config: c, denials: &denials{log: c.Log, starting: c.Client.Starting}}}
 	w.stopping, w.stop = context.WithCancel(context.Background())
 	if !c.FrontOnly {
 		w.monitor = newMonitor(w.shared)
