@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 )
 
@@ -77,45 +76,9 @@ type Front struct {
 	Ports           []Port
 }
 
-// Election is the state of a Service's choice of its active pod.
-type Election struct {
-	// Revision is the resourceVersion of the Lease that the plan read, or empty
-	// if there was none.
-	Revision string
-	// Proposal is what the Lease should say, or nil if it says so already.
-	// Nothing routes by it until it comes back from the Lease.
-	Proposal *Record
-	// Hesitate asks for a short wait before the Proposal is written, because
-	// the active pod is missing and may only be moving between slices.
-	Hesitate bool
-}
-
-// Record is what an election's Lease stores. Its JSON form is a stored format.
-type Record struct {
-	Service string `json:"service"` // namespace/name
-	UID     string `json:"uid"`
-	Active  Seat   `json:"active"`
-	// Deposed are cut off until they are elected again. The latest is first.
-	Deposed []Seat `json:"deposed,omitempty"`
-}
-
-// Seat is a pod as it was when it was active.
-type Seat struct {
-	Pod string `json:"pod"`
-	// Targets has the pod's address for each Service port, by the port's name.
-	Targets map[string]netip.AddrPort `json:"targets"`
-}
-
-// The metadata by which Portico knows the objects that it made.
-const (
-	// ElectionLabel is on an election's Lease; its value is the installation's
-	// name. RecordAnnotation holds the Record.
-	ElectionLabel    = "portico/election"
-	RecordAnnotation = "portico/record"
-	// CompanionLabel is on a companion and its slices; its value is the
-	// installation's name. The source Service is their controlling owner.
-	CompanionLabel = "portico/companion-by"
-)
+// CompanionLabel is on a companion and its slices; its value is the
+// installation's name. The source Service is their controlling owner.
+const CompanionLabel = "portico/companion-by"
 
 // Companion is an in-cluster Service that points at the chosen backends.
 type Companion struct {

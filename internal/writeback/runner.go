@@ -2,14 +2,12 @@ package writeback
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 )
@@ -162,27 +160,3 @@ func (r *runner[K]) release(n int) {
 
 // outrun reports whether somebody else wrote first.
 func outrun(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-
-// denials logs each missing permission once.
-type denials struct {
-	log      *zap.Logger
-	starting func(context.Context) bool // whether the API server is
-	said     sync.Map                   // of subject and resource
-}
-
-// meant reports whether the account may not do what it tried. The API answers in
-// the same way while it starts, and for a namespace that is being deleted.
-func (d *denials) meant(ctx context.Context, err error) bool {
-	return apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) && !d.starting(ctx)
-}
-
-// note takes the API's own refusal, whose text names the verb and the resource.
-func (d *denials) note(j job, err error) {
-	key := [2]string{j.subject}
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
-		key[1] = status.ErrStatus.Details.Kind
-	}
-	if _, said := d.said.LoadOrStore(key, true); !said {
-		d.log.Warn("cannot write "+j.subject+"; going on without", zap.Error(err))
-	}
-}

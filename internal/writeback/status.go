@@ -2,7 +2,6 @@ package writeback
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -188,66 +187,4 @@ func (s *statusWriter) situation(e board.Entry, recorded model.Status) situation
 
 func keyOf(name model.Name) client.ObjectKey {
 	return client.ObjectKey{Namespace: name.Namespace, Name: name.Name}
-}
-
-// conditionPatch is one entry of a strategic merge into status.conditions.
-type conditionPatch struct {
-	Type               string                 `json:"type"`
-	Directive          string                 `json:"$patch,omitempty"`
-	Status             metav1.ConditionStatus `json:"status,omitempty"`
-	Reason             model.Reason           `json:"reason,omitempty"`
-	Message            *string                `json:"message,omitempty"`
-	LastTransitionTime *metav1.Time           `json:"lastTransitionTime,omitempty"`
-}
-
-// statusPatch names only what differs, and applies only to the Service as read.
-func statusPatch(installation string, service *corev1.Service, have, want model.Status, now metav1.Time) ([]byte, error) {
-	type loadBalancer struct {
-		Ingress []corev1.LoadBalancerIngress `json:"ingress"` // null removes it
-	}
-	var patch struct {
-		Metadata metav1.Preconditions `json:"metadata"`
-		Status   struct {
-			Conditions   []conditionPatch `json:"conditions,omitempty"`
-			LoadBalancer *loadBalancer    `json:"loadBalancer,omitempty"`
-		} `json:"status"`
-	}
-	patch.Metadata = metav1.Preconditions{UID: &service.UID, ResourceVersion: &service.ResourceVersion}
-	for _, t := range model.ConditionTypes {
-		old, had := have.Conditions.Get(t)
-		c, wanted := want.Conditions.Get(t)
-		if c == old {
-			continue
-		}
-		p := conditionPatch{Type: installation + "/" + string(t), Directive: "delete"}
-		if wanted {
-			p = conditionPatch{Type: p.Type, Status: metav1.ConditionFalse, Reason: c.Reason, Message: &c.Message}
-			if c.True {
-				p.Status = metav1.ConditionTrue
-			}
-			if !had || old.True != c.True {
-				p.LastTransitionTime = &now
-			}
-		}
-		patch.Status.Conditions = append(patch.Status.Conditions, p)
-	}
-	if !sameIngress(have.Ingress, want.Ingress) {
-		patch.Status.LoadBalancer = &loadBalancer{apiIngress(want.Ingress)}
-	}
-	return json.Marshal(patch)
-}
-
-func apiIngress(ingress []model.Ingress) []corev1.LoadBalancerIngress {
-	var list []corev1.LoadBalancerIngress
-	for _, in := range ingress {
-		entry := corev1.LoadBalancerIngress{Hostname: in.Hostname}
-		if in.IP.IsValid() {
-			entry.IP, entry.IPMode = in.IP.String(), new(corev1.LoadBalancerIPModeProxy)
-		}
-		for _, p := range in.Ports {
-			entry.Ports = append(entry.Ports, corev1.PortStatus{Port: int32(p.Number), Protocol: corev1.Protocol(p.Protocol)})
-		}
-		list = append(list, entry)
-	}
-	return list
 }

@@ -1,0 +1,129 @@
+package envoy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// delta collects the resources that differ.
+type delta struct {
+	builder
+	removed, set []Resource
+}
+
+func (d *delta) put(typeURL, name string, m message) {
+	d.validate(m)
+	if d.err != nil {
+		return
+	}
+	d.set = append(d.set, Resource{typeURL, name, m})
+}
+
+func (d *delta) remove(typeURL, name string) {
+	d.removed = append(d.removed, Resource{Type: typeURL, Name: name})
+}
+
+// fixed yields the resources that depend on the Options alone.
+func (d *delta) fixed() {
+	d.put(clusterType, model.StatsListener, d.adminCluster())
+	d.put(listenerType, model.StatsListener, d.statsListener())
+	if d.TunnelPort != 0 && !d.static {
+		d.put(listenerType, model.TunnelingListener, d.tunnelListener(nil))
+	}
+	if d.SNIPort != 0 {
+		d.validate(d.sniListener(nil))
+	}
+}
+
+// service yields the step from one of a Service's Outcomes to another.
+func (d *delta) service(c model.Change) {
+	old, now := c.Sides()
+	d.clusters(old, now)
+	if !slices.EqualFunc(old.Frontends, now.Frontends, sameFrontend) {
+		d.listeners(c.Service, old.Frontends, now.Frontends)
+	}
+}
+
+func (d *delta) clusters(old, now *model.Outcome) {
+	unmatched := make(map[string]*model.Backend, len(old.Backends))
+	for i := range old.Backends {
+		unmatched[old.Backends[i].Name] = &old.Backends[i]
+	}
+	for i := range now.Backends {
+		be := &now.Backends[i]
+		was := unmatched[be.Name]
+		delete(unmatched, be.Name)
+
+		settings := d.settingsOf(be, now)
+		var before clusterSettings
+		if was != nil {
+			before = d.settingsOf(was, old)
+		}
+		changed := was == nil || settings != before
+		if !changed && slices.EqualFunc(was.Endpoints, be.Endpoints, d.sameEndpoint) {
+			continue
+		}
+		if changed || !settings.eds {
+			d.put(clusterType, be.Name, d.cluster(settings, be.Endpoints))
+		}
+		switch {
+		case settings.eds: // even the same endpoints: a changed cluster waits for them
+			d.put(endpointsType, be.Name, d.clusterLoadAssignment(settings, be.Endpoints))
+		case before.eds:
+			d.remove(endpointsType, be.Name)
+		}
+		if d.err != nil {
+			d.err = fmt.Errorf("cluster %s: %w", be.Name, d.err)
+			return
+		}
+	}
+	for i := range old.Backends {
+		if be := &old.Backends[i]; unmatched[be.Name] != nil {
+			d.remove(clusterType, be.Name)
+			if d.settingsOf(be, old).eds {
+				d.remove(endpointsType, be.Name)
+			}
+		}
+	}
+}
+
+func (d *delta) listeners(service model.Name, old, now []model.Frontend) {
+	unmatched := make(map[string]*model.Frontend, len(old))
+	for i := range old {
+		unmatched[old[i].Name] = &old[i]
+	}
+	for i := 0; i < len(now) && d.err == nil; i++ {
+		f := &now[i]
+		was := unmatched[f.Name]
+		delete(unmatched, f.Name)
+		if was != nil && sameFrontend(*was, *f) {
+			continue
+		}
+		if f.Mode.Shared() {
+			d.validateShared(f)
+		} else {
+			d.put(listenerType, f.Name, d.serviceListener(service, f))
+		}
+		if d.err != nil {
+			d.err = fmt.Errorf("listener %s: %w", f.Name, d.err)
+		}
+	}
+	for i := range old {
+		if f := &old[i]; unmatched[f.Name] != nil && !f.Mode.Shared() {
+			d.remove(listenerType, f.Name)
+		}
+	}
+}
+
+func sameFrontend(a, b model.Frontend) bool {
+	return a.Name == b.Name && a.Mode.Shared() == b.Mode.Shared() && a.Port == b.Port &&
+		a.Freebind == b.Freebind && a.AcceptProxy == b.AcceptProxy &&
+		slices.Equal(a.Addresses, b.Addresses) && slices.EqualFunc(a.Routes, b.Routes, sameRoute)
+}
+
+func sameRoute(a, b model.Route) bool {
+	return a.Host == b.Host && a.Backend == b.Backend && a.IdleTimeout == b.IdleTimeout &&
+		(a.Sources == nil) == (b.Sources == nil) && slices.Equal(a.Sources, b.Sources)
+}

@@ -1,0 +1,156 @@
+package xds
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// Serve answers xDS on l, in plaintext if config is nil. When ctx ends it
+// closes l and every stream, and returns nil; the Envoys keep what they have.
+func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) error {
+	options := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec{}),
+		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.MaxHeaderListSize(64 << 10),
+		// Without ADS each EDS cluster takes a stream. Past the limit, Envoy
+		// opens another connection.
+		grpc.MaxConcurrentStreams(1024),
+		// Fixed windows bound what is buffered of a client's requests, and spare
+		// the ping with which gRPC would otherwise follow each ACK.
+		grpc.StaticStreamWindowSize(256 << 10),
+		grpc.StaticConnWindowSize(1 << 20),
+		grpc.ReadBufferSize(8 << 10),
+		grpc.ConnectionTimeout(20 * time.Second),
+		// A frozen Envoy leaves the ledger within half a minute.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
+		// By default gRPC hangs up on a client that pings more than once in five minutes.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 100 * time.Millisecond, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	}
+	if config != nil {
+		options = append(options, grpc.Creds(loudTLS{credentials.NewTLS(config), s}))
+	}
+	server := grpc.NewServer(options...)
+	s.register(server, "discovery.v3.AggregatedDiscoveryService", "AggregatedResources", method{ads: true})
+	s.register(server, "cluster.v3.ClusterDiscoveryService", "Clusters", method{kind: clusters})
+	s.register(server, "endpoint.v3.EndpointDiscoveryService", "Endpoints", method{kind: endpoints})
+	s.register(server, "listener.v3.ListenerDiscoveryService", "Listeners", method{kind: listeners})
+	s.register(server, "route.v3.RouteDiscoveryService", "Routes", method{kind: routes})
+
+	defer server.Stop()
+	defer context.AfterFunc(ctx, server.Stop)()
+	if err := server.Serve(l); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("serving xDS on %s: %w", l.Addr(), err)
+	}
+	return nil
+}
+
+// loudTLS logs a failed handshake, of which Envoy reports only a reset.
+type loudTLS struct {
+	credentials.TransportCredentials
+	server *Server
+}
+
+func (l loudTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := l.TransportCredentials.ServerHandshake(raw)
+	if err != nil && !errors.Is(err, io.EOF) { // a probe connects and says nothing
+		l.server.turnAway(raw.RemoteAddr(), "TLS handshake: "+err.Error())
+	}
+	return conn, info, err
+}
+
+// register adds a discovery service with its two streaming methods.
+func (s *Server) register(server *grpc.Server, service, noun string, m method) {
+	describe := func(verb string, delta bool) grpc.StreamDesc {
+		m := method{delta: delta, ads: m.ads, kind: m.kind}
+		return grpc.StreamDesc{
+			StreamName: verb + noun, ServerStreams: true, ClientStreams: true,
+			Handler: func(_ any, rpc grpc.ServerStream) error {
+				if err := s.serveStream(rpc, m); !errors.Is(err, io.EOF) {
+					return err
+				}
+				return nil
+			},
+		}
+	}
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: "envoy.service." + service,
+		Streams:     []grpc.StreamDesc{describe("Stream", false), describe("Delta", true)},
+	}, nil)
+}
+
+func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
+	ctx, fail := context.WithCancelCause(rpc.Context())
+	defer fail(nil)
+	select {
+	case <-s.gate:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	from, _ := peer.FromContext(ctx) // gRPC always sets it
+	first, err := m.read(rpc)
+	if err != nil {
+		return s.complain(from.Addr, err)
+	}
+	if want, got := s.options.NodeID, first.node.GetId(); want != "" && got != want {
+		return s.complain(from.Addr, status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", label(got), want))
+	}
+
+	st := s.newStream(m, from.Addr, fail)
+	s.join(st, first.node)
+	defer s.leave(st)
+	if err := st.handle(first); err != nil {
+		return s.complain(from.Addr, err)
+	}
+
+	// Only returning from here interrupts a send to a client that does not read.
+	go func() { fail(st.receive(rpc)) }()
+	go func() { fail(st.send(ctx, rpc)) }()
+	<-ctx.Done()
+	return s.complain(from.Addr, context.Cause(ctx))
+}
+
+// complain logs why a client is being turned away, unless it left by itself.
+func (s *Server) complain(from net.Addr, err error) error {
+	switch status.Code(err) {
+	case codes.PermissionDenied, codes.ResourceExhausted, codes.Internal:
+		s.turnAway(from, status.Convert(err).Message())
+	default:
+	}
+	return err
+}
+
+func (s *Server) turnAway(from net.Addr, reason string) {
+	s.complaints.Do(func() {
+		s.log.Warn("turned an xDS client away", zap.Stringer("address", from), zap.String("reason", reason))
+	})
+}
+
+func (s *Server) join(st *stream, node *corev3.Node) {
+	s.mu.Lock()
+	s.ledger.join(st, node)
+	s.mu.Unlock()
+	s.log.Debug("xDS stream opened", zap.String("node", label(node.GetId())), zap.Stringer("address", st.peer), zap.String("protocol", st.protocol()))
+}
+
+func (s *Server) leave(st *stream) {
+	s.mu.Lock()
+	s.ledger.leave(st)
+	s.mu.Unlock()
+	s.log.Debug("xDS stream closed", zap.Stringer("address", st.peer))
+	s.announce()
+}
