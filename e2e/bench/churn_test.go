@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -55,10 +56,11 @@ func measureChurn(t *testing.T, out *figures) {
 	yielding := underChurn(p, others, moveAndConnect)
 
 	table := out.table("churn", "Endpoint change at "+count(s.usual)+" ports", "Median", "p99", "p99 to the quiet median", "Target",
-		"Cores: Portico", "Envoy", "API server, etcd, clients")
+		"Cores: Portico", "Envoy", "API server, etcd, clients", "Portico and Envoy wait for")
 	tail := func(c churned) float64 { return c.times.quantile(0.99) / quiet.times.median() }
 	row := func(what string, c churned, judged string) {
-		table.row(what, duration(c.times.median()), duration(c.times.quantile(0.99)), times(tail(c)), judged, figure(c.portico), figure(c.envoy), figure(c.rest))
+		table.row(what, duration(c.times.median()), duration(c.times.quantile(0.99)), times(tail(c)), judged,
+			figure(c.portico), figure(c.envoy), figure(c.rest), figure(c.waited))
 	}
 	row("Quiet", quiet, "")
 	row(fmt.Sprintf("With %.0f changes a second to other ports", busy.rate), busy, atMost(tail(busy), 5))
@@ -72,10 +74,10 @@ func measureChurn(t *testing.T, out *figures) {
 }
 
 // churned is a series of endpoint changes, with the rate of the background's
-// calls and the cores that each party used meanwhile.
+// calls, the cores that each party used meanwhile, and those that the proxy waited for.
 type churned struct {
-	times                      series
-	rate, portico, envoy, rest float64
+	times                              series
+	rate, portico, envoy, rest, waited float64
 }
 
 // underChurn times endpoint changes while disturb is called for one Service after another.
@@ -97,11 +99,17 @@ func underChurn(p *proxy, services []*corev1.Service, disturb func(*corev1.Servi
 	}
 
 	start, machine, portico, envoy := time.Now(), machineCPU(), cpu(p.t, p.plane), cpu(p.t, p.envoy.Process)
-	c := churned{times: p.timeEndpointChanges(func() { time.Sleep(10 * time.Millisecond) })}
+	waited := schedule(p.t, p.plane, p.envoy.Process).waited
+	var c churned
+	for range size().tailSeries {
+		c.times = append(c.times, p.timeEndpointChanges(func() { time.Sleep(10 * time.Millisecond) })...)
+	}
+	slices.Sort(c.times)
 	elapsed := time.Since(start).Seconds()
 	c.rate = float64(calls.Load()) / elapsed
 	c.portico, c.envoy = (cpu(p.t, p.plane)-portico)/elapsed, (cpu(p.t, p.envoy.Process)-envoy)/elapsed
 	c.rest = (machineCPU()-machine)/elapsed - c.portico - c.envoy
+	c.waited = (schedule(p.t, p.plane, p.envoy.Process).waited - waited) / elapsed
 	stop()
 	rig.Must(p.t, background.Wait())
 	return c

@@ -29,6 +29,8 @@ type sizes struct {
 	// A series of changes ends at its count, or when it has taken budget.
 	changes, newPorts int
 	budget            time.Duration
+	// tailSeries is how many series go into a p99, which of one rests on five changes.
+	tailSeries int
 	// idle is how long a process must rest to count as done with starting.
 	idle time.Duration
 
@@ -43,7 +45,7 @@ func size() sizes {
 	if *full {
 		return sizes{
 			few: 200, usual: 2000, many: 8000, between: []int{600},
-			changes: 500, newPorts: 40, budget: 15 * time.Second, idle: time.Second,
+			changes: 500, newPorts: 40, budget: 15 * time.Second, tailSeries: 6, idle: time.Second,
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
 			sniBurst: 500, udpPorts: 500,
 			rounds: 51, turn: 150 * time.Millisecond,
@@ -51,7 +53,7 @@ func size() sizes {
 	}
 	return sizes{
 		few: 2, usual: 4, many: 6,
-		changes: 3, newPorts: 1, budget: time.Second, idle: 50 * time.Millisecond,
+		changes: 3, newPorts: 1, budget: time.Second, tailSeries: 1, idle: 50 * time.Millisecond,
 		churnRate: 20, bystanders: 4, clients: 2, bigService: 10,
 		sniBurst: 2, udpPorts: 2,
 		rounds: 1, turn: 20 * time.Millisecond,
