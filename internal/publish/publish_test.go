@@ -21,7 +21,7 @@ import (
 	"github.com/portico-proxy/portico/xds"
 )
 
-const sniPort = 443
+const sniPort, tunnelPort = 443, 8088
 
 // pipeline is the way from an object to the xDS server.
 type pipeline struct {
@@ -31,8 +31,8 @@ type pipeline struct {
 }
 
 func newPipeline(log *zap.Logger) *pipeline {
-	config := plan.Config{SNIPort: sniPort}
-	translator := envoy.NewTranslator(envoy.Options{SNIPort: sniPort, StatsPort: 8002, AdminPort: 9001})
+	config := plan.Config{SNIPort: sniPort, TunnelPort: tunnelPort}
+	translator := envoy.NewTranslator(envoy.Options{SNIPort: sniPort, TunnelPort: tunnelPort, StatsPort: 8002, AdminPort: 9001})
 	return &pipeline{New(translator, xds.NewServer(xds.Options{}), board.New(), log), config, plan.New(config)}
 }
 
@@ -145,5 +145,20 @@ func TestRefusalsFindTheirServices(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func TestAFirstPlanCostsInProportionToItsSize(t *testing.T) {
+	for _, mode := range []string{"SNI", "Tunneling"} {
+		allocationsEach := func(services int) float64 {
+			var objects []runtime.Object
+			for n := range services {
+				objects = append(objects, service(n, mode))
+			}
+			return testing.AllocsPerRun(1, func() { newPipeline(zap.NewNop()).see(objects...) }) / float64(services)
+		}
+		if few, many := allocationsEach(100), allocationsEach(1000); many > 1.2*few {
+			t.Errorf("%s: a Service takes %.0f allocations among 1,000, and %.0f among 100", mode, many, few)
+		}
 	}
 }

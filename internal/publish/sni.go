@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"reflect"
 	"time"
 
 	"github.com/portico-proxy/portico/internal/board"
@@ -30,7 +29,7 @@ type sniBatch struct {
 func (p *Publisher) sniDue(changes []model.Change, since time.Time) bool {
 	b, touched := &p.sni, false
 	for _, change := range changes {
-		if !reflect.DeepEqual(sniRoutes(change.Old), sniRoutes(change.New)) {
+		if changesRoutes(change, model.SNI) {
 			b.waiting[change.Service], touched = struct{}{}, true
 		}
 	}
@@ -73,15 +72,4 @@ func (p *Publisher) releaseSNI(entries map[model.Name]board.Entry, sequence uint
 		}
 		delete(p.sni.waiting, name)
 	}
-}
-
-func sniRoutes(o *model.Outcome) []model.Route {
-	if o != nil {
-		for _, f := range o.Frontends {
-			if f.Mode == model.SNI {
-				return f.Routes
-			}
-		}
-	}
-	return nil
 }
