@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/internal/report"
 	"github.com/portico-proxy/portico/reconcile"
@@ -44,7 +45,7 @@ func render(options envoy.Options, planner *plan.Planner, c call) error {
 		return err
 	}
 	for _, o := range outcomes {
-		if slices.ContainsFunc(o.Problems, report.Refuses) {
+		if slices.ContainsFunc(o.Problems, model.Problem.Refuses) {
 			return errReported
 		}
 	}

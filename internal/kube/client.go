@@ -137,6 +137,9 @@ func mapper() meta.RESTMapper {
 // ErrForbidden marks a refusal that is meant: the account lacks the permission.
 var ErrForbidden = errors.New("permission denied")
 
+// Outrun reports whether a write failed because somebody else wrote first.
+func Outrun(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
 // TryList lists one object in a namespace, or in all if that is empty, to learn
 // whether that works.
 func (c *Client) TryList(ctx context.Context, list client.ObjectList, namespace string) error {

@@ -135,7 +135,7 @@ func (r *Replica) request(ctx context.Context, send func(context.Context) error)
 		err = errStarting
 	}
 	switch {
-	case err == nil || ctx.Err() != nil || outrun(err):
+	case err == nil || ctx.Err() != nil || kube.Outrun(err):
 	case refused(err):
 		r.Refused(err)
 	default:
@@ -144,9 +144,6 @@ func (r *Replica) request(ctx context.Context, send func(context.Context) error)
 	}
 	return err
 }
-
-// outrun reports whether somebody else wrote first.
-func outrun(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 // refused reports whether trying again is of no use until somebody grants a
 // permission, creates the namespace or corrects a name.

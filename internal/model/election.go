@@ -1,6 +1,10 @@
 package model
 
-import "net/netip"
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+)
 
 // Election is the state of a Service's choice of its active pod.
 type Election struct {
@@ -37,3 +41,18 @@ const (
 	// RecordAnnotation holds the Record.
 	RecordAnnotation = "portico/record"
 )
+
+// ActiveMessage starts the message of an Active condition that is true.
+func ActiveMessage(pod string, standbys int) string {
+	noun := "standbys"
+	if standbys == 1 {
+		noun = "standby"
+	}
+	return fmt.Sprintf("%s is active, with %d %s", pod, standbys, noun)
+}
+
+// ActivePod returns the pod that an ActiveMessage names, and any other message whole.
+func ActivePod(message string) string {
+	pod, _, _ := strings.Cut(message, " is active")
+	return pod
+}

@@ -21,6 +21,9 @@ const (
 // ConditionTypes lists them all.
 var ConditionTypes = []ConditionType{Exposed, Claims, PoolMember, Remotes, Active}
 
+// MaxMessage is the longest message that the API takes in a condition.
+const MaxMessage = 32768
+
 // Condition is one of Portico's conditions, without its timestamp.
 type Condition struct {
 	Type    ConditionType

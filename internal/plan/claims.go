@@ -82,9 +82,6 @@ func holder(v *view, c claim) *service {
 	})
 }
 
-// maxMessage is the API's limit on a condition's message.
-const maxMessage = 32768
-
 // settleClaims returns the claims that the Service wins, and reports them and
 // the lost ones in its Outcome.
 func settleClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
@@ -106,7 +103,7 @@ func settleClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
 			continue
 		}
 		won[c] = true
-		if s.wish.claims[c] != allocated && held.Len()+len(", "+c) <= maxMessage {
+		if s.wish.claims[c] != allocated && held.Len()+len(", "+c) <= model.MaxMessage {
 			held.WriteString(", " + string(c))
 		}
 	}

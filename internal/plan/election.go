@@ -155,10 +155,7 @@ func (s *seats) condition(w *wish, eligible []*contender, ambiguous bool) model.
 		c.Message = fmt.Sprintf("%s are ready at once, so none gets new connections; make the selector match only one", listOf(eligible))
 	case s.open:
 		standbys := len(slices.DeleteFunc(slices.Clone(eligible), func(c *contender) bool { return c.seat.Pod == active }))
-		c.True, c.Reason = true, model.Elected
-		if c.Message = fmt.Sprintf("%s is active, with %d standby", active, standbys); standbys != 1 {
-			c.Message += "s"
-		}
+		c.True, c.Reason, c.Message = true, model.Elected, model.ActiveMessage(active, standbys)
 		if w.active == model.Elect && w.prefer != "" && first(eligible, func(c *contender) bool { return c.seat.Pod == w.prefer }) == nil {
 			c.Message += "; the preferred pod " + w.prefer + " is not ready"
 		}

@@ -106,7 +106,7 @@ func (n *Node) listeners(c *Config, f model.Frontend, served families) []model.F
 	}
 	// "::" would clash with the first family's socket. The node's own addresses stand in for it.
 	wanted := slices.DeleteFunc(slices.Clone(f.Addresses), func(ip netip.Addr) bool { return ip == netip.IPv6Unspecified() })
-	for _, ip := range slices.Concat(n.Annotated, n.External, n.Internal) {
+	for _, ip := range n.Addresses() {
 		// A LoadBalancer also binds whatever its status may list.
 		if served.has(ip) && ip.IsGlobalUnicast() && (f.Mode == model.LoadBalancer || binds(f.Addresses, ip)) {
 			wanted = append(wanted, ip)

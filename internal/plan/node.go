@@ -48,10 +48,13 @@ func NodeOf(o *corev1.Node) *Node {
 	return n
 }
 
+// Addresses returns a new list of them all, the preferred ones first.
+func (n *Node) Addresses() []netip.Addr { return slices.Concat(n.Annotated, n.External, n.Internal) }
+
 // door returns the address by which another cluster reaches the node's
 // nodePorts: the first that Envoy may be sent to, else the first.
 func (n *Node) door(c *Config, f families) (netip.Addr, bool) {
-	all := slices.DeleteFunc(slices.Concat(n.Annotated, n.External, n.Internal), func(ip netip.Addr) bool { return !f.has(ip) })
+	all := slices.DeleteFunc(n.Addresses(), func(ip netip.Addr) bool { return !f.has(ip) })
 	if len(all) == 0 {
 		return netip.Addr{}, false
 	}

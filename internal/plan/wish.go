@@ -174,7 +174,7 @@ func (w *wish) checkKeys(o *corev1.Service) {
 
 // refusal trusts no argument: in a file, even a Service's type may hold anything.
 func refusal(reason model.Reason, format string, args ...any) model.Problem {
-	return model.Problem{Reason: reason, Message: model.Text(fmt.Sprintf(format, args...), maxMessage)}
+	return model.Problem{Reason: reason, Message: model.Text(fmt.Sprintf(format, args...), model.MaxMessage)}
 }
 
 func warning(reason model.Reason, format string, args ...any) model.Problem {

@@ -136,7 +136,7 @@ func (v View) service(m match, detail model.Explanation, hosts map[string][]side
 	for _, p := range v.problems(e) {
 		p.Service = ""
 		s.Problems = append(s.Problems, p)
-		s.Refused = s.Refused || Refuses(model.Problem{Reason: p.Reason, Warning: p.Warning})
+		s.Refused = s.Refused || p.refuses()
 	}
 	s.Conditions = v.conditions(e)
 	return s

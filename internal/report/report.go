@@ -41,9 +41,7 @@ type Problem struct {
 	Warning bool `json:"warning"`
 }
 
-// Refuses reports whether a problem keeps a Service from being served as it asks.
-// A want of endpoints does not: the port is open, and waits for them.
-func Refuses(p model.Problem) bool { return !p.Warning && p.Reason != model.NoReadyEndpoints }
+func (p Problem) refuses() bool { return model.Problem{Reason: p.Reason, Warning: p.Warning}.Refuses() }
 
 // Problems lists the problems of some Services.
 func Problems(outcomes ...*model.Outcome) []Problem {

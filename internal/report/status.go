@@ -78,7 +78,7 @@ func (v View) Status(ctx context.Context) Status {
 		ports := v.ports(e, counters)
 		s.Ports = append(s.Ports, ports...)
 		s.Problems = append(s.Problems, v.problems(e)...)
-		if i := slices.IndexFunc(e.Problems, Refuses); i >= 0 && e.Exposing {
+		if i := slices.IndexFunc(e.Problems, model.Problem.Refuses); i >= 0 && e.Exposing {
 			portless = append(portless, Port{Service: e.Service.String(), State: e.Problems[i].Reason})
 		} else if e.Exposing && len(ports) == 0 {
 			portless = append(portless, Port{Service: e.Service.String(), State: v.Exposure(e, v.Answers).Reason})

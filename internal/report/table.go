@@ -29,9 +29,6 @@ const (
 	yellow colour = "33"
 )
 
-// maxCell is the length of the longest message that the API takes.
-const maxCell = 32768
-
 // cell is the only way on to a page, so no user's text can move the cursor or
 // start a line of its own.
 type cell struct {
@@ -39,7 +36,7 @@ type cell struct {
 	colour colour
 }
 
-func paint(c colour, text string) cell { return cell{model.Text(text, maxCell), c} }
+func paint(c colour, text string) cell { return cell{model.Text(text, model.MaxMessage), c} }
 
 func plain(text string) cell { return paint("", text) }
 

@@ -91,7 +91,7 @@ func ProblemsText(problems []Problem, style Style) string {
 func (p *page) problems(indent string, problems []Problem) {
 	for _, problem := range problems {
 		level := paint(yellow, "warning: ")
-		if Refuses(model.Problem{Reason: problem.Reason, Warning: problem.Warning}) {
+		if problem.refuses() {
 			level = paint(red, "refused: ")
 		}
 		subject := string(problem.Reason)

@@ -131,7 +131,7 @@ func (s situation) nodeAddresses(ports []model.Port) addressing {
 	var kept, added, deserted []*plan.Node
 	for _, node := range s.eligibleNodes() {
 		n := standings[node.Name]
-		wasListed := slices.ContainsFunc(addressesOf(node), func(ip netip.Addr) bool { return recorded[ip] })
+		wasListed := slices.ContainsFunc(node.Addresses(), func(ip netip.Addr) bool { return recorded[ip] })
 		switch {
 		case n.refused && !n.accepted:
 		case wasListed && n.alive:
@@ -174,15 +174,11 @@ func (s situation) eligibleNodes() []*plan.Node {
 	for _, node := range s.nodes {
 		_, hasPod := slices.BinarySearch(s.Balancer.PodNodes, node.Name)
 		if !node.Excluded && (hasPod || !s.Balancer.Local) && selector.Matches(labels.Set(node.Labels)) &&
-			slices.ContainsFunc(addressesOf(node), s.hasFamily) {
+			slices.ContainsFunc(node.Addresses(), s.hasFamily) {
 			nodes = append(nodes, node)
 		}
 	}
 	return nodes
-}
-
-func addressesOf(n *plan.Node) []netip.Addr {
-	return slices.Concat(n.Annotated, n.External, n.Internal)
 }
 
 // ingressOf picks the nodes' addresses. Within a family, internal ones are used

@@ -9,12 +9,8 @@ import (
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
-const (
-	// moment is how long a state that usually passes at once goes unwritten.
-	moment = 1500 * time.Millisecond
-	// maxMessage is the longest message that the API takes in a condition.
-	maxMessage = 32768
-)
+// moment is how long a state that usually passes at once goes unwritten.
+const moment = 1500 * time.Millisecond
 
 // situation is all that decides one Service's status.
 type situation struct {
@@ -61,7 +57,7 @@ func decide(s situation) verdict {
 		v.holdFor(moment)
 	}
 	for i := range v.Conditions {
-		v.Conditions[i].Message = model.Text(v.Conditions[i].Message, maxMessage)
+		v.Conditions[i].Message = model.Text(v.Conditions[i].Message, model.MaxMessage)
 	}
 	return v
 }

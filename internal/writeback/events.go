@@ -103,7 +103,7 @@ func news(o *model.Outcome, before, after model.Conditions) []note {
 		sameState := old.True == c.True && old.Reason == c.Reason
 		switch {
 		case old == c, c.Type == model.Claims:
-		case c.Type == model.Active && sameState && activePod(old) == activePod(c):
+		case c.Type == model.Active && sameState && model.ActivePod(old.Message) == model.ActivePod(c.Message): // only the standbys differ
 		default:
 			notes = append(notes, note{!c.True && c.Reason != model.Pending, c.Reason, c.Message})
 		}
@@ -116,13 +116,6 @@ func news(o *model.Outcome, before, after model.Conditions) []note {
 		}
 	}
 	return notes
-}
-
-// activePod is the part of an Active condition that a standby's coming and going
-// leaves alone.
-func activePod(c model.Condition) string {
-	pod, _, _ := strings.Cut(c.Message, " is active")
-	return pod
 }
 
 func (w *eventWriter) write(ctx context.Context, e event) error {

@@ -27,7 +27,7 @@ func TestNews(t *testing.T) {
 			want: []note{{false, model.Serving, "80 typo"}, {true, model.UnknownAnnotation, "typo"}}},
 		{name: "an old warning", before: exposed(model.Serving, "80 typo"), after: exposed(model.PortInUse, "taken typo"),
 			want: []note{{true, model.PortInUse, "taken typo"}}},
-		{name: "a standby comes", before: elected("a is active, with 0 standbys"), after: elected("a is active, with 1 standby")},
+		{name: "a standby comes", before: elected(model.ActiveMessage("a", 0)), after: elected("a is active, with 1 standby")},
 		{name: "a switch", before: elected("a is active, with 1 standby"), after: elected("b is active, with 1 standby"),
 			want: []note{{false, model.Elected, "b is active, with 1 standby"}}},
 	} {

@@ -30,9 +30,9 @@ func (s situation) exposed(address addressing, v *verdict) model.Condition {
 
 	// Whoever refused may be restarting, or not yet heard by a new leader. Only a
 	// mistake in the Service outranks the refusal meanwhile.
-	mistake, _ := s.Refusal()
+	mistake, found := s.Refusal()
 	if strings.Contains(recorded.Message, refusedByEnvoy) && (len(s.witnesses) == 0 || slices.ContainsFunc(s.witnesses, isUnsure)) &&
-		(recorded.Reason == mistake.Reason || recorded.Reason == model.BindFailed && !outranksEnvoy(mistake)) {
+		(recorded.Reason == mistake.Reason || recorded.Reason == model.BindFailed && (!found || !mistake.Refuses())) {
 		v.open = true
 		return recorded
 	}
@@ -66,16 +66,12 @@ func (s situation) exposed(address addressing, v *verdict) model.Condition {
 	return s.condition(model.Pending, wait)
 }
 
-func outranksEnvoy(p model.Problem) bool {
-	return p.Reason != "" && p.Reason != model.NoReadyEndpoints && !p.Warning
-}
-
 // failures returns what keeps traffic from flowing, weightiest first, and the
 // ports that an Envoy refused.
 func (s situation) failures() ([]model.Problem, map[string]bool) {
 	var first, last []model.Problem
 	for _, p := range s.Problems {
-		if outranksEnvoy(p) {
+		if p.Refuses() {
 			first = append(first, p)
 		} else if !p.Warning {
 			last = append(last, p)
@@ -178,7 +174,7 @@ func (s situation) condition(reason model.Reason, parts ...string) model.Conditi
 	for i := range parts {
 		parts[i] = sentence(parts[i])
 	}
-	message := model.Text(strings.Join(parts, " "), maxMessage)
+	message := model.Text(strings.Join(parts, " "), model.MaxMessage)
 	return model.Condition{Type: model.Exposed, True: reason == model.Serving, Reason: reason, Message: message}
 }
 

@@ -139,11 +139,8 @@ func (s situation) active(v *verdict) model.Condition {
 		c.Message = fmt.Sprintf("%s pass the health check at once, and all get traffic; make only one pass", listed(pods))
 		v.open = true // one may be the word of a replica that has died
 	default:
-		c.True, c.Reason = true, model.Probed
 		standbys := len(slices.DeleteFunc(all, func(pod string) bool { return pod == pods[0] }))
-		if c.Message = fmt.Sprintf("%s is active, with %d standby", pods[0], standbys); standbys != 1 {
-			c.Message += "s"
-		}
+		c.True, c.Reason, c.Message = true, model.Probed, model.ActiveMessage(pods[0], standbys)
 	}
 	if c != recorded && !c.True {
 		v.holdFor(failover)

@@ -8,8 +8,9 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/portico-proxy/portico/internal/kube"
 )
 
 // job describes one kind of write.
@@ -111,7 +112,7 @@ func (r *runner[K]) next(ctx context.Context) bool {
 func (r *runner[K]) logFailure(err error) {
 	log := r.shared.Log
 	// A lost race is routine, and the watches have told of a lost API.
-	if outrun(err) || r.shared.Client.Staleness() > 0 {
+	if kube.Outrun(err) || r.shared.Client.Staleness() > 0 {
 		log.Debug("a write failed", zap.String("of", r.job.subject), zap.Error(err))
 		return
 	}
@@ -157,6 +158,3 @@ func (r *runner[K]) release(n int) {
 	}
 	r.line = slices.Delete(r.line, 0, n)
 }
-
-// outrun reports whether somebody else wrote first.
-func outrun(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
