@@ -1,8 +1,8 @@
 // Package board keeps the latest published Outcome of every Service, for the
 // parts of Portico that run beside the planner: the writers and the reports.
 //
-// One goroutine posts and any number read. It knows nothing of Kubernetes or of
-// Envoy's protos.
+// One caller posts at a time, and any number read. It knows nothing of
+// Kubernetes or of Envoy's protos.
 package board
 
 import (
@@ -73,8 +73,9 @@ func (b *Board) Post(entries map[model.Name]Entry) {
 
 // Follow calls notify for each Service on the Board, as if it were new, and for
 // each Entry that is posted until ctx ends. Old and New are the same when only
-// the Sequence moved. The calls may overlap, and most run on the planner's
-// goroutine, so they must be quick and never block.
+// the Sequence moved. Most calls run on the planner's goroutine, so they must be
+// quick and never block. The first ones may overlap those, or follow a newer
+// one: a call says where to look, and Get says what is so.
 func (b *Board) Follow(ctx context.Context, notify func(model.Change)) {
 	b.mu.Lock()
 	b.followers = append(b.followers, &notify)

@@ -63,7 +63,7 @@ func (m *monitor) askEnvoy(ctx context.Context, names []model.Name) (map[string]
 	var clusters []string
 	for _, name := range names {
 		// An Envoy that has not had the Service yet would say that no pod passes.
-		if e, ok := m.Board.Get(name); ok && answers.Envoys > 0 && answers.Most >= e.Sequence {
+		if e, ok := m.Board.Get(name); ok && isProbed(e.Outcome) && answers.Envoys > 0 && answers.Most >= e.Sequence {
 			outcomes = append(outcomes, e.Outcome)
 			for i := range e.Backends {
 				clusters = append(clusters, e.Backends[i].Name)

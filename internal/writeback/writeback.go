@@ -1,4 +1,4 @@
-// Package writeback makes every write to Kubernetes: conditions, Events and
+// Package writeback writes the plan back to Kubernetes: conditions, Events and
 // addresses on Services, the front Service's ports, elections and companions.
 //
 // Each writer reads the latest Outcome from the board, compares, and writes only
