@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/netip"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -250,18 +249,6 @@ func testFullChart(i *installation) {
 	rig.Becomes(i.t, "whether there is a companion", false, hasCompanion)
 	i.checkPermitted(pod)
 	checkMonitoring(i, pod)
-
-	// An alert takes this gauge for a percentage.
-	for range 10 {
-		rig.Hold(i.t, rig.At(pod.Addr, 53))
-	}
-	rig.Eventually(i.t, func() error {
-		gauge, err := rig.Get(pod.URL("stats", "/stats?filter=max_connections.pressure"))
-		if err == nil && !regexp.MustCompile(`pressure: [23]\d\n`).MatchString(gauge) {
-			return fmt.Errorf("with a fifth of the connections: %s", gauge)
-		}
-		return err
-	})
 }
 
 func testLeastChart(i *installation) {

@@ -57,9 +57,32 @@ func checkMonitoring(i *installation, pod *rig.RunningPod) {
 		rig.Must(i.t, err)
 		scrape += text
 	}
+	hasGauge := !strings.HasPrefix(rig.Release(i.t, "envoy"), "1.36.")
 	for _, name := range names {
-		if !regexp.MustCompile(`(?m)^` + name + `[{ ]|[{,]` + name + `=`).MatchString(scrape) {
-			i.t.Errorf("no scrape has %s", name)
+		scraped := regexp.MustCompile(`(?m)^` + name + `[{ ]|[{,]` + name + `=`).MatchString(scrape)
+		if want := hasGauge || name != connectionGauge; scraped != want {
+			i.t.Errorf("whether a scrape has %s: %v, want %v", name, scraped, want)
 		}
 	}
+	if hasGauge {
+		checkConnectionGauge(i, pod)
+	}
+}
+
+// connectionGauge is the one name that Envoy 1.36 lacks, as the docs say.
+const connectionGauge = "envoy_overload_envoy_resource_monitors_global_downstream_max_connections_pressure"
+
+// checkConnectionGauge shows that it is the percentage which an alert takes it
+// for, on a pod that may have 50 connections.
+func checkConnectionGauge(i *installation, pod *rig.RunningPod) {
+	for range 10 {
+		rig.Hold(i.t, rig.At(pod.Addr, 53))
+	}
+	rig.Eventually(i.t, func() error {
+		gauge, err := rig.Get(pod.URL("stats", "/stats?filter=max_connections.pressure"))
+		if err == nil && !regexp.MustCompile(`pressure: [23]\d\n`).MatchString(gauge) {
+			return fmt.Errorf("with a fifth of the connections: %s", gauge)
+		}
+		return err
+	})
 }

@@ -53,12 +53,9 @@ func (f *figures) publish(load float64) {
 }
 
 func (f *figures) conditions(load float64) string {
-	version := func(tool string) string {
-		return regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(rig.Output(f.t, rig.Tool(f.t, tool), "--version"))
-	}
 	return fmt.Sprintf("<sub>`make bench RUN=%s` on %d cores of %s with %.0f GiB; Envoy %s, kube-apiserver %s, %s. Other work took %.2f cores.</sub>\n",
 		filepath.Base(f.t.Name()), runtime.NumCPU(), lineAfter("/proc/cpuinfo", "model name"), numberAfter("/proc/meminfo", "MemTotal")/(1<<20),
-		version("envoy"), version("kube-apiserver"), runtime.Version(), load)
+		rig.Release(f.t, "envoy"), rig.Release(f.t, "kube-apiserver"), runtime.Version(), load)
 }
 
 func (f *figures) write(name, content string) {

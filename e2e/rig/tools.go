@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -36,6 +37,12 @@ func Tool(t testing.TB, name string) string {
 		Skip(t, "%v", err)
 	}
 	return path
+}
+
+// Release returns the version that a tool tells, such as "1.39.3".
+func Release(t testing.TB, tool string) string {
+	t.Helper()
+	return regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(Output(t, Tool(t, tool), "--version"))
 }
 
 func findTool(name string) (string, error) {
