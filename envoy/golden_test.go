@@ -123,12 +123,13 @@ func TestStaticNamesEveryFault(t *testing.T) {
 
 // TestServed shows what a static configuration cannot: EDS and RDS.
 func TestServed(t *testing.T) {
-	resources, faults := NewTranslator(Options{TunnelPort: 8088}).Apply(changesTo(onlyShared(service("db", 5432, capped(10), tunnel("db:5432")))))
+	translator := NewTranslator(Options{TunnelPort: 8088})
+	resources, faults := translator.Apply(changesTo(onlyShared(service("db", 5432, capped(10), tunnel("db:5432")))))
 	if faults != nil {
 		t.Fatal(faults)
 	}
 	var all, edited []proto.Message
-	for _, r := range resources {
+	for _, r := range append(resources, translator.Tunnels()...) {
 		if r.Name != model.StatsListener {
 			all = append(all, r.Message)
 		}

@@ -3,6 +3,7 @@ package envoy
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -30,7 +31,7 @@ func listenersOf(t *testing.T, o Options, services ...*model.Outcome) map[string
 		t.Fatal(faults)
 	}
 	listeners := map[string]*listenerv3.Listener{}
-	for _, r := range append(resources, translator.SNI()...) {
+	for _, r := range slices.Concat(resources, translator.Tunnels(), translator.SNI()) {
 		if l, ok := r.Message.(*listenerv3.Listener); ok {
 			listeners[r.Name] = l
 		}

@@ -43,9 +43,9 @@ func NewTranslator(o Options) *Translator {
 	}
 }
 
-// Apply returns what differs in these Services' own resources and in the
-// tunnel's routes. The first call also yields the fixed resources, but for the
-// SNI listener: see SNI. Of an Outcome it reads only the Frontends and Backends.
+// Apply returns what differs in these Services' own resources, and the first call
+// also the fixed ones. What Services share comes from Tunnels and SNI. Of an
+// Outcome it reads only the Frontends and Backends.
 //
 // Removals come first, so a later entry for a name wins. A Service whose
 // resources fail validation keeps its previous ones and is named in faults. A
@@ -85,29 +85,38 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, faults
 			t.applied[c.Service] = c.New
 		}
 	}
-	if t.options.TunnelPort != 0 && t.tunnels.changed && !t.static {
-		try(model.Name{}, func(d *delta) {
-			d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
-		})
-	}
 	return append(all.removed, all.set...), faults
+}
+
+// Tunnels returns the routes of the tunnel port if it is on, and they are new or
+// have changed since the last call. Like SNI it costs as much as there are
+// routes, so it is for after a run of calls to Apply.
+func (t *Translator) Tunnels() []Resource {
+	if t.options.TunnelPort == 0 || !t.tunnels.changed {
+		return nil
+	}
+	return t.shared(func(d *delta) {
+		d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
+	})
 }
 
 // SNIPending reports whether SNI has a listener to hand out.
 func (t *Translator) SNIPending() bool { return t.options.SNIPort != 0 && t.sni.changed }
 
 // SNI returns the SNI listener if it is on, and is new or has changed since the
-// last call. It stands apart from Apply so that the caller can batch: each
-// rewrite costs Envoy time and memory for all of the listener's names.
+// last call. Each rewrite costs Envoy time and memory for all of the listener's
+// names, so the caller should batch.
 func (t *Translator) SNI() []Resource {
 	if !t.SNIPending() {
 		return nil
 	}
+	return t.shared(func(d *delta) { d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take())) })
+}
+
+// shared yields nothing after a fault: Apply checked every part, and has reported it.
+func (t *Translator) shared(build func(*delta)) []Resource {
 	d := delta{builder: t.builder()}
-	d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take()))
-	if d.err != nil {
-		return nil // Apply checked every part, and has reported it
-	}
+	build(&d)
 	return d.set
 }
 

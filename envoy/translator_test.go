@@ -26,7 +26,7 @@ func step(t *testing.T, translator *Translator, changes []model.Change) string {
 	if faults != nil {
 		t.Fatal(faults)
 	}
-	return summary(append(resources, translator.SNI()...))
+	return summary(slices.Concat(resources, translator.Tunnels(), translator.SNI()))
 }
 
 func summary(resources []Resource) string {
@@ -197,7 +197,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		if faults != nil {
 			t.Fatal(faults)
 		}
-		for _, r := range append(resources, translator.SNI()...) {
+		for _, r := range slices.Concat(resources, translator.Tunnels(), translator.SNI()) {
 			if key := shortTypes[r.Type] + " " + r.Name; r.Message == nil {
 				delete(served, key)
 			} else {

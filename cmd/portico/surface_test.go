@@ -138,7 +138,7 @@ func resourceNames(t *testing.T) (names []string) {
 	}
 	translator := envoy.NewTranslator(envoy.Options{SNIPort: 443, TunnelPort: 8088})
 	resources, _ := translator.Apply(changes)
-	for _, r := range append(resources, translator.SNI()...) {
+	for _, r := range slices.Concat(resources, translator.Tunnels(), translator.SNI()) {
 		names = append(names, r.Type[strings.LastIndex(r.Type, ".")+1:]+" "+r.Name)
 	}
 	return names

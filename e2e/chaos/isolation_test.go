@@ -71,7 +71,7 @@ func (p *pipeline) apply(objects ...runtime.Object) {
 		p.t.Fatalf("invalid resources: %v\n%v", faults, objects)
 	}
 	var update []xds.Resource
-	for _, r := range append(resources, p.translator.SNI()...) {
+	for _, r := range slices.Concat(resources, p.translator.Tunnels(), p.translator.SNI()) {
 		key := xds.Key{Type: r.Type, Name: r.Name}
 		if delete(p.resources, key); r.Message != nil {
 			p.resources[key] = proto.Clone(r.Message)

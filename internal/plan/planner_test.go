@@ -147,7 +147,7 @@ func (s *served) apply(changes []model.Change) {
 	if len(faults) > 0 {
 		s.t.Fatal(faults)
 	}
-	for _, r := range append(resources, s.translator.SNI()...) {
+	for _, r := range slices.Concat(resources, s.translator.Tunnels(), s.translator.SNI()) {
 		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(r.Message)
 		if s.bytes[r.Type+r.Name] = string(encoded); r.Message == nil {
 			delete(s.bytes, r.Type+r.Name)

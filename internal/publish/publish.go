@@ -82,39 +82,11 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 // of their bytes, and a first plan has them all.
 const chunk = 100
 
-// inChunks returns at least one chunk. The changes of tunnels are all in the last,
-// however many, because each chunk that has one builds every tunnel's route.
-func inChunks(changes []model.Change) [][]model.Change {
-	var tunnels, others []model.Change
-	for _, change := range changes {
-		if changesRoutes(change, model.Tunneling) {
-			tunnels = append(tunnels, change)
-		} else {
-			others = append(others, change)
-		}
-	}
-	return append(slices.Collect(slices.Chunk(others, chunk)), tunnels)
-}
-
-// changesRoutes reports whether a change touches the shared listener of a mode.
-func changesRoutes(c model.Change, mode model.Mode) bool {
-	routes := func(o *model.Outcome) []model.Route {
-		for _, f := range o.Frontends {
-			if f.Mode == mode {
-				return f.Routes
-			}
-		}
-		return nil
-	}
-	before, after := c.Sides()
-	return !reflect.DeepEqual(routes(before), routes(after))
-}
-
 // translate yields the resources that differ, and fills in faults as it goes.
 func (p *Publisher) translate(changes []model.Change, since time.Time, faults map[model.Name]error) iter.Seq[xds.Resource] {
 	return func(yield func(xds.Resource) bool) {
-		for _, part := range inChunks(changes) {
-			resources, failed := p.translator.Apply(part)
+		for start := 0; start == 0 || start < len(changes); start += chunk {
+			resources, failed := p.translator.Apply(changes[start:min(start+chunk, len(changes))])
 			maps.Copy(faults, failed)
 			for r := range named(resources) {
 				if !yield(r) {
@@ -122,9 +94,11 @@ func (p *Publisher) translate(changes []model.Change, since time.Time, faults ma
 				}
 			}
 		}
+		shared := p.translator.Tunnels()
 		if p.sniDue(changes, since) {
-			named(p.translator.SNI())(yield)
+			shared = append(shared, p.translator.SNI()...)
 		}
+		named(shared)(yield)
 	}
 }
 

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/portico-proxy/portico/internal/board"
@@ -29,7 +30,7 @@ type sniBatch struct {
 func (p *Publisher) sniDue(changes []model.Change, since time.Time) bool {
 	b, touched := &p.sni, false
 	for _, change := range changes {
-		if changesRoutes(change, model.SNI) {
+		if !reflect.DeepEqual(sniRoutes(change.Old), sniRoutes(change.New)) {
 			b.waiting[change.Service], touched = struct{}{}, true
 		}
 	}
@@ -72,4 +73,15 @@ func (p *Publisher) releaseSNI(entries map[model.Name]board.Entry, sequence uint
 		}
 		delete(p.sni.waiting, name)
 	}
+}
+
+func sniRoutes(o *model.Outcome) []model.Route {
+	if o != nil {
+		for _, f := range o.Frontends {
+			if f.Mode == model.SNI {
+				return f.Routes
+			}
+		}
+	}
+	return nil
 }
