@@ -63,9 +63,11 @@ func weight(p model.Problem) int {
 // reportMistakes reports what is wrong with the Service by itself, and returns
 // whether the object as a whole is at fault: for its files, or for its size.
 func reportMistakes(v *view, s *service, o *model.Outcome) (faulty bool) {
-	w := s.wish
+	w, problems := s.wish, s.wish.problems
 	if f := get[*fault](v, s.id.as(faultObject)); f != nil {
 		faulty = true
+		// A field at fault was left out, so other refusals may only be for want of it.
+		problems = slices.DeleteFunc(slices.Clone(problems), func(p model.Problem) bool { return !p.Warning })
 		for _, message := range f.messages[:min(len(f.messages), maxListed)] {
 			o.Problems = append(o.Problems, model.Problem{Reason: model.InvalidAnnotation, Message: message, Warning: !o.Exposing})
 		}
@@ -84,7 +86,7 @@ func reportMistakes(v *view, s *service, o *model.Outcome) (faulty bool) {
 			o.Problems = append(o.Problems, model.Problem{Reason: model.InvalidAnnotation, Message: g.fault, Warning: !closes})
 		}
 	}
-	o.Problems = append(o.Problems, w.problems...)
+	o.Problems = append(o.Problems, problems...)
 	return faulty
 }
 
