@@ -16,11 +16,11 @@ func measureBystanders(t *testing.T, out *figures) {
 	plane := startPortico(t, f, rig.Options{Env: []string{"PORTICO_PPROF=1"}})
 	p := withEnvoy(t, f, plane)
 	p.settle()
-	heap, pushed := liveHeap(t, plane), pushes(plane)
+	heap, pushed := plane.LiveHeap(), pushes(plane)
 
 	bystanders := f.add(s.bystanders, rig.ClusterIP, rig.Unannotate(f.key))
 	p.settle()
-	added := liveHeap(t, plane) - heap
+	added := plane.LiveHeap() - heap
 
 	changes, before := s.bystanders/4, cpu(t, p.plane)
 	inParallel(t, changes, func(i int) error { return f.move(bystanders[i], newPods(podsPerService)) })
@@ -38,12 +38,6 @@ func measureBystanders(t *testing.T, out *figures) {
 	table.row("Pushes for creating them and for "+count(changes)+" endpoint changes", count(needless), verdict("none", needless == 0))
 	table.row("CPU per endpoint change", duration((cpu(t, p.plane)-before)/float64(changes)), "")
 	table.row("Portico's peak memory, with "+count(s.few)+" ports", mebibytes(p.peakAnon()), "")
-}
-
-func liveHeap(t *testing.T, p *rig.Portico) float64 {
-	_, err := p.Get("/debug/pprof/heap?gc=1")
-	rig.Must(t, err)
-	return p.Metrics()["go_memstats_heap_alloc_bytes"]
 }
 
 func pushes(p *rig.Portico) (total int) {

@@ -35,15 +35,7 @@ func TestServicesThatComeAndGoLeaveNothing(t *testing.T) {
 		}
 		envoy.WaitStat(listeners, fixed)
 	}
-	measure := func() (heap, goroutines float64) {
-		// The second collection empties the pools.
-		for range 2 {
-			_, err := portico.Get("/debug/pprof/heap?gc=1")
-			rig.Must(t, err)
-		}
-		metrics := portico.Metrics()
-		return metrics["go_memstats_heap_alloc_bytes"], metrics["go_goroutines"]
-	}
+	measure := func() (heap, goroutines float64) { return portico.LiveHeap(), portico.Metrics()["go_goroutines"] }
 
 	// The first rounds grow the maps, and fill what is kept up to a bound.
 	var heap, goroutines float64
@@ -56,7 +48,7 @@ func TestServicesThatComeAndGoLeaveNothing(t *testing.T) {
 	rig.Eventually(t, func() error {
 		heapNow, goroutinesNow := measure()
 		report := fmt.Sprintf("from round 3 to 10 the heap went from %.0f to %.0f KiB, and goroutines from %v to %v", heap/1024, heapNow/1024, goroutines, goroutinesNow)
-		if heap == 0 || heapNow > heap+slack || goroutinesNow > goroutines+3 {
+		if heapNow > heap+slack || goroutinesNow > goroutines+3 {
 			return errors.New(report)
 		}
 		t.Log(report)

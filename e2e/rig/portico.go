@@ -138,6 +138,20 @@ func (p *Portico) Metrics() map[string]float64 {
 	return samples
 }
 
+// LiveHeap returns the bytes that survive a collection. It needs PORTICO_PPROF=1.
+// The metrics would also count the garbage of the request that collected.
+func (p *Portico) LiveHeap() (bytes float64) {
+	p.t.Helper()
+	for range 2 { // The second collection empties the pools.
+		profile, err := p.Get("/debug/pprof/heap?gc=1&debug=1")
+		Must(p.t, err)
+		_, figure, _ := strings.Cut(profile, "# HeapAlloc = ")
+		_, err = fmt.Sscan(figure, &bytes)
+		Must(p.t, err)
+	}
+	return bytes
+}
+
 // Ask runs `portico status` or `portico explain` against this process.
 func (p *Portico) Ask(command string, args ...string) Result {
 	p.t.Helper()
