@@ -42,17 +42,15 @@ func serveDNS(t *testing.T, at netip.AddrPort) {
 			_, _ = socket.WriteTo(answer(query[:n]), client)
 		}
 	}()
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			var size uint16
-			if binary.Read(conn, binary.BigEndian, &size) == nil {
-				query, _ := io.ReadAll(io.LimitReader(conn, int64(size)))
-				reply := answer(query)
-				_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
-			}
-			_ = conn.Close()
+	go rig.Accept(listener, func(conn net.Conn) {
+		var size uint16
+		if binary.Read(conn, binary.BigEndian, &size) == nil {
+			query, _ := io.ReadAll(io.LimitReader(conn, int64(size)))
+			reply := answer(query)
+			_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
 		}
-	}()
+		_ = conn.Close()
+	})
 }
 
 func testDig(t *testing.T, e edge) {

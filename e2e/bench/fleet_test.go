@@ -142,15 +142,7 @@ func servePods(t *testing.T) uint16 {
 	l, err := net.Listen("tcp4", fmt.Sprint(":", port))
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
-	go func() {
-		for {
-			conn, err := l.Accept()
-			if err != nil {
-				return
-			}
-			go servePod(conn)
-		}
-	}()
+	go rig.Accept(l, servePod)
 	return port
 }
 

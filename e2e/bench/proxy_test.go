@@ -3,7 +3,6 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/netip"
 	"path/filepath"
 	"slices"
@@ -94,13 +93,7 @@ func startPeer(t *testing.T, f *fleet) *proxy {
 }
 
 func waitListening(t *testing.T, address string) {
-	rig.Eventually(t, func() error {
-		conn, err := net.Dial("tcp", address)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	rig.Eventually(t, func() error { return rig.Knock(netip.MustParseAddrPort(address)) })
 }
 
 func (p *proxy) at(s *corev1.Service) rig.Target {

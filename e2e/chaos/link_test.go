@@ -27,15 +27,7 @@ func newLink(t *testing.T, to netip.AddrPort) *link {
 	listener, err := net.Listen("unix", l.socket)
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			envoy, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go l.serve(envoy)
-		}
-	}()
+	go rig.Accept(listener, l.serve)
 	return l
 }
 

@@ -67,8 +67,8 @@ func listen(t testing.TB, network, address string) net.Listener {
 	return l
 }
 
-// accept hands each connection to a goroutine of its own, until l is closed.
-func accept(l net.Listener, serve func(net.Conn)) {
+// Accept hands each connection to a goroutine of its own, until l is closed.
+func Accept(l net.Listener, serve func(net.Conn)) {
 	for {
 		conn, err := l.Accept()
 		if err != nil {
@@ -78,8 +78,8 @@ func accept(l net.Listener, serve func(net.Conn)) {
 	}
 }
 
-// knock returns an error unless something listens on a TCP address.
-func knock(addr netip.AddrPort) error {
+// Knock returns an error unless something listens on a TCP address.
+func Knock(addr netip.AddrPort) error {
 	conn, err := net.Dial("tcp", addr.String())
 	if err != nil {
 		return err

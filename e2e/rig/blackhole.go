@@ -18,5 +18,5 @@ func Blackhole(t testing.TB, addr netip.Addr) {
 	Must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: addr.As4(), Port: MockPort}))
 	// One connection fills this queue, and then the kernel ignores the others.
 	Must(t, syscall.Listen(socket, 0))
-	Must(t, knock(netip.AddrPortFrom(addr, MockPort)))
+	Must(t, Knock(netip.AddrPortFrom(addr, MockPort)))
 }

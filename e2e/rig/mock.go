@@ -48,7 +48,7 @@ func (m *Mock) Start() {
 		return new(mockAuthority().keyPair(cmp.Or(hello.ServerName, "mock"))), nil
 	}}
 	for _, l := range m.listen(MockTLSPort) {
-		go accept(tls.NewListener(l, config), m.serve)
+		go Accept(tls.NewListener(l, config), m.serve)
 	}
 }
 
@@ -56,7 +56,7 @@ func (m *Mock) Start() {
 func (m *Mock) Listen(port uint16) {
 	m.t.Helper()
 	for _, l := range m.listen(port) {
-		go accept(l, m.serve)
+		go Accept(l, m.serve)
 		socket, err := net.ListenPacket("udp", l.Addr().String())
 		Must(m.t, err)
 		m.t.Cleanup(func() { _ = socket.Close() })

@@ -173,7 +173,7 @@ func (p *Portico) Envoy(flags ...string) *Envoy {
 	p.t.Helper()
 	config := p.Bootstrap(flags...)
 	// An Envoy that comes first would back off.
-	p.await(func() error { return knock(p.XDS) })
+	p.await(func() error { return Knock(p.XDS) })
 	e := StartEnvoy(p.t, config)
 	e.WaitLive()
 	return e

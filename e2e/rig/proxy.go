@@ -42,7 +42,7 @@ func forward(t testing.TB, l net.Listener, to net.Addr) *Proxy {
 	p := &Proxy{conns: map[net.Conn]struct{}{}}
 	p.thawed = sync.NewCond(&p.mu)
 	t.Cleanup(func() { p.Cut(); p.Thaw() })
-	go accept(l, func(client net.Conn) {
+	go Accept(l, func(client net.Conn) {
 		server, err := net.Dial(to.Network(), to.String())
 		if err != nil {
 			_ = client.Close()
