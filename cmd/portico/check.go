@@ -47,11 +47,6 @@ func needsCluster(flag string) error {
 	return wrongCallf("-%s is for a cluster, and -f reads files in place of one: drop either", flag)
 }
 
-// covers reports whether binding a takes the port on b as well.
-func covers(a, b netip.Addr) bool {
-	return a == b || a == netip.IPv6Unspecified() || a == netip.IPv4Unspecified() && b.Is4()
-}
-
 // ownPort is a TCP port that Portico or Envoy takes for itself.
 type ownPort struct {
 	flag      string
@@ -109,7 +104,7 @@ func checkPorts(ports []ownPort) error {
 
 func (p ownPort) clashes(other ownPort) bool {
 	return p.number == other.number && slices.ContainsFunc(p.addresses, func(a netip.Addr) bool {
-		return slices.ContainsFunc(other.addresses, func(b netip.Addr) bool { return covers(a, b) || covers(b, a) })
+		return slices.ContainsFunc(other.addresses, func(b netip.Addr) bool { return model.Covers(a, b) || model.Covers(b, a) })
 	})
 }
 

@@ -61,3 +61,9 @@ type Route struct {
 	// long. Zero, which a UDP route never has, is no timeout.
 	IdleTimeout time.Duration
 }
+
+// Covers reports whether a socket that is bound to one address takes the port on
+// another as well. "::" takes both families.
+func Covers(bound, other netip.Addr) bool {
+	return bound == other || bound == netip.IPv6Unspecified() || bound == netip.IPv4Unspecified() && other.Is4()
+}

@@ -126,7 +126,7 @@ func (n *Node) listeners(c *Config, f model.Frontend, served families) []model.F
 
 // binds reports whether sockets on some addresses get the clients of ip.
 func binds(addresses []netip.Addr, ip netip.Addr) bool {
-	return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a == ip || a.IsUnspecified() && (a.Is6() || ip.Is4()) })
+	return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return model.Covers(a, ip) })
 }
 
 // endpointsOn returns a Backend's endpoints on one node. As in kube-proxy, a node
