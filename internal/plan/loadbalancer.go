@@ -71,13 +71,14 @@ func filterForNode(v *view, o *model.Outcome) *model.Outcome {
 	}
 	node := get[*Node](v, Key{nodeObject, "", v.NodeName})
 	s := get[*service](v, Key{serviceObject, "", o.Service.String()})
+	selected := o.Balancer != nil && node.matches(o.Balancer.Selector)
 	here := *o
 	here.Frontends = nil
 	for _, f := range o.Frontends {
 		switch {
 		case f.Mode.Shared():
 			here.Frontends = append(here.Frontends, f)
-		case f.Mode != model.LoadBalancer || node.matches(o.Balancer.Selector):
+		case f.Mode != model.LoadBalancer || selected:
 			here.Frontends = append(here.Frontends, node.listeners(v.Config, f, s.families)...)
 		}
 	}
