@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -36,7 +35,7 @@ type Client struct {
 	http    *http.Client
 	readyz  string
 	health  health
-	unready spell
+	unready failedChecks
 }
 
 // Connect finds the cluster as kubectl does, unless kubeconfig names a file. It
@@ -60,7 +59,7 @@ func New(source clientcmd.ClientConfig) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig's namespace: %w", err)
 	}
-	if err := noticeSilence(); err != nil {
+	if err := shortenHTTP2Timeouts(); err != nil {
 		return nil, err
 	}
 	config.QPS = -1
@@ -68,7 +67,7 @@ func New(source clientcmd.ClientConfig) (*Client, error) {
 	// The only warning to expect is that Endpoints are deprecated, once per watch.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Dial = (&net.Dialer{Timeout: 3 * time.Second, KeepAlive: 3 * time.Second}).DialContext
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return shortWaits{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return retryAfterCap{next} })
 
 	c := &Client{Namespace: namespace}
 	server, _, err := rest.DefaultServerUrlFor(config)
@@ -85,9 +84,9 @@ func New(source clientcmd.ClientConfig) (*Client, error) {
 	return c, nil
 }
 
-// noticeSilence makes client-go give up a silent connection after 7 s and not
-// after 45. These variables are its only setting for that.
-func noticeSilence() error {
+// shortenHTTP2Timeouts makes client-go give up a silent connection after 7 s and
+// not after 45. These variables are its only setting for that.
+func shortenHTTP2Timeouts() error {
 	for key, seconds := range map[string]string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "3", "HTTP2_PING_TIMEOUT_SECONDS": "4"} {
 		if os.Getenv(key) == "" {
 			if err := os.Setenv(key, seconds); err != nil {
@@ -101,12 +100,12 @@ func noticeSilence() error {
 // maxRetryAfter is in seconds.
 const maxRetryAfter = 3
 
-// shortWaits caps the time for which the API may send a client away. While its
-// cache recovers it asks for up to 30 s, the more the longer etcd was gone, and
-// client-go would sleep through its return.
-type shortWaits struct{ next http.RoundTripper }
+// retryAfterCap shortens the Retry-After header. While the API server's cache
+// recovers it asks for up to 30 s, the more the longer etcd was gone, and
+// client-go would still be asleep when the cache is back.
+type retryAfterCap struct{ next http.RoundTripper }
 
-func (s shortWaits) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s retryAfterCap) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.next.RoundTrip(request)
 	if err == nil {
 		if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > maxRetryAfter {
@@ -134,83 +133,17 @@ func mapper() meta.RESTMapper {
 	return m
 }
 
-// ErrForbidden marks a refusal that is meant: the account lacks the permission.
-var ErrForbidden = errors.New("permission denied")
-
-// Outrun reports whether a write failed because somebody else wrote first.
-func Outrun(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+// IsWriteConflict reports whether a write failed because somebody else wrote first.
+func IsWriteConflict(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
 
 // TryList lists one object in a namespace, or in all if that is empty, to learn
 // whether that works.
 func (c *Client) TryList(ctx context.Context, list client.ObjectList, namespace string) error {
-	return c.confirm(ctx, func() error {
+	return c.markDenial(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		return c.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
 	})
-}
-
-// confirm makes a request, and marks a refusal with ErrForbidden if it stands.
-// A starting API server refuses everybody until it has read the roles, and that
-// must not be taken for a missing permission.
-func (c *Client) confirm(ctx context.Context, request func() error) error {
-	err := request()
-	if !apierrors.IsForbidden(err) || c.Starting(ctx) {
-		return err
-	}
-	if err = request(); apierrors.IsForbidden(err) {
-		return fmt.Errorf("%w: %w", ErrForbidden, err)
-	}
-	return err
-}
-
-// longestStart ends the benefit of the doubt. A server may fail a check for good,
-// or keep its readiness from us, and a missing permission must still come to light.
-const longestStart = time.Minute
-
-// Starting reports whether the API server does not pass its own readiness check.
-// Until it has read the roles, it refuses that too.
-func (c *Client) Starting(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.readyz, nil)
-	if err != nil {
-		return false
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		c.unready.end()
-		return true
-	}
-	_ = response.Body.Close()
-	if code := response.StatusCode; code != http.StatusInternalServerError && code != http.StatusForbidden {
-		c.unready.end()
-		return false
-	}
-	return c.unready.extend() < longestStart
-}
-
-// spell is a run of like answers.
-type spell struct {
-	mu          sync.Mutex
-	first, last time.Time
-}
-
-// extend notes one more answer, and returns the spell's length. After a long
-// time without any, a new spell begins.
-func (s *spell) extend() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now()
-	if now.Sub(s.last) > longestStart {
-		s.first = now
-	}
-	s.last = now
-	return now.Sub(s.first)
-}
-
-func (s *spell) end() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.last = time.Time{}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -44,7 +46,7 @@ func TestALongRetryAfterIsCutShort(t *testing.T) {
 	}
 }
 
-func TestOnlyASettledRefusalIsMeant(t *testing.T) {
+func TestA403FromAStartingServerIsNoRBACDenial(t *testing.T) {
 	var readyz atomic.Int32
 	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/readyz" {
@@ -56,7 +58,7 @@ func TestOnlyASettledRefusalIsMeant(t *testing.T) {
 	for i, step := range []struct {
 		readyz int32
 		after  time.Duration
-		meant  bool
+		denied bool
 	}{
 		{http.StatusForbidden, 0, false},
 		{http.StatusInternalServerError, 0, false},
@@ -70,8 +72,20 @@ func TestOnlyASettledRefusalIsMeant(t *testing.T) {
 	} {
 		readyz.Store(step.readyz)
 		c.unready.first, c.unready.last = c.unready.first.Add(-step.after), c.unready.last.Add(-step.after)
-		if err := c.TryList(t.Context(), &corev1.ServiceList{}, ""); err == nil || errors.Is(err, ErrForbidden) != step.meant {
-			t.Errorf("step %d: got %v, want meant to be %v", i, err, step.meant)
+		err := c.TryList(t.Context(), &corev1.ServiceList{}, "")
+		if err == nil || errors.Is(err, ErrForbidden) != step.denied || c.IsRBACDenial(t.Context(), err) != step.denied {
+			t.Errorf("step %d: got %v, want a denial to be %v", i, err, step.denied)
+		}
+	}
+}
+
+func TestOtherErrorsAreNoRBACDenial(t *testing.T) {
+	c := clientOf(t, func(http.ResponseWriter, *http.Request) {})
+	terminating := apierrors.NewForbidden(corev1.Resource("services"), "db", errors.New("the namespace is being terminated"))
+	terminating.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}
+	for _, err := range []error{nil, terminating, apierrors.NewUnauthorized("expired")} {
+		if c.IsRBACDenial(t.Context(), err) {
+			t.Errorf("%v counts as a denial", err)
 		}
 	}
 }

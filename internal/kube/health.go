@@ -15,68 +15,71 @@ import (
 // forbiddenPause is how often a missing permission is looked for again.
 const forbiddenPause = 10 * time.Second
 
-// condition is how one watch fares.
-type condition uint8
+// result is how a watch's latest request ended.
+type result uint8
 
 const (
-	working condition = iota
-	broken
+	working result = iota
+	failing
 	forbidden
 )
 
-// health follows which of a Client's watches do not work.
+// health holds those of a Client's watches that do not work and are not Optional.
 type health struct {
-	mu        sync.Mutex
-	broken    map[*watchState]time.Time
-	forbidden map[*watchState]bool
+	mu           sync.Mutex
+	failingSince map[*watchState]time.Time
+	forbidden    map[*watchState]bool
 }
 
-// Staleness says for how long the longest-broken watch has been without the
-// API. It is zero while all work. A watch that is forbidden does not count.
+// Staleness says for how long the longest-failing watch has been without the
+// API. It is zero while all work. Optional and forbidden watches do not count.
 func (c *Client) Staleness() time.Duration {
 	c.health.mu.Lock()
 	defer c.health.mu.Unlock()
 	var longest time.Duration
-	for _, since := range c.health.broken {
+	for _, since := range c.health.failingSince {
 		longest = max(longest, time.Since(since))
 	}
 	return longest
 }
 
-// Current reports whether no watch is broken or forbidden.
+// Current reports whether no watch is failing or forbidden, Optional ones aside.
 func (c *Client) Current() bool {
 	c.health.mu.Lock()
 	defer c.health.mu.Unlock()
-	return len(c.health.broken)+len(c.health.forbidden) == 0
+	return len(c.health.failingSince)+len(c.health.forbidden) == 0
 }
 
-// mark records how a watch fares. It reports whether the Client has thereby lost
-// the API or regained it.
-func (h *health) mark(w *watchState, now condition) bool {
+// record stores a watch's latest result. It reports whether the Client has
+// thereby lost the API or regained it.
+func (h *health) record(w *watchState, latest result) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.broken == nil {
-		h.broken, h.forbidden = map[*watchState]time.Time{}, map[*watchState]bool{}
+	if h.failingSince == nil {
+		h.failingSince, h.forbidden = map[*watchState]time.Time{}, map[*watchState]bool{}
 	}
-	before := len(h.broken) > 0
-	if now != broken {
-		delete(h.broken, w)
-	} else if _, known := h.broken[w]; !known {
-		h.broken[w] = time.Now()
+	before := len(h.failingSince) > 0
+	if latest != failing {
+		delete(h.failingSince, w)
+	} else if _, known := h.failingSince[w]; !known {
+		h.failingSince[w] = time.Now()
 	}
-	if delete(h.forbidden, w); now == forbidden {
+	if delete(h.forbidden, w); latest == forbidden {
 		h.forbidden[w] = true
 	}
-	return before != (len(h.broken) > 0)
+	return before != (len(h.failingSince) > 0)
 }
 
 // watchState turns the results of one watch's requests into health and logs.
 type watchState struct {
-	client    *Client
-	log       *zap.Logger
-	forbidden func(error)
-	told      bool // forbidden has been called since the watch last worked
-	listed    bool // a list has come since the last try to open a watch
+	client      *Client
+	log         *zap.Logger
+	optional    bool
+	onForbidden func(error)
+
+	previous       result
+	denialReported bool // onForbidden has been called since the watch last worked
+	listed         bool // a list has come since the last try to open a watch
 }
 
 // answerTimeout is how long the API may take to open a watch and count as working.
@@ -99,7 +102,7 @@ func (s *watchState) open(ctx context.Context, request func() (watch.Interface, 
 		defer late.Done()
 		s.observe(ctx, errNoAnswer)
 	})
-	err = s.client.confirm(ctx, func() (err error) { events, err = request(); return })
+	err = s.client.markDenial(ctx, func() (err error) { events, err = request(); return })
 	resumed := !s.listed
 	if s.listed = false; !timer.Stop() {
 		if late.Wait(); err == nil && resumed {
@@ -116,32 +119,42 @@ func (s *watchState) open(ctx context.Context, request func() (watch.Interface, 
 	return events, err
 }
 
+// observe takes the result of a request. After a 403 from RBAC it also pauses.
 func (s *watchState) observe(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	now := working
-	if errors.Is(err, ErrForbidden) {
-		now = forbidden
-	} else if err != nil {
-		now = broken
+	switch {
+	case err == nil:
+		s.record(working, nil)
+		s.denialReported = false
+	case errors.Is(err, ErrForbidden):
+		s.record(forbidden, err)
+		if !s.denialReported && s.onForbidden != nil {
+			s.onForbidden(err)
+		}
+		s.denialReported = true
+		select {
+		case <-ctx.Done():
+		case <-time.After(forbiddenPause):
+		}
+	default:
+		s.record(failing, err)
 	}
-	switch changed := s.client.health.mark(s, now); {
-	case changed && now == broken:
-		s.log.Warn("cannot reach the API server; keeping what is known and trying again", zap.Error(err))
-	case changed:
-		s.log.Info("reached the API server")
+}
+
+func (s *watchState) record(latest result, err error) {
+	switch {
+	case !s.optional:
+		if changed := s.client.health.record(s, latest); changed && latest == failing {
+			s.log.Warn("cannot reach the API server; keeping what is known and trying again", zap.Error(err))
+		} else if changed {
+			s.log.Info("reached the API server")
+		}
+	case latest == failing && s.previous != failing:
+		s.log.Warn("an optional watch fails; keeping what is known and trying again", zap.Error(err))
+	case latest == working && s.previous == failing:
+		s.log.Info("an optional watch works again")
 	}
-	if now != forbidden {
-		s.told = s.told && now == broken
-		return
-	}
-	if !s.told && s.forbidden != nil {
-		s.forbidden(err)
-	}
-	s.told = true
-	select {
-	case <-ctx.Done():
-	case <-time.After(forbiddenPause):
-	}
+	s.previous = latest
 }

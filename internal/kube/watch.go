@@ -34,30 +34,36 @@ type Watch[T client.Object, V any] struct {
 	List client.ObjectList
 	// Namespace, Labels and Fields narrow the watch. Empty selects all.
 	Namespace, Labels, Fields string
+	// Optional keeps the watch's failures out of the Client's Staleness.
+	Optional bool
 
 	Parse func(T) V
 	// Replace gets everything that exists: first, and again after each gap.
 	Replace func([]V)
 	Put     func(V)
 	Delete  func(V)
-	// Forbidden, if set, is called with the API's refusal, which names the verb
-	// and the resource. The watch goes on trying, and calls it only once for a
-	// run of refusals.
+	// Forbidden, if set, is called with the 403 from RBAC, which names the verb
+	// and the resource. The watch goes on trying, and does not call it again
+	// until it has worked.
 	Forbidden func(error)
 }
 
 // Run watches until ctx ends, through any outage. The log gets one line when
-// the Client loses the API and one when it has it back.
+// the Client loses the API and one when it has it back. An Optional watch logs
+// its own failure and recovery.
 func (w Watch[T, V]) Run(ctx context.Context, c *Client, log *zap.Logger) {
-	state := &watchState{client: c, log: log, forbidden: w.Forbidden}
-	defer c.health.mark(state, working)
+	state := &watchState{client: c, log: log, optional: w.Optional, onForbidden: w.Forbidden}
+	if w.Optional {
+		state.log = log.With(zap.String("watch", fmt.Sprintf("%T", w.List)))
+	}
+	defer c.health.record(state, working)
 
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			// The values go straight to Replace, so the reflector is told no
 			// more than where to watch from.
 			var version string
-			err := c.confirm(ctx, func() (err error) { version, err = w.list(ctx, c); return })
+			err := c.markDenial(ctx, func() (err error) { version, err = w.list(ctx, c); return })
 			if state.listed = err == nil; err != nil {
 				state.observe(ctx, err)
 			}

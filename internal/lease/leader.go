@@ -131,7 +131,7 @@ func (r *Replica) claim(ctx context.Context, b *ballot) {
 	b.unwritable = refused(err)
 	if err == nil {
 		b.renewed = start
-	} else if kube.Outrun(err) {
+	} else if kube.IsWriteConflict(err) {
 		l, err = r.read(ctx, r.leaderName())
 	}
 	if err == nil {

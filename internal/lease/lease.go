@@ -135,7 +135,7 @@ func (r *Replica) request(ctx context.Context, send func(context.Context) error)
 		err = errStarting
 	}
 	switch {
-	case err == nil || ctx.Err() != nil || kube.Outrun(err):
+	case err == nil || ctx.Err() != nil || kube.IsWriteConflict(err):
 	case refused(err):
 		r.Refused(err)
 	default:

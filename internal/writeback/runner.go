@@ -112,7 +112,7 @@ func (r *runner[K]) next(ctx context.Context) bool {
 func (r *runner[K]) logFailure(err error) {
 	log := r.shared.Log
 	// A lost race is routine, and the watches have told of a lost API.
-	if kube.Outrun(err) || r.shared.Client.Staleness() > 0 {
+	if kube.IsWriteConflict(err) || r.shared.Client.Staleness() > 0 {
 		log.Debug("a write failed", zap.String("of", r.job.subject), zap.Error(err))
 		return
 	}
