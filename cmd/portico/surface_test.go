@@ -2,7 +2,6 @@ package main
 
 import (
 	"flag"
-	"fmt"
 	"go/ast"
 	"go/types"
 	"os"
@@ -26,8 +25,9 @@ import (
 	"github.com/portico-proxy/portico/xds"
 )
 
-// TestPublicSurface pins every name that users build on. A line that is added is
-// a promise for good; one that changes or goes breaks somebody.
+// TestPublicSurface pins every name that users build on. surface.golden shows
+// additions in a diff, and -update rewrites it. surface.released lists what has
+// been released and may never change or go, so -update leaves it alone.
 func TestPublicSurface(t *testing.T) {
 	var lines []string
 	add := func(kind string, names []string) {
@@ -49,10 +49,18 @@ func TestPublicSurface(t *testing.T) {
 	add("resource", resourceNames(t))
 	add("json", jsonFields("status", reflect.TypeFor[report.Status]()))
 	add("json", jsonFields("explain", reflect.TypeFor[report.Explanation]()))
-	for _, name := range []string{"envoy", "reconcile", "xds"} {
-		add("go "+name, exportedNames(t, name))
-	}
+	add("go", goAPI(t, "envoy", "reconcile", "xds"))
 	golden(t, "testdata/surface.golden", strings.Join(lines, ""))
+
+	released, err := os.ReadFile("testdata/surface.released")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(released)) {
+		if !slices.Contains(lines, line) {
+			t.Errorf("this was released, and is now gone or changed: %s", line)
+		}
+	}
 }
 
 func golden(t *testing.T, path, got string) {
@@ -154,42 +162,6 @@ func jsonFields(path string, t reflect.Type) (names []string) {
 	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		names = append(names, jsonFields(path+"."+name, field.Type)...)
-	}
-	return names
-}
-
-// exportedNames lists a package's declarations, with methods and fields.
-func exportedNames(t *testing.T, dir string) (names []string) {
-	for _, file := range sourceOf(t, dir) {
-		ast.FileExports(file)
-		ast.Inspect(file, func(node ast.Node) bool {
-			switch n := node.(type) {
-			case *ast.FuncDecl:
-				name := n.Name.Name
-				if n.Recv != nil {
-					name = strings.TrimPrefix(types.ExprString(n.Recv.List[0].Type), "*") + "." + name
-				}
-				if ast.IsExported(name) {
-					names = append(names, name+"()")
-				}
-			case *ast.ValueSpec:
-				for _, name := range n.Names {
-					names = append(names, name.Name)
-				}
-			case *ast.TypeSpec:
-				names = append(names, n.Name.Name)
-				for inner := range ast.Preorder(n.Type) {
-					if field, ok := inner.(*ast.Field); ok {
-						for _, name := range field.Names {
-							names = append(names, fmt.Sprint(n.Name, ".", name))
-						}
-					}
-				}
-			default:
-				return true
-			}
-			return false
-		})
 	}
 	return names
 }
