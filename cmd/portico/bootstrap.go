@@ -8,19 +8,20 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/cli"
 )
 
-var bootstrapCommand = command{
-	name:    "bootstrap",
-	summary: "Print the Envoy bootstrap that goes with serve",
-	about: "Prints the file with which Envoy finds Portico. The defaults suit a sidecar, and agree with those of 'portico serve'. " +
+var bootstrapCommand = cli.Command{
+	Name:    "bootstrap",
+	Summary: "Print the Envoy bootstrap that goes with serve",
+	About: "Prints the file with which Envoy finds Portico. The defaults suit a sidecar, and agree with those of 'portico serve'. " +
 		"Paths are as Envoy will see them.",
-	examples: []example{
-		{"For a sidecar", "portico bootstrap -o envoy.yaml && envoy -c envoy.yaml"},
-		{"On the host network", "portico bootstrap -xds-address unix:/run/portico/xds -envoy-admin-socket /run/portico/admin"},
-		{"For an Envoy in another pod", "portico bootstrap -xds-address portico.portico.svc:8001 -tls-ca /tls/ca.crt -tls-cert /tls/tls.crt -tls-key /tls/tls.key -o /config/envoy.yaml"},
+	Examples: []cli.Example{
+		{Why: "For a sidecar", Line: "portico bootstrap -o envoy.yaml && envoy -c envoy.yaml"},
+		{Why: "On the host network", Line: "portico bootstrap -xds-address unix:/run/portico/xds -envoy-admin-socket /run/portico/admin"},
+		{Why: "For an Envoy in another pod", Line: "portico bootstrap -xds-address portico.portico.svc:8001 -tls-ca /tls/ca.crt -tls-cert /tls/tls.crt -tls-key /tls/tls.key -o /config/envoy.yaml"},
 	},
-	declare: func(f *flags) job {
+	Declare: func(f *cli.Flags) cli.Job {
 		o := &bootstrapOptions{}
 		o.declare(f)
 		return o.run
@@ -34,18 +35,18 @@ type bootstrapOptions struct {
 	output     string
 }
 
-func (o *bootstrapOptions) declare(f *flags) {
+func (o *bootstrapOptions) declare(f *cli.Flags) {
 	e := &o.envoy
 	f.StringVar(&o.output, "o", "", "FILE: Replace this file, in one step, and print nothing.")
-	f.StringVar(&e.XDSAddress, "xds-address", defaultXDSAddress, "ADDRESS: Where Portico serves xDS, as HOST:PORT or unix:PATH.")
+	f.StringVar(&e.XDSAddress, "xds-address", cli.DefaultXDSAddress, "ADDRESS: Where Portico serves xDS, as HOST:PORT or unix:PATH.")
 	f.StringVar(&e.NodeID, "envoy-node-name", "portico", "ID: Envoy's node id. Envoy's own --service-node overrides it.")
-	declareEnvoyAdmin(f, &e.AdminPort, &e.AdminSocket)
-	value(f, &o.ads, "ads", "delta", oneOf("delta", "sotw"), "KIND: delta sends Envoy only what changed; sotw sends the state of the world.")
-	value(f, &o.stats, "stats", "lean", oneOf("lean", "full", "nodeport-proxy"),
+	cli.DeclareEnvoyAdmin(f, &e.AdminPort, &e.AdminSocket)
+	cli.Value(f, &o.ads, "ads", "delta", cli.OneOf("delta", "sotw"), "KIND: delta sends Envoy only what changed; sotw sends the state of the world.")
+	cli.Value(f, &o.stats, "stats", "lean", cli.OneOf("lean", "full", "nodeport-proxy"),
 		"SET: lean keeps a few stats for each port, full all of Envoy's, and nodeport-proxy the lean ones and those that its dashboards read.")
-	value(f, &e.MaxHeap, "max-heap", "", orNone(parseBytes), "SIZE: The heap close to which Envoy turns new connections away, such as 512Mi. Without it, no limit.")
-	value(f, &e.MaxConnections, "max-connections", "100000", parseCount, "COUNT: The most TCP clients of all ports together.")
-	f.section("TLS to Portico")
+	cli.Value(f, &e.MaxHeap, "max-heap", "", cli.OrNone(cli.ParseBytes), "SIZE: The heap close to which Envoy turns new connections away, such as 512Mi. Without it, no limit.")
+	cli.Value(f, &e.MaxConnections, "max-connections", "100000", cli.ParseCount, "COUNT: The most TCP clients of all ports together.")
+	f.Section("TLS to Portico")
 	f.StringVar(&o.tls.CA, "tls-ca", "", "FILE: The authorities that sign Portico's certificate. It turns TLS on.")
 	f.StringVar(&o.tls.Cert, "tls-cert", "", "FILE: Envoy's own certificate.")
 	f.StringVar(&o.tls.Key, "tls-key", "", "FILE: The key of -tls-cert.")
@@ -53,40 +54,40 @@ func (o *bootstrapOptions) declare(f *flags) {
 	f.StringVar(&o.tls.SecretsDir, "tls-sds-dir", "", "FOLDER: Where to write the small files by which Envoy reloads those. Without it, beside -o.")
 }
 
-func (o *bootstrapOptions) run(_ context.Context, c call) error {
+func (o *bootstrapOptions) run(_ context.Context, c cli.Call) error {
 	if o.output == "-" {
 		o.output = ""
 	}
 	o.envoy.StateOfTheWorld = o.ads == "sotw"
 	o.envoy.FullStats, o.envoy.LegacyStats = o.stats == "full", o.stats == "nodeport-proxy"
-	secrets, err := o.settleTLS()
+	secrets, err := o.completeTLS()
 	if err != nil {
 		return err
 	}
 	config, err := envoy.Bootstrap(o.envoy)
 	if err != nil {
-		return wrongCall{err} // It has no input but the flags.
+		return cli.UsageErrorf("%w", err) // It has no input but the flags.
 	}
 	// The bootstrap comes last, so that whoever waits for it finds the rest.
 	for path, secret := range secrets {
-		if err := writeYAML(c, path, secret); err != nil {
+		if err := cli.WriteYAML(c, path, secret); err != nil {
 			return err
 		}
 	}
-	return writeYAML(c, o.output, config)
+	return cli.WriteYAML(c, o.output, config)
 }
 
-// settleTLS returns the SDS files that must be written, by path.
-func (o *bootstrapOptions) settleTLS() (map[string]proto.Message, error) {
+// completeTLS returns the SDS files that must be written, by path.
+func (o *bootstrapOptions) completeTLS() (map[string]proto.Message, error) {
 	switch {
 	case o.tls == envoy.ClientTLS{}:
 		return nil, nil
 	case o.tls.CA == "":
-		return nil, wrongCallf("TLS needs -tls-ca, to verify Portico's certificate")
+		return nil, cli.UsageErrorf("TLS needs -tls-ca, to verify Portico's certificate")
 	case (o.tls.Cert == "") != (o.tls.Key == ""):
-		return nil, wrongCallf("-tls-cert and -tls-key go together")
+		return nil, cli.UsageErrorf("-tls-cert and -tls-key go together")
 	case o.tls.SecretsDir == "" && o.output == "":
-		return nil, wrongCallf("TLS needs -o FILE or -tls-sds-dir FOLDER: Envoy reloads certificates by way of small files that are written there")
+		return nil, cli.UsageErrorf("TLS needs -o FILE or -tls-sds-dir FOLDER: Envoy reloads certificates by way of small files that are written there")
 	}
 	dir, err := filepath.Abs(cmp.Or(o.tls.SecretsDir, filepath.Dir(o.output)))
 	if err != nil {
@@ -94,17 +95,4 @@ func (o *bootstrapOptions) settleTLS() (map[string]proto.Message, error) {
 	}
 	o.tls.SecretsDir, o.envoy.TLS = dir, &o.tls
 	return o.tls.Secrets()
-}
-
-// writeYAML writes to a file or, without a path, to stdout.
-func writeYAML(c call, path string, m proto.Message) error {
-	text, err := envoy.YAML(m)
-	if err != nil {
-		return err
-	}
-	if path != "" {
-		return writeFile(path, text)
-	}
-	_, err = c.stdout.Write(text)
-	return err
 }

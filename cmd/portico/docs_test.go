@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/portico-proxy/portico/internal/cli"
 )
 
 // generated matches a part of the page that is made from the code.
@@ -17,7 +19,7 @@ func TestCommandsPage(t *testing.T) {
 	const path = root + "/docs/commands.md"
 	parts := map[string]string{"commands": commandTable(), "metrics": metricTable(t)}
 	for _, cmd := range slices.Concat(commands, oldPrograms) {
-		parts[cmd.name] = commandReference(cmd)
+		parts[cmd.Name] = commandReference(cmd)
 	}
 	page, err := os.ReadFile(path)
 	if err != nil {
@@ -37,33 +39,33 @@ func TestCommandsPage(t *testing.T) {
 func commandTable() string {
 	table := "| Command | Job |\n|---|---|\n"
 	for _, cmd := range slices.Concat(commands, oldPrograms) {
-		table += fmt.Sprintf("| [`%s`](#%s) | %s |\n", titleOf(cmd), strings.ReplaceAll(titleOf(cmd), " ", "-"), cmd.summary)
+		table += fmt.Sprintf("| [`%s`](#%s) | %s |\n", titleOf(cmd), strings.ReplaceAll(titleOf(cmd), " ", "-"), cmd.Summary)
 	}
 	return table
 }
 
 // commandReference leaves to serve the sections that other commands share with
 // it, and names the old programs' flags without repeating their meaning.
-func commandReference(cmd command) string {
+func commandReference(cmd cli.Command) string {
 	var b strings.Builder
 	f, serve := flagsOf(cmd), flagsOf(serveCommand)
 	fmt.Fprintf(&b, "```sh\n")
-	for _, e := range cmd.examples {
-		fmt.Fprintf(&b, "# %s\n%s\n", e.why, e.call)
+	for _, e := range cmd.Examples {
+		fmt.Fprintf(&b, "# %s\n%s\n", e.Why, e.Line)
 	}
 	b.WriteString("```\n")
-	for _, s := range f.sections() {
-		if cmd.name != serveCommand.name && slices.ContainsFunc(serve.sections(), func(shared section) bool { return shared.title == s.title }) {
+	for _, s := range f.Sections() {
+		if cmd.Name != serveCommand.Name && slices.ContainsFunc(serve.Sections(), func(shared cli.Section) bool { return shared.Title == s.Title }) {
 			continue
 		}
-		fmt.Fprintf(&b, "\n| %s | Default | Meaning |\n|---|---|---|\n", s.title)
+		fmt.Fprintf(&b, "\n| %s | Default | Meaning |\n|---|---|---|\n", s.Title)
 		var same []string
-		for _, fl := range s.flags {
-			if titleOf(cmd) == cmd.name && alike(fl, serve.Lookup(fl.Name)) {
+		for _, fl := range s.Flags {
+			if titleOf(cmd) == cmd.Name && alike(fl, serve.Lookup(fl.Name)) {
 				same = append(same, "`-"+fl.Name+"`")
 				continue
 			}
-			synopsis, meaning, preset := describe(fl)
+			synopsis, meaning, preset := cli.Describe(fl)
 			if preset != "" {
 				preset = "`" + preset + "`"
 			}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/portico-proxy/portico/internal/cli"
 )
 
 var repository = os.DirFS(root)
@@ -133,10 +135,10 @@ func checkCall(t *testing.T, words []string) {
 		words = words[1:]
 		fallthrough
 	case "envoy-manager", "lb-updater":
-		cmd, ok := find(slices.Concat(commands, oldPrograms), words[0])
+		cmd, ok := cli.Find(slices.Concat(commands, oldPrograms), words[0])
 		if !ok {
 			t.Errorf("%s: there is no such command", call)
-		} else if arguments, err := flagsOf(cmd).parse(words[1:]); err != nil || (len(arguments) == 1) != (cmd.argument != "") {
+		} else if arguments, err := flagsOf(cmd).ParseAll(words[1:]); err != nil || (len(arguments) == 1) != (cmd.Argument != "") {
 			t.Errorf("%s: arguments %q, error %v", call, arguments, err)
 		}
 	}
@@ -190,9 +192,9 @@ func checkAnnotations(t *testing.T, annotations map[string]string) {
 func checkManifest(t *testing.T, manifest string) {
 	var stdout, stderr bytes.Buffer
 	args := strings.Fields("portico render -f - -envoy-sni-port 6443 -envoy-tunneling-port 8088 -load-balancer-class portico/envoy")
-	code := run(t.Context(), args, call{stdin: strings.NewReader(manifest), stdout: &stdout, stderr: &stderr})
+	code := program.Run(t.Context(), args, cli.Call{Stdin: strings.NewReader(manifest), Stdout: &stdout, Stderr: &stderr})
 	served := len(matches(`name: \w+/\w+-\d`, stdout.String())) > 0
-	if code != exitFine || !served || len(matches(`Annotation|unknown field`, stderr.String())) > 0 {
+	if code != cli.ExitOK || !served || len(matches(`Annotation|unknown field`, stderr.String())) > 0 {
 		t.Errorf("%s\nexits with %d: %s", manifest, code, &stderr)
 	}
 }

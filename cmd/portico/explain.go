@@ -5,67 +5,67 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/app"
+	"github.com/portico-proxy/portico/internal/cli"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/report"
-	"github.com/portico-proxy/portico/internal/writeback"
 )
 
-var explainCommand = command{
-	name:     "explain",
-	argument: "NS/NAME | PORT[/udp] | HOSTNAME",
-	summary:  "Show how one Service is exposed, or why it is not",
-	about: "Shows how a Service is exposed, endpoint by endpoint, or why it is not. For a port or a hostname it shows " +
+var explainCommand = cli.Command{
+	Name:     "explain",
+	Argument: "NS/NAME | PORT[/udp] | HOSTNAME",
+	Summary:  "Show how one Service is exposed, or why it is not",
+	About: "Shows how a Service is exposed, endpoint by endpoint, or why it is not. For a port or a hostname it shows " +
 		"the Service that has it, and those that asked for it in vain. It asks the process at -admin-address; " +
 		"with -f or -kubeconfig it plans by itself, and then takes the flags that serve has.",
-	examples: []example{
-		{"Ask the Portico in a pod", "kubectl -n portico exec deploy/portico -c portico -- portico explain shop/db"},
-		{"Who has this port?", "portico explain 53/udp"},
-		{"Before applying anything", "portico explain db.example.com -f ./services -envoy-sni-port 443"},
+	Examples: []cli.Example{
+		{Why: "Ask the Portico in a pod", Line: "kubectl -n portico exec deploy/portico -c portico -- portico explain shop/db"},
+		{Why: "Who has this port?", Line: "portico explain 53/udp"},
+		{Why: "Before applying anything", Line: "portico explain db.example.com -f ./services -envoy-sni-port 443"},
 	},
-	declare: func(f *flags) job {
-		o := &options{}
-		var output format
-		output.declare(f)
-		o.declare(f)
+	Declare: func(f *cli.Flags) cli.Job {
+		o := &app.Options{}
+		var output cli.Format
+		output.Declare(f)
+		cli.Declare(f, o)
 		f.Lookup("kubeconfig").Usage = "FILE: Plan from this cluster, and ask no process."
 		f.Lookup("admin-address").Usage = askUsage
-		return func(ctx context.Context, c call) error {
-			query, err := report.ParseQuery(c.argument)
+		return func(ctx context.Context, c cli.Call) error {
+			query, err := report.ParseQuery(c.Argument)
 			if err != nil {
-				return wrongCall{err}
+				return cli.UsageErrorf("%w", err)
 			}
-			explanation, err := o.explain(ctx, query, f.given(), c)
+			explanation, err := explain(ctx, o, query, f.Given(), c)
 			if err != nil {
 				return err
 			}
 			if explanation.NotFound == "" || output == "json" {
-				if err := output.print(c.stdout, explanation); err != nil {
+				if err := output.Print(c.Stdout, explanation); err != nil {
 					return err
 				}
 			}
-			return verdict(explanation)
+			return failureOf(explanation)
 		}
 	},
 }
 
-// verdict is that of the Service which the query leads to, not of its rivals.
-func verdict(x report.Explanation) error {
+// failureOf is that of the Service which the query leads to, not of its rivals.
+func failureOf(x report.Explanation) error {
 	switch {
 	case len(x.Services) == 0:
 		return errors.New(model.Text(x.NotFound, 1024))
 	case x.Services[0].Refused:
-		return errReported
+		return cli.ErrReported
 	}
 	return nil
 }
 
-func (o *options) explain(ctx context.Context, query report.Query, given []string, c call) (report.Explanation, error) {
-	if len(o.files) == 0 && !slices.Contains(given, "kubeconfig") {
+func explain(ctx context.Context, o *app.Options, query report.Query, given []string, c cli.Call) (report.Explanation, error) {
+	if len(o.Files) == 0 && !slices.Contains(given, "kubeconfig") {
 		if i := slices.IndexFunc(given, func(name string) bool { return name != "o" && name != "admin-address" }); i >= 0 {
-			return report.Explanation{}, wrongCallf("-%s needs -f or -kubeconfig: a running Portico answers by its own flags", given[i])
+			return report.Explanation{}, cli.UsageErrorf("-%s needs -f or -kubeconfig: a running Portico answers by its own flags", given[i])
 		}
-		client, err := clientOf(o.admin)
+		client, err := clientOf(o.Admin)
 		if err != nil {
 			return report.Explanation{}, err
 		}
@@ -73,26 +73,8 @@ func (o *options) explain(ctx context.Context, query report.Query, given []strin
 		return explanation, withAdvice(err, "or plan without one by -f or -kubeconfig")
 	}
 
-	planner, err := o.planOnce(ctx, given, c)
-	if err != nil {
+	if err := cli.Complete(o, given); err != nil {
 		return report.Explanation{}, err
 	}
-	view := report.View{
-		// One Envoy that has accepted everything: the explanation says so.
-		Answers:  model.Answers{Envoys: 1},
-		Exposure: writeback.Exposure,
-		Explanation: func(_ context.Context, name model.Name) (model.Explanation, bool, error) {
-			explanation, found := planner.Explain(name)
-			return explanation, found, nil
-		},
-	}
-	for _, outcome := range planner.Outcomes() {
-		view.Entries = append(view.Entries, board.Entry{Outcome: outcome})
-	}
-	explanation, err := view.Explain(ctx, query)
-	explanation.PlannedFrom = "the cluster"
-	if len(o.files) > 0 {
-		explanation.PlannedFrom = "files"
-	}
-	return explanation, err
+	return o.Explain(ctx, query, c.Stdin, c.Stderr)
 }

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/portico-proxy/portico/internal/cli"
 )
 
 // dryRun runs a command line with no cluster to find and no time to serve.
@@ -18,11 +17,11 @@ func dryRun(t *testing.T, line string) (code int, stdout, stderr string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	var out, errs strings.Builder
-	code = run(ctx, strings.Fields(line), call{stdin: strings.NewReader(""), stdout: &out, stderr: &errs})
+	code = program.Run(ctx, strings.Fields(line), cli.Call{Stdin: strings.NewReader(""), Stdout: &out, Stderr: &errs})
 	return code, out.String(), errs.String()
 }
 
-func TestWrongCalls(t *testing.T) {
+func TestUsageErrors(t *testing.T) {
 	for line, want := range map[string]string{
 		"portico":                                                    "Commands:",
 		"portico stauts":                                             `did you mean "status"?`,
@@ -74,14 +73,14 @@ func TestWrongCalls(t *testing.T) {
 		"/lb-updater -lb-name=":                                      "want a Service's name",
 		"portico serve -listen-address=unix:s -envoy-admin-socket=s": "both want unix:s",
 	} {
-		if code, stdout, stderr := dryRun(t, line); code != exitWrongCall || stdout != "" || !strings.Contains(stderr, want) {
+		if code, stdout, stderr := dryRun(t, line); code != cli.ExitUsage || stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("%s: exit code %d, stdout %q, and stderr should have %q:\n%s", line, code, stdout, want, stderr)
 		}
 	}
 }
 
 // These get as far as looking for the cluster.
-func TestRightCalls(t *testing.T) {
+func TestValidCommandLines(t *testing.T) {
 	for _, line := range []string{
 		"portico serve --log-format console -backends-from=Pods -admin-address= -reserved-ports= -namespace= -front-service=",
 		"portico serve -listen-address=127.0.0.2:8002 -envoy-stats-address=127.0.0.3",
@@ -90,38 +89,8 @@ func TestRightCalls(t *testing.T) {
 			"-envoy-tunneling-port=8088 -namespace= -log-format=Console -sni-listener-idle-timeout=0s -upstream-tcp-keepalive-time=-1s -upstream-tcp-keepalive-probes=0",
 		"/lb-updater -lb-namespace=tenant -lb-name=front -namespaced=true -expose-annotation-key=nodeport-proxy.k8s.io/expose-namespaced",
 	} {
-		if code, _, stderr := dryRun(t, line); code != exitFailed || !strings.Contains(stderr, "no cluster found") {
+		if code, _, stderr := dryRun(t, line); code != cli.ExitFailed || !strings.Contains(stderr, "no cluster found") {
 			t.Errorf("%s: exit code %d:\n%s", line, code, stderr)
-		}
-	}
-}
-
-func TestWhatFollowsFromTheFlags(t *testing.T) {
-	type derived struct {
-		Reserved            string
-		OwnPorts            []uint16
-		Exclusive, Loopback bool
-		SNIIdle             time.Duration
-	}
-	own := []uint16{8001, 8003, 8002, 9001}
-	for line, want := range map[string]derived{
-		"":                                   {Reserved: "30000-32767", OwnPorts: own},
-		"-node-name=n":                       {Reserved: "22,2379-2380,6443,10249-10259,30000-32767", OwnPorts: own, Exclusive: true},
-		"-node-name=n -reserved-ports=":      {OwnPorts: own, Exclusive: true},
-		"-f=x -sni-listener-idle-timeout=1m": {Reserved: "30000-32767", OwnPorts: own, Loopback: true, SNIIdle: time.Minute},
-		"-listen-address=unix:x -admin-address= -envoy-admin-socket=y -reserved-ports=1": {Reserved: "1", OwnPorts: []uint16{8002}},
-	} {
-		o, f := &options{}, newFlags()
-		o.declare(f)
-		if _, err := f.parse(strings.Fields(line)); err != nil {
-			t.Fatal(err)
-		}
-		if err := o.settle(f.given()); err != nil {
-			t.Fatal(err)
-		}
-		got := derived{o.plan.Reserved.String(), o.plan.OwnPorts, o.envoy.ExclusivePorts, o.plan.AllowLoopback, o.plan.SNIIdleTimeout}
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("%s: -want +got:\n%s", line, diff)
 		}
 	}
 }
@@ -130,32 +99,32 @@ func TestHelpHasExamplesThatParse(t *testing.T) {
 	for _, cmd := range slices.Concat(commands, oldPrograms) {
 		title := titleOf(cmd)
 		code, help, _ := dryRun(t, title+" --help")
-		if code != exitFine || len(cmd.examples) == 0 {
-			t.Errorf("%s: exit code %d, %d examples", title, code, len(cmd.examples))
+		if code != cli.ExitOK || len(cmd.Examples) == 0 {
+			t.Errorf("%s: exit code %d, %d examples", title, code, len(cmd.Examples))
 		}
-		for _, e := range cmd.examples {
-			_, rest, found := strings.Cut(e.call, title)
+		for _, e := range cmd.Examples {
+			_, rest, found := strings.Cut(e.Line, title)
 			args := strings.Fields(rest)
 			if end := slices.IndexFunc(args, func(word string) bool { return strings.ContainsAny(word, "|>&") }); end >= 0 {
 				args = args[:end]
 			}
-			arguments, err := flagsOf(cmd).parse(args)
-			if !found || err != nil || (len(arguments) == 1) != (cmd.argument != "") || !strings.Contains(help, e.call) {
-				t.Errorf("%s: arguments %q, error %v", e.call, arguments, err)
+			arguments, err := flagsOf(cmd).ParseAll(args)
+			if !found || err != nil || (len(arguments) == 1) != (cmd.Argument != "") || !strings.Contains(help, e.Line) {
+				t.Errorf("%s: arguments %q, error %v", e.Line, arguments, err)
 			}
 		}
 	}
 }
 
-func titleOf(cmd command) string {
-	if _, old := find(oldPrograms, cmd.name); old {
-		return cmd.name
+func titleOf(cmd cli.Command) string {
+	if _, old := cli.Find(oldPrograms, cmd.Name); old {
+		return cmd.Name
 	}
-	return "portico " + cmd.name
+	return "portico " + cmd.Name
 }
 
-func flagsOf(cmd command) *flags {
-	f := newFlags()
-	cmd.declare(f)
+func flagsOf(cmd cli.Command) *cli.Flags {
+	f := cli.NewFlags()
+	cmd.Declare(f)
 	return f
 }

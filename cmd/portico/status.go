@@ -7,25 +7,27 @@ import (
 	"net"
 
 	"github.com/portico-proxy/portico/internal/admin"
+	"github.com/portico-proxy/portico/internal/app"
+	"github.com/portico-proxy/portico/internal/cli"
 )
 
 const askUsage = "ADDRESS: The admin address of the process to ask, as HOST:PORT or unix:PATH."
 
-var statusCommand = command{
-	name:    "status",
-	summary: "Show a running process's ports, connections and Envoys",
-	about: "Asks a running process for its ports, with their pods, connections and state, and for each Envoy with the version that it accepted. " +
+var statusCommand = cli.Command{
+	Name:    "status",
+	Summary: "Show a running process's ports, connections and Envoys",
+	About: "Asks a running process for its ports, with their pods, connections and state, and for each Envoy with the version that it accepted. " +
 		"The counters are those of the Envoy beside that process.",
-	examples: []example{
-		{"Ask the Portico in a pod", "kubectl -n portico exec deploy/portico -c portico -- portico status"},
-		{"List what is not served", `portico status -o json | jq '.ports[] | select(.state != "Serving")'`},
+	Examples: []cli.Example{
+		{Why: "Ask the Portico in a pod", Line: "kubectl -n portico exec deploy/portico -c portico -- portico status"},
+		{Why: "List what is not served", Line: `portico status -o json | jq '.ports[] | select(.state != "Serving")'`},
 	},
-	declare: func(f *flags) job {
-		var address socket
-		var output format
-		value(f, &address, "admin-address", defaultAdminAddress, orNone(parseSocket), askUsage)
-		output.declare(f)
-		return func(ctx context.Context, c call) error {
+	Declare: func(f *cli.Flags) cli.Job {
+		var address app.Socket
+		var output cli.Format
+		cli.Value(f, &address, "admin-address", cli.DefaultAdminAddress, cli.OrNone(cli.ParseSocket), askUsage)
+		output.Declare(f)
+		return func(ctx context.Context, c cli.Call) error {
 			client, err := clientOf(address)
 			if err != nil {
 				return err
@@ -34,16 +36,16 @@ var statusCommand = command{
 			if err != nil {
 				return withAdvice(err, "or run this in Portico's pod by kubectl exec")
 			}
-			return output.print(c.stdout, status)
+			return output.Print(c.Stdout, status)
 		}
 	},
 }
 
-func clientOf(address socket) (admin.Client, error) {
-	if address == (socket{}) {
-		return admin.Client{}, wrongCallf("-admin-address is empty, so there is no process to ask")
+func clientOf(address app.Socket) (admin.Client, error) {
+	if address == (app.Socket{}) {
+		return admin.Client{}, cli.UsageErrorf("-admin-address is empty, so there is no process to ask")
 	}
-	return admin.Client{Network: address.network, Address: address.address}, nil
+	return admin.Client{Network: address.Network, Address: address.Address}, nil
 }
 
 // withAdvice says what to do about a process that cannot be reached.

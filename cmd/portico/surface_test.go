@@ -18,6 +18,7 @@ import (
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/admin"
 	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/cli"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/internal/report"
@@ -135,7 +136,7 @@ spec:
 `
 
 func resourceNames(t *testing.T) (names []string) {
-	source := reconcile.Files([]string{stdinPath}, strings.NewReader(everyMode))
+	source := reconcile.Files([]string{cli.StdinPath}, strings.NewReader(everyMode))
 	planner, err := reconcile.Once(t.Context(), plan.Config{SNIPort: 443, TunnelPort: 8088}, source, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)

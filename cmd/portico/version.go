@@ -5,19 +5,21 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/portico-proxy/portico/internal/cli"
 )
 
 // version is set for a release, with -ldflags "-X main.version=v1.2.3".
 var version string
 
-var versionCommand = command{
-	name:     "version",
-	summary:  "Print the version",
-	about:    "Prints Portico's version, and the Go release and platform that it was built for.",
-	examples: []example{{"Which build is this?", "portico version"}},
-	declare: func(*flags) job {
-		return func(_ context.Context, c call) error {
-			_, err := fmt.Fprintf(c.stdout, "portico %s (%s %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+var versionCommand = cli.Command{
+	Name:     "version",
+	Summary:  "Print the version",
+	About:    "Prints Portico's version, and the Go release and platform that it was built for.",
+	Examples: []cli.Example{{Why: "Which build is this?", Line: "portico version"}},
+	Declare: func(*cli.Flags) cli.Job {
+		return func(_ context.Context, c cli.Call) error {
+			_, err := fmt.Fprintf(c.Stdout, "portico %s (%s %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		}
 	},

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"encoding/json"
@@ -10,29 +10,34 @@ import (
 	"path/filepath"
 
 	"golang.org/x/term"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/report"
 )
 
-// format is the form in which a report is printed.
-type format string
+// Format is the form in which a report is printed.
+type Format string
 
-func (o *format) declare(f *flags) {
-	value(f, o, "o", "text", oneOf[format]("text", "json"), "FORMAT: text or json.")
+// Declare adds the flag -o.
+func (o *Format) Declare(f *Flags) {
+	Value(f, o, "o", "text", OneOf[Format]("text", "json"), "FORMAT: text or json.")
 }
 
-func (o format) print(w io.Writer, r interface{ Text(report.Style) string }) error {
+// Print writes a report in that form.
+func (o Format) Print(w io.Writer, r interface{ Text(report.Style) string }) error {
 	if o == "json" {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(r)
 	}
-	_, err := io.WriteString(w, r.Text(styleOf(w)))
+	_, err := io.WriteString(w, r.Text(StyleOf(w)))
 	return err
 }
 
-func styleOf(w io.Writer) report.Style {
+// StyleOf gives colour only to a terminal that wants it.
+func StyleOf(w io.Writer) report.Style {
 	file, ok := w.(*os.File)
 	if ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		return report.Coloured
@@ -66,4 +71,17 @@ func writeFile(path string, data []byte) error {
 		return fmt.Errorf("writing %s: %w", path, errors.Join(err, os.Remove(file.Name())))
 	}
 	return nil
+}
+
+// WriteYAML writes to a file or, without a path, to stdout.
+func WriteYAML(c Call, path string, m proto.Message) error {
+	text, err := envoy.YAML(m)
+	if err != nil {
+		return err
+	}
+	if path != "" {
+		return writeFile(path, text)
+	}
+	_, err = c.Stdout.Write(text)
+	return err
 }

@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"io"
@@ -11,29 +11,23 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// logOptions are the flags of a long-running command's log.
-type logOptions struct {
-	debug  bool
-	format string
+// LogOptions describe a long-running command's log.
+type LogOptions struct {
+	Debug  bool
+	Format string
 }
 
-func (o *logOptions) declare(f *flags) {
-	f.section("Logs")
-	f.BoolVar(&o.debug, "log-debug", false, "Log details, the Kubernetes libraries' too, and serve Go's profiles under /debug/pprof/ on the admin address.")
-	value(f, &o.format, "log-format", "JSON", oneOf("JSON", "Console"), "FORMAT: JSON or Console, on stderr.")
-}
-
-func (o *logOptions) logger(w io.Writer) *zap.Logger {
+func (o *LogOptions) logger(w io.Writer) *zap.Logger {
 	config := zap.NewProductionEncoderConfig()
 	config.TimeKey = "time"
 	config.EncodeTime = zapcore.ISO8601TimeEncoder
 	config.EncodeDuration = zapcore.StringDurationEncoder
 	encoder := zapcore.NewJSONEncoder(config)
-	if o.format == "Console" {
+	if o.Format == "Console" {
 		encoder = zapcore.NewConsoleEncoder(config)
 	}
 	level := zap.InfoLevel
-	if o.debug {
+	if o.Debug {
 		level = zap.DebugLevel
 	}
 	return newLogger(w, encoder, level)

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"flag"
@@ -14,34 +14,34 @@ import (
 // helpWidth is where help text wraps.
 const helpWidth = 80
 
-func overview() string {
+func (p Program) overview() string {
 	var b strings.Builder
 	b.WriteString("Portico turns Kubernetes Services into Envoy configuration: annotate a Service,\nand a port opens.\n\n")
 	b.WriteString("Usage:\n  portico COMMAND [flags]\n\nCommands:\n")
-	for _, cmd := range commands {
-		fmt.Fprintf(&b, "  %-10s %s\n", cmd.name, cmd.summary)
+	for _, cmd := range p.Commands {
+		fmt.Fprintf(&b, "  %-10s %s\n", cmd.Name, cmd.Summary)
 	}
 	b.WriteString("\nRun 'portico COMMAND -help' for a command's flags and examples.\n")
 	return b.String()
 }
 
-func (cmd command) usage(title string, f *flags) string {
+func (cmd Command) usage(title string, f *Flags) string {
 	if len(f.names()) > 0 {
 		title += " [flags]"
 	}
-	return strings.TrimSpace(title + " " + cmd.argument)
+	return strings.TrimSpace(title + " " + cmd.Argument)
 }
 
-func (cmd command) help(title string, f *flags) string {
+func (cmd Command) help(title string, f *Flags) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s\nUsage:\n  %s\n\nExamples:\n", wrap(cmd.about, ""), cmd.usage(title, f))
-	for _, e := range cmd.examples {
-		fmt.Fprintf(&b, "  # %s\n  %s\n", e.why, e.call)
+	fmt.Fprintf(&b, "%s\nUsage:\n  %s\n\nExamples:\n", wrap(cmd.About, ""), cmd.usage(title, f))
+	for _, e := range cmd.Examples {
+		fmt.Fprintf(&b, "  # %s\n  %s\n", e.Why, e.Line)
 	}
-	for _, s := range f.sections() {
-		fmt.Fprintf(&b, "\n%s:\n", s.title)
-		for _, fl := range s.flags {
-			synopsis, meaning, preset := describe(fl)
+	for _, s := range f.Sections() {
+		fmt.Fprintf(&b, "\n%s:\n", s.Title)
+		for _, fl := range s.Flags {
+			synopsis, meaning, preset := Describe(fl)
 			if preset != "" {
 				synopsis += "  (default " + preset + ")"
 			}
@@ -51,11 +51,11 @@ func (cmd command) help(title string, f *flags) string {
 	return b.String()
 }
 
-// describe splits a flag's usage, which starts with the form of its value and a
+// Describe splits a flag's usage, which starts with the form of its value and a
 // colon unless it is a switch. The default is empty if it goes without saying.
-func describe(fl *flag.Flag) (synopsis, meaning, preset string) {
+func Describe(fl *flag.Flag) (synopsis, meaning, preset string) {
 	synopsis, meaning = "-"+fl.Name, fl.Usage
-	if !isSwitch(fl) {
+	if value, ok := fl.Value.(interface{ IsBoolFlag() bool }); !ok || !value.IsBoolFlag() {
 		var form string
 		form, meaning, _ = strings.Cut(fl.Usage, ": ")
 		synopsis += " " + form
@@ -64,11 +64,6 @@ func describe(fl *flag.Flag) (synopsis, meaning, preset string) {
 		preset = fl.DefValue
 	}
 	return synopsis, meaning, preset
-}
-
-func isSwitch(fl *flag.Flag) bool {
-	value, ok := fl.Value.(interface{ IsBoolFlag() bool })
-	return ok && value.IsBoolFlag()
 }
 
 func wrap(text, indent string) string {
@@ -84,18 +79,18 @@ func wrap(text, indent string) string {
 	return b.String() + strings.TrimRight(line, " ") + "\n"
 }
 
-func unknownCommand(name string) error {
+func (p Program) unknownCommand(name string) error {
 	if strings.HasPrefix(name, "-") {
-		return wrongCallf("the command comes before its flags, as in: portico serve %s", model.Text(name, 80))
+		return UsageErrorf("the command comes before its flags, as in: portico serve %s", model.Text(name, 80))
 	}
 	var known []string
-	for _, cmd := range commands {
-		known = append(known, cmd.name)
+	for _, cmd := range p.Commands {
+		known = append(known, cmd.Name)
 	}
 	if closest, ok := suggest.Closest(name, known); ok {
-		return wrongCallf("unknown command %s; did you mean %q?", model.Quote(name), closest)
+		return UsageErrorf("unknown command %s; did you mean %q?", model.Quote(name), closest)
 	}
-	return wrongCallf("unknown command %s; the commands are %s", model.Quote(name), strings.Join(known, ", "))
+	return UsageErrorf("unknown command %s; the commands are %s", model.Quote(name), strings.Join(known, ", "))
 }
 
 // unknownFlag suggests a flag that is spelt alike, or else the only one that has
@@ -114,7 +109,7 @@ func unknownFlag(name string, known []string) error {
 
 func strayArgument(argument string) error {
 	if _, err := strconv.ParseBool(argument); err == nil {
-		return wrongCallf("unexpected argument %q; a switch takes its value after an equals sign, as in -flag=%[1]s", argument)
+		return UsageErrorf("unexpected argument %q; a switch takes its value after an equals sign, as in -flag=%[1]s", argument)
 	}
-	return wrongCallf("unexpected argument %s", model.Quote(argument))
+	return UsageErrorf("unexpected argument %s", model.Quote(argument))
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -45,7 +46,8 @@ func parseCountOrUnset(text string) (uint32, error) {
 	return uint32(max(n, 0)), nil
 }
 
-func parseCount(text string) (uint32, error) {
+// ParseCount reads a whole number above zero.
+func ParseCount(text string) (uint32, error) {
 	n, err := strconv.ParseUint(text, 10, 32)
 	if err != nil || n == 0 {
 		return 0, errors.New("want a whole number above zero")
@@ -76,8 +78,8 @@ func parsePositiveDuration(text string) (time.Duration, error) {
 	return d, err
 }
 
-// parseBytes reads a size as a container's limits have it.
-func parseBytes(text string) (uint64, error) {
+// ParseBytes reads a size as a container's limits have it.
+func ParseBytes(text string) (uint64, error) {
 	q, err := resource.ParseQuantity(strings.TrimSuffix(text, "B"))
 	if err != nil || q.Sign() < 0 || !q.IsZero() && q.Value() < 1<<20 {
 		return 0, errors.New("want a size of at least 1Mi, such as 512Mi or 2G")
@@ -85,8 +87,8 @@ func parseBytes(text string) (uint64, error) {
 	return uint64(q.Value()), nil
 }
 
-// oneOf takes a keyword in any letter case.
-func oneOf[T ~string](keywords ...T) func(string) (T, error) {
+// OneOf takes a keyword in any letter case.
+func OneOf[T ~string](keywords ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
 		names := make([]string, len(keywords))
 		for i, keyword := range keywords {
@@ -99,8 +101,8 @@ func oneOf[T ~string](keywords ...T) func(string) (T, error) {
 	}
 }
 
-// orNone lets a value be empty.
-func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
+// OrNone lets a value be empty.
+func OrNone[T any](parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (none T, err error) {
 		if text == "" {
 			return none, nil
@@ -119,15 +121,16 @@ func checked(validate func(string) []string, want string) func(string) (string, 
 	}
 }
 
+// The parsers of Kubernetes names.
 var (
-	parseNamespace = checked(validation.IsDNS1123Label, "a namespace's name: lower-case letters, digits and dashes")
+	ParseNamespace = checked(validation.IsDNS1123Label, "a namespace's name: lower-case letters, digits and dashes")
 	parseDomain    = checked(validation.IsDNS1123Subdomain, "lower-case letters, digits, dashes and dots")
 	parseKey       = checked(validation.IsQualifiedName, "a name such as example.com/name")
 	// An installation's name is the prefix of keys and also the value of labels.
 	parseInstallation = checked(func(name string) []string {
 		return append(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(name)...)
 	}, "at most 63 lower-case letters, digits, dashes and dots, with a letter or digit at each end")
-	parseServiceName = checked(validation.IsDNS1123Label, "a Service's name: lower-case letters, digits and dashes")
+	ParseServiceName = checked(validation.IsDNS1123Label, "a Service's name: lower-case letters, digits and dashes")
 )
 
 func parseService(text string) (model.Name, error) {
@@ -135,10 +138,10 @@ func parseService(text string) (model.Name, error) {
 	if !ok {
 		return model.Name{}, errors.New("want NAMESPACE/NAME")
 	}
-	if _, err := parseNamespace(name.Namespace); err != nil {
+	if _, err := ParseNamespace(name.Namespace); err != nil {
 		return model.Name{}, err
 	}
-	_, err := parseServiceName(name.Name)
+	_, err := ParseServiceName(name.Name)
 	return name, err
 }
 
@@ -172,25 +175,18 @@ func parseHost(text string) (string, error) {
 	return strings.ToLower(text), nil
 }
 
-// socket is a TCP address or the path of a Unix socket. The zero value is none.
-type socket struct {
-	network, address string
-	// host and port are the parts of a TCP address.
-	host string
-	port uint16
-}
-
-func parseSocket(text string) (socket, error) {
+// ParseSocket reads HOST:PORT, :PORT or unix:PATH.
+func ParseSocket(text string) (app.Socket, error) {
 	if path, ok := strings.CutPrefix(text, "unix:"); ok {
 		path, err := parseSocketPath(strings.TrimPrefix(path, "//"))
-		return socket{network: "unix", address: path}, err
+		return app.Socket{Network: "unix", Address: path}, err
 	}
 	host, port, err := net.SplitHostPort(text)
 	number, portErr := strconv.ParseUint(port, 10, 16)
 	if err != nil || portErr != nil {
-		return socket{}, errors.New("want HOST:PORT, :PORT or unix:PATH")
+		return app.Socket{}, errors.New("want HOST:PORT, :PORT or unix:PATH")
 	}
-	return socket{network: "tcp", address: text, host: host, port: uint16(number)}, nil
+	return app.Socket{Network: "tcp", Address: text, Host: host, Port: uint16(number)}, nil
 }
 
 func parseSocketPath(path string) (string, error) {
@@ -199,11 +195,4 @@ func parseSocketPath(path string) (string, error) {
 		return "", fmt.Errorf("want a socket's path of 1 to %d bytes", longest)
 	}
 	return path, nil
-}
-
-func (s socket) String() string {
-	if s.network == "unix" {
-		return "unix:" + s.address
-	}
-	return s.address
 }

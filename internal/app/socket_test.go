@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"net"
@@ -9,12 +9,12 @@ import (
 
 func TestListenReplacesOnlyAStaleSocket(t *testing.T) {
 	t.Chdir(t.TempDir())
-	s := socket{network: "unix", address: "xds"}
+	s := Socket{Network: "unix", Address: "xds"}
 	first, err := s.listen()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if info, err := os.Stat(s.address); err != nil || info.Mode().Perm() != 0o666 {
+	if info, err := os.Stat(s.Address); err != nil || info.Mode().Perm() != 0o666 {
 		t.Errorf("another user's Envoy cannot connect: %v, %v", info, err)
 	}
 	if _, err := s.listen(); err == nil || !strings.Contains(err.Error(), "another process listens") {
@@ -29,7 +29,7 @@ func TestListenReplacesOnlyAStaleSocket(t *testing.T) {
 	}
 	_ = second.Close()
 
-	if err := os.WriteFile(s.address, nil, 0o600); err != nil {
+	if err := os.WriteFile(s.Address, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := s.listen(); err == nil || !strings.Contains(err.Error(), "is not a socket") {

@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"errors"
@@ -11,20 +11,35 @@ import (
 	"time"
 )
 
+// Socket is a TCP address or the path of a Unix socket. The zero value is none.
+type Socket struct {
+	Network, Address string
+	// Host and Port are the parts of a TCP address.
+	Host string
+	Port uint16
+}
+
+func (s Socket) String() string {
+	if s.Network == "unix" {
+		return "unix:" + s.Address
+	}
+	return s.Address
+}
+
 // listen opens the socket. A Unix socket is open to every user, because Envoy
 // may run as another: the folder that holds it decides who gets in.
-func (s socket) listen() (net.Listener, error) {
-	if s.network != "unix" || strings.HasPrefix(s.address, "@") {
-		return net.Listen(s.network, s.address)
+func (s Socket) listen() (net.Listener, error) {
+	if s.Network != "unix" || strings.HasPrefix(s.Address, "@") {
+		return net.Listen(s.Network, s.Address)
 	}
-	if err := removeStaleSocket(s.address); err != nil {
+	if err := removeStaleSocket(s.Address); err != nil {
 		return nil, err
 	}
-	l, err := net.Listen(s.network, s.address)
+	l, err := net.Listen(s.Network, s.Address)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(s.address, 0o666); err != nil {
+	if err := os.Chmod(s.Address, 0o666); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil

@@ -1,9 +1,12 @@
-package main
+// Package app joins the other packages into a process: the wiring, the sockets
+// and the shutdown. It reads no flag, and decides nothing about a Service.
+package app
 
 import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -33,7 +36,8 @@ const profilesVariable = "PORTICO_PPROF"
 // process joins the stages: source, loop, publisher, xDS server, and beside
 // them the writers and the admin interface.
 type process struct {
-	*serveOptions
+	*ServeOptions
+	version   string
 	log       *zap.Logger
 	board     *board.Board
 	metrics   *prometheus.Registry
@@ -45,13 +49,13 @@ type process struct {
 	writers *writeback.Writers
 }
 
-// run serves until a signal or a failure.
-func (o *serveOptions) run(ctx context.Context, c call) error {
+// Run serves until a signal or a failure.
+func (o *ServeOptions) Run(ctx context.Context, version string, stderr io.Writer) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)
 
-	p, err := o.assemble(o.logging.logger(c.stderr))
+	p, err := o.assemble(version, o.Logging.logger(stderr))
 	if err != nil {
 		return err
 	}
@@ -71,29 +75,30 @@ func (o *serveOptions) run(ctx context.Context, c call) error {
 	return err
 }
 
-func (o *serveOptions) assemble(log *zap.Logger) (*process, error) {
+func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, error) {
 	source, err := o.source(nil)
 	if err != nil {
 		return nil, err
 	}
 	p := &process{
-		serveOptions: o,
+		ServeOptions: o,
+		version:      version,
 		log:          log,
 		board:        board.New(),
 		metrics:      prometheus.NewRegistry(),
-		sidecar:      sidecar.New(o.envoy.AdminPort, o.envoy.AdminSocket),
-		loop:         reconcile.NewLoop(o.plan, source, log),
+		sidecar:      sidecar.New(o.Envoy.AdminPort, o.Envoy.AdminSocket),
+		loop:         reconcile.NewLoop(o.Plan, source, log),
 	}
 	var translator *envoy.Translator
-	if o.xds != (socket{}) {
-		translator = envoy.NewTranslator(o.envoy)
-		p.server = xds.NewServer(xds.Options{NodeID: o.nodeID, WithoutADS: envoy.WithoutADS, Log: log, Metrics: p.metrics})
+	if o.XDS != (Socket{}) {
+		translator = envoy.NewTranslator(o.Envoy)
+		p.server = xds.NewServer(xds.Options{NodeID: o.NodeID, WithoutADS: envoy.WithoutADS, Log: log, Metrics: p.metrics})
 	}
 	p.publisher = publish.New(translator, p.server, p.board, log)
 
-	if o.writes != nil && o.cluster.Client != nil {
+	if o.writes != nil && o.Cluster.Client != nil {
 		config := *o.writes
-		config.Client, config.Home, config.Board, config.Log = o.cluster.Client, o.cluster.Home, p.board, log
+		config.Client, config.Home, config.Board, config.Log = o.Cluster.Client, o.Cluster.Home, p.board, log
 		if p.server != nil {
 			config.Envoys, config.Passing = p.publisher, p.sidecar.Passing
 		}
@@ -117,13 +122,13 @@ func identity() (string, error) {
 }
 
 func (p *process) profiles() bool {
-	return p.logging.debug || os.Getenv(profilesVariable) == "1"
+	return p.Logging.Debug || os.Getenv(profilesVariable) == "1"
 }
 
 // start opens the sockets first, so that a process that cannot have them has
 // touched neither the cluster nor Envoy.
 func (p *process) start(ctx context.Context, group *errgroup.Group) error {
-	fields := []zap.Field{zap.String("version", buildVersion())}
+	fields := []zap.Field{zap.String("version", p.version)}
 	if p.server != nil {
 		l, config, err := p.listenXDS()
 		if err != nil {
@@ -132,8 +137,8 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 		group.Go(func() error { return p.server.Serve(ctx, l, config) })
 		fields = append(fields, zap.Stringer("xds", l.Addr()))
 	}
-	if p.admin != (socket{}) {
-		l, err := p.admin.listen()
+	if p.Admin != (Socket{}) {
+		l, err := p.Admin.listen()
 		if err != nil {
 			return fmt.Errorf("opening -admin-address: %w", err)
 		}
@@ -161,18 +166,18 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 }
 
 func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
-	if p.tls.cert != "" {
-		if config, err = certs.ServerTLS(p.tls.cert, p.tls.key, p.tls.clientCA, p.log); err != nil {
+	if p.TLS.Cert != "" {
+		if config, err = certs.ServerTLS(p.TLS.Cert, p.TLS.Key, p.TLS.ClientCA, p.log); err != nil {
 			return nil, nil, err
 		}
 	}
-	if l, err = p.xds.listen(); err != nil {
+	if l, err = p.XDS.listen(); err != nil {
 		return nil, nil, fmt.Errorf("opening -listen-address: %w", err)
 	}
 	const risk = ": whoever reaches the address can read where every exposed Service's pods are"
 	if beyondHost(l) && config == nil {
 		p.log.Warn("xDS is served in plaintext beyond loopback"+risk, zap.Stringer("address", l.Addr()))
-	} else if beyondHost(l) && p.tls.clientCA == "" {
+	} else if beyondHost(l) && p.TLS.ClientCA == "" {
 		p.log.Warn("xDS is served without -tls-client-ca beyond loopback"+risk, zap.Stringer("address", l.Addr()))
 	}
 	return l, config, nil
@@ -180,12 +185,12 @@ func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
 
 func (p *process) adminServer() *admin.Server {
 	config := admin.Config{
-		Build: buildVersion(), Board: p.board, Ledger: p.server, Answers: p.publisher.Answers,
+		Build: p.version, Board: p.board, Ledger: p.server, Answers: p.publisher.Answers,
 		Exposure: writeback.Exposure, Explanation: p.loop.Explain, Sidecar: p.sidecar,
 		Metrics: p.metrics, Profiles: p.profiles(), Log: p.log,
 	}
-	if p.cluster.Client != nil {
-		config.Staleness = p.cluster.Client.Staleness
+	if p.Cluster.Client != nil {
+		config.Staleness = p.Cluster.Client.Staleness
 	}
 	return admin.New(config)
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -6,45 +6,46 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// stdinPath stands for stdin where a flag names a file.
-const stdinPath = "-"
+// StdinPath stands for stdin where a flag names a file.
+const StdinPath = "-"
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-func (o *options) addFile(path string) error {
+func addFile(o *app.Options, path string) error {
 	if path == "" {
 		return errors.New("want a file or a folder")
 	}
-	if !slices.Contains(o.files, path) {
-		o.files = append(o.files, path)
+	if !slices.Contains(o.Files, path) {
+		o.Files = append(o.Files, path)
 	}
 	return nil
 }
 
-// check refuses flags that contradict each other.
-func (o *options) check() error {
-	if len(o.files) > 0 {
+// check rejects flags that contradict each other.
+func check(o *app.Options) error {
+	if len(o.Files) > 0 {
 		for _, clusterOnly := range []struct {
 			flag string
 			set  bool
 		}{
-			{"kubeconfig", o.kubeconfig != ""},
-			{"namespace", len(o.cluster.Namespaces) > 0},
-			{"front-service", o.plan.Front != model.Name{}},
+			{"kubeconfig", o.Kubeconfig != ""},
+			{"namespace", len(o.Cluster.Namespaces) > 0},
+			{"front-service", o.Plan.Front != model.Name{}},
 		} {
 			if clusterOnly.set {
 				return needsCluster(clusterOnly.flag)
 			}
 		}
 	}
-	return cmp.Or(checkPorts(o.ownPorts()), o.checkSockets())
+	return cmp.Or(checkPorts(ownPorts(o)), checkSockets(o))
 }
 
 func needsCluster(flag string) error {
-	return wrongCallf("-%s is for a cluster, and -f reads files in place of one: drop either", flag)
+	return UsageErrorf("-%s is for a cluster, and -f reads files in place of one: drop either", flag)
 }
 
 // ownPort is a TCP port that Portico or Envoy takes for itself.
@@ -56,8 +57,8 @@ type ownPort struct {
 	shared bool
 }
 
-func (o *options) ownPorts() []ownPort {
-	e := o.envoy
+func ownPorts(o *app.Options) []ownPort {
+	e := o.Envoy
 	bind := e.BindAddresses
 	if len(bind) == 0 {
 		bind = []netip.Addr{netip.IPv4Unspecified()}
@@ -67,8 +68,8 @@ func (o *options) ownPorts() []ownPort {
 		stats = bind
 	}
 	ports := []ownPort{
-		o.xds.ownPort("listen-address"),
-		o.admin.ownPort("admin-address"),
+		socketPort(o.XDS, "listen-address"),
+		socketPort(o.Admin, "admin-address"),
 		{flag: "envoy-stats-port", number: e.StatsPort, addresses: stats},
 		{flag: "envoy-sni-port", number: e.SNIPort, addresses: bind, shared: true},
 		{flag: "envoy-tunneling-port", number: e.TunnelPort, addresses: bind, shared: true},
@@ -79,23 +80,23 @@ func (o *options) ownPorts() []ownPort {
 	return slices.DeleteFunc(ports, func(p ownPort) bool { return p.number == 0 })
 }
 
-// ownPort takes a host name, like an empty host, for any address.
-func (s socket) ownPort(flag string) ownPort {
-	address, err := netip.ParseAddr(s.host)
+// socketPort takes a host name, like an empty host, for any address.
+func socketPort(s app.Socket, flag string) ownPort {
+	address, err := netip.ParseAddr(s.Host)
 	if err != nil {
 		address = netip.IPv6Unspecified()
 	}
-	return ownPort{flag: flag, number: s.port, addresses: []netip.Addr{address}}
+	return ownPort{flag: flag, number: s.Port, addresses: []netip.Addr{address}}
 }
 
 func checkPorts(ports []ownPort) error {
 	for i, p := range ports {
 		if p.shared && p.number == model.PlaceholderPort {
-			return wrongCallf("-%s cannot be %d, which is the front Service's placeholder", p.flag, p.number)
+			return UsageErrorf("-%s cannot be %d, which is the front Service's placeholder", p.flag, p.number)
 		}
 		for _, earlier := range ports[:i] {
 			if p.clashes(earlier) {
-				return wrongCallf("-%s and -%s both want port %d: change one", earlier.flag, p.flag, p.number)
+				return UsageErrorf("-%s and -%s both want port %d: change one", earlier.flag, p.flag, p.number)
 			}
 		}
 	}
@@ -108,15 +109,15 @@ func (p ownPort) clashes(other ownPort) bool {
 	})
 }
 
-func (o *options) checkSockets() error {
-	envoyAdmin := socket{network: "unix", address: o.envoy.AdminSocket}
+func checkSockets(o *app.Options) error {
+	envoyAdmin := app.Socket{Network: "unix", Address: o.Envoy.AdminSocket}
 	switch {
-	case o.xds.network == "unix" && o.xds == o.admin:
-		return wrongCallf("-listen-address and -admin-address both want %s: change one", o.xds)
-	case o.xds == envoyAdmin:
-		return wrongCallf("-listen-address and -envoy-admin-socket both want %s: change one", o.xds)
-	case o.admin == envoyAdmin:
-		return wrongCallf("-admin-address and -envoy-admin-socket both want %s: change one", o.admin)
+	case o.XDS.Network == "unix" && o.XDS == o.Admin:
+		return UsageErrorf("-listen-address and -admin-address both want %s: change one", o.XDS)
+	case o.XDS == envoyAdmin:
+		return UsageErrorf("-listen-address and -envoy-admin-socket both want %s: change one", o.XDS)
+	case o.Admin == envoyAdmin:
+		return UsageErrorf("-admin-address and -envoy-admin-socket both want %s: change one", o.Admin)
 	}
 	return nil
 }

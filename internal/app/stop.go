@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"context"
@@ -24,7 +24,7 @@ const (
 func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 	running, stopRunning := untilSignal(ctx, signals)
 	defer stopRunning()
-	if p.drainTimeout > 0 {
+	if p.DrainTimeout > 0 {
 		// An earlier process may have drained this Envoy and been restarted. This
 		// has returned before the drain begins, so it cannot undo that.
 		p.sidecar.Undrain(running, p.log)
@@ -34,7 +34,7 @@ func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 		return
 	}
 
-	p.log.Info("stopping", zap.Duration("drainTimeout", p.drainTimeout))
+	p.log.Info("stopping", zap.Duration("drainTimeout", p.DrainTimeout))
 	stopping, stopStopping := untilSignal(ctx, signals)
 	defer stopStopping()
 	if p.writers != nil {
@@ -42,8 +42,8 @@ func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 		defer cancel()
 		p.writers.Stopping(handover)
 	}
-	if p.drainTimeout > 0 && stopping.Err() == nil {
-		drain, cancel := context.WithTimeout(stopping, p.drainTimeout)
+	if p.DrainTimeout > 0 && stopping.Err() == nil {
+		drain, cancel := context.WithTimeout(stopping, p.DrainTimeout)
 		defer cancel()
 		p.sidecar.Drain(drain, balancerNotice, p.log)
 	}

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -9,60 +9,63 @@ import (
 	"strings"
 )
 
-// flags is a flag set in sections, whose flags may come after arguments.
+// Flags is a flag set in sections, whose flags may come after arguments.
 //
 // The usage of a flag that takes a value starts with the value's form, as in
 // "PORT: Where to listen."
-type flags struct {
+type Flags struct {
 	*flag.FlagSet
-	closed []section
+	closed []Section
 	title  string
 }
 
-type section struct {
-	title string
-	flags []*flag.Flag
+// Section is a titled group of flags in the help.
+type Section struct {
+	Title string
+	Flags []*flag.Flag
 }
 
-func newFlags() *flags {
-	f := &flags{FlagSet: flag.NewFlagSet("", flag.ContinueOnError), title: "Flags"}
+// NewFlags returns an empty set.
+func NewFlags() *Flags {
+	f := &Flags{FlagSet: flag.NewFlagSet("", flag.ContinueOnError), title: "Flags"}
 	f.SetOutput(io.Discard)
 	return f
 }
 
-// section puts the flags that are declared from now on under a title.
-func (f *flags) section(title string) {
-	f.closed, f.title = f.sections(), title
+// Section puts the flags that are declared from now on under a title.
+func (f *Flags) Section(title string) {
+	f.closed, f.title = f.Sections(), title
 }
 
-func (f *flags) sections() []section {
-	open := section{title: f.title}
+// Sections lists all flags, as the help groups them.
+func (f *Flags) Sections() []Section {
+	open := Section{Title: f.title}
 	f.VisitAll(func(fl *flag.Flag) {
-		if !slices.ContainsFunc(f.closed, func(s section) bool { return slices.Contains(s.flags, fl) }) {
-			open.flags = append(open.flags, fl)
+		if !slices.ContainsFunc(f.closed, func(s Section) bool { return slices.Contains(s.Flags, fl) }) {
+			open.Flags = append(open.Flags, fl)
 		}
 	})
-	if len(open.flags) == 0 {
+	if len(open.Flags) == 0 {
 		return f.closed
 	}
 	return append(slices.Clip(f.closed), open)
 }
 
-func (f *flags) names() []string {
+func (f *Flags) names() []string {
 	var names []string
 	f.VisitAll(func(fl *flag.Flag) { names = append(names, fl.Name) })
 	return names
 }
 
-// given lists the flags that are on the command line.
-func (f *flags) given() []string {
+// Given lists the flags that are on the command line.
+func (f *Flags) Given() []string {
 	var names []string
 	f.Visit(func(fl *flag.Flag) { names = append(names, fl.Name) })
 	return names
 }
 
-// parse sets the flags and returns the arguments among them.
-func (f *flags) parse(args []string) ([]string, error) {
+// ParseAll sets the flags and returns the arguments among them.
+func (f *Flags) ParseAll(args []string) ([]string, error) {
 	var arguments []string
 	for {
 		if err := f.Parse(args); err != nil {
@@ -79,19 +82,19 @@ func (f *flags) parse(args []string) ([]string, error) {
 	}
 }
 
-// value declares a flag whose text goes through parse, as its default does.
-func value[T any](f *flags, target *T, name, preset string, parse func(string) (T, error), usage string) {
+// Value declares a flag whose text goes through parse, as its default does.
+func Value[T any](f *Flags, target *T, name, preset string, parse func(string) (T, error), usage string) {
 	f.Func(name, usage, func(text string) (err error) {
 		*target, err = parse(text)
 		return err
 	})
 	if preset != "" {
-		f.preset(name, preset)
+		f.Preset(name, preset)
 	}
 }
 
-// preset gives a flag another default.
-func (f *flags) preset(name, text string) {
+// Preset gives a flag another default.
+func (f *Flags) Preset(name, text string) {
 	fl := f.Lookup(name)
 	if err := fl.Value.Set(text); err != nil {
 		panic(fmt.Sprintf("the default of -%s: %v", name, err))
@@ -100,8 +103,8 @@ func (f *flags) preset(name, text string) {
 }
 
 // list declares a flag that takes a comma list, which is empty by default.
-func list[T comparable](f *flags, target *[]T, name string, parse func(string) (T, error), usage string) {
-	value(f, target, name, "", func(text string) (values []T, err error) {
+func list[T comparable](f *Flags, target *[]T, name string, parse func(string) (T, error), usage string) {
+	Value(f, target, name, "", func(text string) (values []T, err error) {
 		items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
 		// An empty list often means "any", which a slip must not lead to.
 		if len(items) == 0 && text != "" {

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+
+	"github.com/portico-proxy/portico/internal/app"
+	"github.com/portico-proxy/portico/internal/cli"
+)
+
+var updaterProgram = cli.Command{
+	Name:     "lb-updater",
+	Summary:  "Keep the front Service's ports as nodeport-proxy's updater does",
+	About:    "Portico under the name of nodeport-proxy's lb-updater. It keeps the ports of the Service in front of Envoy in step with the exposed Services.",
+	Examples: []cli.Example{{Why: "For the Services of one namespace", Line: "lb-updater -lb-namespace=tenant -lb-name=front -namespaced=true"}},
+	Declare:  declareUpdater,
+}
+
+func declareUpdater(f *cli.Flags) cli.Job {
+	o, _ := cli.DeclareOld(f)
+	cli.Value(f, &o.Plan.Front.Name, "lb-name", "nodeport-lb", cli.ParseServiceName, "NAME: The Service in front of Envoy.")
+	cli.Value(f, &o.Plan.Front.Namespace, "lb-namespace", "nodeport-proxy", cli.ParseNamespace, "NAMESPACE: The namespace of that Service.")
+	namespaced := f.Bool("namespaced", false, "Read only the Services of that namespace.")
+	o.Cluster.ServicesOnly = true
+	return func(ctx context.Context, c cli.Call) error {
+		if *namespaced {
+			o.Cluster.Namespaces = []string{o.Plan.Front.Namespace}
+		}
+		// The plan is completed with the manager's default ports as Envoy's own, so
+		// that both keep Services off the same ones.
+		if err := cli.CompleteServe(o, f.Given()); err != nil {
+			return err
+		}
+		o.XDS = app.Socket{}
+		o.EnableFrontWriter()
+		return o.Run(ctx, buildVersion(), c.Stderr)
+	}
+}

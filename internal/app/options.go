@@ -1,0 +1,77 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+
+	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/board"
+	"github.com/portico-proxy/portico/internal/kube"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/internal/writeback"
+	"github.com/portico-proxy/portico/reconcile"
+)
+
+// Options are what serve, render and explain share: whatever goes into the
+// plan or into Envoy's resources.
+type Options struct {
+	Files      []string
+	Kubeconfig string
+	Cluster    reconcile.Cluster
+	Plan       plan.Config
+	Envoy      envoy.Options
+	// XDS and Admin are Portico's own sockets.
+	XDS, Admin Socket
+}
+
+// source opens the files or the cluster. Only then is o.Cluster complete.
+func (o *Options) source(stdin io.Reader) (reconcile.Source, error) {
+	if len(o.Files) > 0 {
+		return reconcile.Files(o.Files, stdin), nil
+	}
+	client, err := kube.Connect(o.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	o.Cluster.Client, o.Cluster.Home = client, cmp.Or(os.Getenv("POD_NAMESPACE"), client.Namespace)
+	return o.Cluster, nil
+}
+
+// PlanOnce reads the source and plans it.
+func (o *Options) PlanOnce(ctx context.Context, stdin io.Reader, warnings io.Writer) (*plan.Planner, error) {
+	source, err := o.source(stdin)
+	if err != nil {
+		return nil, err
+	}
+	return reconcile.Once(ctx, o.Plan, source, warningLogger(warnings))
+}
+
+// Explain plans once, and answers the query from that plan.
+func (o *Options) Explain(ctx context.Context, query report.Query, stdin io.Reader, warnings io.Writer) (report.Explanation, error) {
+	planner, err := o.PlanOnce(ctx, stdin, warnings)
+	if err != nil {
+		return report.Explanation{}, err
+	}
+	view := report.View{
+		// One Envoy that has accepted everything: the explanation says so.
+		Answers:  model.Answers{Envoys: 1},
+		Exposure: writeback.Exposure,
+		Explanation: func(_ context.Context, name model.Name) (model.Explanation, bool, error) {
+			explanation, found := planner.Explain(name)
+			return explanation, found, nil
+		},
+	}
+	for _, outcome := range planner.Outcomes() {
+		view.Entries = append(view.Entries, board.Entry{Outcome: outcome})
+	}
+	explanation, err := view.Explain(ctx, query)
+	explanation.PlannedFrom = "the cluster"
+	if len(o.Files) > 0 {
+		explanation.PlannedFrom = "files"
+	}
+	return explanation, err
+}

@@ -1,0 +1,132 @@
+// Package cli is the command line: flags, help, output and exit codes. It fills
+// in the options of package app, and starts nothing itself.
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The exit codes.
+const (
+	ExitOK     = 0
+	ExitFailed = 1
+	ExitUsage  = 2
+)
+
+// Program is a binary's commands, in the order of the help, and the commands that
+// it runs when it is called by their name.
+type Program struct{ Commands, Aliases []Command }
+
+// Command is a subcommand, or one of nodeport-proxy's programs.
+type Command struct {
+	Name string
+	// Argument describes the one argument of a command that takes one.
+	Argument string
+	Summary  string
+	About    string
+	Examples []Example
+	// Declare adds the command's flags, and returns the job that reads them.
+	Declare func(*Flags) Job
+}
+
+// Example is a command line for the help, and what it is for.
+type Example struct{ Why, Line string }
+
+// Job does a command's work once its flags are parsed.
+type Job func(ctx context.Context, c Call) error
+
+// Call is what a job gets from its caller, besides the flags.
+type Call struct {
+	Argument       string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+type usageError struct{ error }
+
+// UsageErrorf describes a mistake on the command line.
+func UsageErrorf(text string, args ...any) error { return usageError{fmt.Errorf(text, args...)} }
+
+// ErrReported fails a job that has already said why.
+var ErrReported = errors.New("reported")
+
+// Run runs a command line, and returns the exit code.
+func (p Program) Run(ctx context.Context, args []string, c Call) int {
+	if alias, ok := Find(p.Aliases, filepath.Base(args[0])); ok {
+		return exitCode(c, alias.Name, alias.run(ctx, alias.Name, args[1:], c))
+	}
+	args = args[1:]
+	if len(args) == 0 {
+		_, _ = io.WriteString(c.Stderr, p.overview())
+		return ExitUsage
+	}
+	switch strings.TrimLeft(args[0], "-") {
+	case "help", "h":
+		if len(args) == 1 {
+			_, err := io.WriteString(c.Stdout, p.overview())
+			return exitCode(c, "portico", err)
+		}
+		args = []string{args[1], "-help"}
+	case "version":
+		args = slices.Concat([]string{"version"}, args[1:])
+	}
+	cmd, ok := Find(p.Commands, args[0])
+	if !ok {
+		return exitCode(c, "portico", p.unknownCommand(args[0]))
+	}
+	title := "portico " + cmd.Name
+	return exitCode(c, title, cmd.run(ctx, title, args[1:], c))
+}
+
+// Find picks a command by its name.
+func Find(among []Command, name string) (Command, bool) {
+	i := slices.IndexFunc(among, func(c Command) bool { return c.Name == name })
+	if i < 0 {
+		return Command{}, false
+	}
+	return among[i], true
+}
+
+func (cmd Command) run(ctx context.Context, title string, args []string, c Call) error {
+	f := NewFlags()
+	do := cmd.Declare(f)
+	arguments, err := f.ParseAll(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		_, err := io.WriteString(c.Stdout, cmd.help(title, f))
+		return err
+	case err != nil:
+		return usageError{err}
+	case cmd.Argument == "" && len(arguments) > 0:
+		return strayArgument(arguments[0])
+	case cmd.Argument == "":
+	case len(arguments) == 0:
+		return UsageErrorf("missing argument: %s", cmd.Argument)
+	case len(arguments) > 1:
+		return strayArgument(arguments[1])
+	default:
+		c.Argument = arguments[0]
+	}
+	return do(ctx, c)
+}
+
+// exitCode prints err, unless the job has, and gives the code for it.
+func exitCode(c Call, title string, err error) int {
+	switch _, wrong := errors.AsType[usageError](err); {
+	case err == nil:
+		return ExitOK
+	case wrong:
+		_, _ = fmt.Fprintf(c.Stderr, "%s: %v\nRun '%[1]s -help' for usage.\n", title, err)
+		return ExitUsage
+	case !errors.Is(err, ErrReported):
+		_, _ = fmt.Fprintf(c.Stderr, "%s: %v\n", title, err)
+	}
+	return ExitFailed
+}

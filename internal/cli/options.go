@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/app"
+	"github.com/portico-proxy/portico/internal/plan"
+)
+
+// The defaults that several commands must agree on.
+const (
+	DefaultXDSAddress   = "127.0.0.1:8001"
+	DefaultAdminAddress = "127.0.0.1:8003"
+)
+
+// Declare adds the flags that serve, render and explain share.
+func Declare(f *Flags, o *app.Options) {
+	declareSource(f, o)
+	declarePlan(f, o)
+	declareEnvoy(f, o)
+	declareTimeouts(f, o)
+	f.Section("Portico's ports")
+	Value(f, &o.XDS, "listen-address", DefaultXDSAddress, ParseSocket, "ADDRESS: Where xDS is served, as HOST:PORT or unix:PATH.")
+	Value(f, &o.Admin, "admin-address", DefaultAdminAddress, OrNone(ParseSocket),
+		"ADDRESS: Where /healthz, /readyz, /metrics and /status are served, as HOST:PORT or unix:PATH. Empty turns them off.")
+}
+
+func declareSource(f *Flags, o *app.Options) {
+	f.Section("Source")
+	f.StringVar(&o.Kubeconfig, "kubeconfig", "", "FILE: The cluster. Without it: $KUBECONFIG, ~/.kube/config, then the pod's own account.")
+	list(f, &o.Cluster.Namespaces, "namespace", ParseNamespace, "LIST: The only namespaces to read. Without it, all.")
+	f.Func("f", "PATH: A manifest file or folder, in place of a cluster. May repeat. For render and explain, - is stdin.",
+		func(path string) error { return addFile(o, path) })
+	Value(f, &o.Plan.BackendsFrom, "backends-from", string(plan.Auto), OneOf(plan.Auto, plan.FromSlices, plan.FromEndpoints, plan.FromPods),
+		"KIND: endpointslices, endpoints or pods. auto takes the first that it may list or, in files, the first that a Service has.")
+	Value(f, &o.Cluster.RemoteTTL, "remote-ttl", "5m", parsePositiveDuration, "DURATION: How long the endpoints of an unreachable remote cluster are kept.")
+}
+
+func declarePlan(f *Flags, o *app.Options) {
+	p := &o.Plan
+	f.Section("What is exposed")
+	Value(f, &p.Name, "name", "portico", parseInstallation,
+		"NAME: The prefix of this installation's expose key, conditions and Leases. A second installation needs its own.")
+	list(f, &p.ExposeKeys, "expose-annotation-key", parseKey,
+		"LIST: The annotations that expose a Service; the first that it has decides. Without it: NAME/expose and, for the name portico, nodeport-proxy.k8s.io/expose.")
+	f.Var(&p.Reserved, "reserved-ports",
+		"LIST: Ports and ranges that are not open to chosen or LoadBalancer ports. With -node-name the default is "+new(plan.DefaultReserved(true)).String()+".")
+	f.Lookup("reserved-ports").DefValue = new(plan.DefaultReserved(false)).String()
+	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: The only networks that Envoy may be sent to. Without it, any.")
+	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The end of the names that tunnels CONNECT to.")
+	Value(f, &p.Front, "front-service", "", OrNone(parseService), "NS/NAME: The Service in front of Envoy, whose ports Portico keeps in step.")
+	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
+	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
+	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node on whose network Envoy runs.")
+}
+
+func declareEnvoy(f *Flags, o *app.Options) {
+	e := &o.Envoy
+	f.Section("Envoy's ports")
+	list(f, &e.BindAddresses, "bind-address", parseBindAddress,
+		"LIST: Where Envoy's listeners bind; :: takes both families. Without it: 0.0.0.0, and :: for a Service with IPv6.")
+	DeclareEnvoyAdmin(f, &e.AdminPort, &e.AdminSocket)
+	Value(f, &e.StatsPort, "envoy-stats-port", "8002", parsePort, "PORT: Where Envoy serves /healthz, /stats and /stats/prometheus.")
+	list(f, &e.StatsAddresses, "envoy-stats-address", parseBindAddress, "LIST: Where the stats port binds. Without it, the bind address.")
+	Value(f, &e.SNIPort, "envoy-sni-port", "0", parsePortOrOff, "PORT: The port that Services share by TLS server name. 0 is off.")
+	Value(f, &e.TunnelPort, "envoy-tunneling-port", "0", parsePortOrOff, "PORT: The port that Services share by HTTP CONNECT. 0 is off.")
+	f.BoolVar(&e.AcceptProxy, "accept-proxy-protocol", false, "Require a PROXY protocol header on all TCP listeners. On the stats port it is optional.")
+	f.BoolVar(&e.AccessLog, "access-log", false, "Have Envoy write a JSON line to its stdout for each connection.")
+}
+
+// DeclareEnvoyAdmin adds the flags that say where Envoy's admin interface is.
+func DeclareEnvoyAdmin(f *Flags, port *uint16, path *string) {
+	Value(f, port, "envoy-admin-port", "9001", parsePort, "PORT: The port of Envoy's admin interface, on 127.0.0.1.")
+	Value(f, path, "envoy-admin-socket", "", OrNone(parseSocketPath), "PATH: The Unix socket of Envoy's admin interface, in place of the port.")
+}
+
+func declareTimeouts(f *Flags, o *app.Options) {
+	f.Section("Timeouts and keepalive (0 or less is Portico's default)")
+	Value(f, &o.Plan.SNIIdleTimeout, "sni-listener-idle-timeout", "0s", parseDurationOrUnset,
+		"DURATION: Close an SNI connection after so much silence, unless its Service sets portico/idle-timeout.")
+	Value(f, &o.Plan.TunnelIdleTimeout, "tunneling-stream-idle-timeout", "0s", parseDurationOrUnset,
+		"DURATION: Close a tunnel after so much silence, unless its Service sets portico/idle-timeout.")
+	Value(f, &o.Envoy.TunnelConnectionIdleTimeout, "tunneling-connection-idle-timeout", "0s", parseDurationOrUnset,
+		"DURATION: Close a connection to the tunnel port that has had no tunnel for so long.")
+	declareKeepalive(f, &o.Envoy.Downstream, "downstream", "a client")
+	declareKeepalive(f, &o.Envoy.Upstream, "upstream", "a pod")
+}
+
+func declareKeepalive(f *Flags, k *envoy.Keepalive, side, peer string) {
+	Value(f, &k.Time, side+"-tcp-keepalive-time", "0s", parseDurationOrUnset, "DURATION: The silence after which "+peer+" is probed.")
+	Value(f, &k.Interval, side+"-tcp-keepalive-interval", "0s", parseDurationOrUnset, "DURATION: The time between probes of "+peer+".")
+	Value(f, &k.Probes, side+"-tcp-keepalive-probes", "0", parseCountOrUnset, "COUNT: How many unanswered probes close the connection to "+peer+".")
+}
+
+// Complete checks the flags against each other, and works out what follows from
+// them. given are the names of those on the command line.
+func Complete(o *app.Options, given []string) error {
+	if err := check(o); err != nil {
+		return err
+	}
+	p, e := &o.Plan, &o.Envoy
+	p.BindAddresses, p.AcceptProxy, p.SNIPort, p.TunnelPort = e.BindAddresses, e.AcceptProxy, e.SNIPort, e.TunnelPort
+	p.AllowLoopback, p.ElectAlone = len(o.Files) > 0, len(o.Files) > 0
+	e.ExclusivePorts = p.NodeName != ""
+	if !slices.Contains(given, "reserved-ports") {
+		p.Reserved = plan.DefaultReserved(p.NodeName != "")
+	}
+	for _, own := range ownPorts(o) {
+		if !own.shared {
+			p.OwnPorts = append(p.OwnPorts, own.number)
+		}
+	}
+	return nil
+}

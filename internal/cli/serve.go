@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/app"
+)
+
+// DeclareServe adds the flags of serve.
+func DeclareServe(f *Flags) *app.ServeOptions {
+	o := &app.ServeOptions{}
+	Declare(f, &o.Options)
+	f.Section("Serving")
+	f.StringVar(&o.NodeID, "envoy-node-name", "", "ID: Serve only the Envoys with this node id. Without it, any.")
+	f.StringVar(&o.TLS.Cert, "tls-cert", "", "FILE: Serve xDS over TLS with this certificate, which is read again when it changes.")
+	f.StringVar(&o.TLS.Key, "tls-key", "", "FILE: The key of -tls-cert.")
+	f.StringVar(&o.TLS.ClientCA, "tls-client-ca", "", "FILE: Serve only the Envoys that have a certificate from these authorities.")
+	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names to publish for LoadBalancer Services, in place of the nodes'.")
+	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
+		"DURATION: On SIGTERM, fail the sidecar's /healthz and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
+	f.Section("Logs")
+	f.BoolVar(&o.Logging.Debug, "log-debug", false, "Log details, the Kubernetes libraries' too, and serve Go's profiles under /debug/pprof/ on the admin address.")
+	Value(f, &o.Logging.Format, "log-format", "JSON", OneOf("JSON", "Console"), "FORMAT: JSON or Console, on stderr.")
+	return o
+}
+
+// CompleteServe is Complete for the flags of serve.
+func CompleteServe(o *app.ServeOptions, given []string) error {
+	switch {
+	case slices.Contains(o.Files, StdinPath):
+		return UsageErrorf("-f - is for render and explain: serve follows edits, so it needs a file or a folder")
+	case (o.TLS.Cert == "") != (o.TLS.Key == ""):
+		return UsageErrorf("-tls-cert and -tls-key go together")
+	case o.TLS.ClientCA != "" && o.TLS.Cert == "":
+		return UsageErrorf("-tls-client-ca needs -tls-cert and -tls-key")
+	case len(o.PublishAddresses) > 0 && len(o.Files) > 0:
+		return needsCluster("publish-address")
+	case len(o.PublishAddresses) > 0 && !o.LoadBalancers():
+		return UsageErrorf("-publish-address is for LoadBalancer Services: add -load-balancer-class or -default-load-balancer")
+	}
+	return Complete(&o.Options, given)
+}
+
+// DeclareOld adds the flags that both of nodeport-proxy's programs have. borrow
+// adds more of serve's.
+func DeclareOld(f *Flags) (o *app.ServeOptions, borrow func(names ...string)) {
+	all := NewFlags()
+	o = DeclareServe(all)
+	borrow = func(names ...string) {
+		for _, name := range names {
+			fl := all.Lookup(name)
+			f.Var(fl.Value, name, fl.Usage)
+			f.Lookup(name).DefValue = fl.DefValue
+		}
+	}
+	borrow("log-debug", "log-format", "kubeconfig", "expose-annotation-key", "envoy-sni-port", "envoy-tunneling-port")
+	f.Lookup("log-debug").Usage = "Log details, the Kubernetes libraries' too."
+	f.Preset("expose-annotation-key", "nodeport-proxy.k8s.io/expose")
+	f.Lookup("expose-annotation-key").Usage = "KEY: The annotation that exposes a Service."
+	// Neither opens a port, or asks for a permission, that the original did not.
+	// They run apart, and agree on what is served because they plan alike.
+	o.Plan.NodePortProxy, o.Cluster.ReadOnly, o.Admin = true, true, app.Socket{}
+	o.Envoy.BindAddresses = []netip.Addr{netip.IPv4Unspecified()}
+	return o, borrow
+}
