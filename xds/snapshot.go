@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/Masterminds/semver/v3"
 )
 
 // Diff is what an update changed. Its keys are sorted by type, then name.
@@ -26,8 +28,9 @@ type snapshot struct {
 	entries  [kinds]map[string]*entry
 	peak     int // the most entries there ever were
 	sequence uint64
-	semver   version
-	version  string
+	hashSum  uint32 // of all entries
+	semver   semver.Version
+	version  string        // semver as text; empty before the first update
 	versions [kinds]string // the version at which each kind last changed
 
 	// tombstones is a ring of the clusters and listeners that were last removed
@@ -76,7 +79,7 @@ func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, mark
 		return nil, mark{}
 	}
 
-	s.semver.advance(furthest)
+	s.semver = nextVersion(s.semver, furthest, s.hashSum)
 	s.sequence, s.version = update.sequence, s.semver.String()
 	size := 0
 	for k := range kinds {
@@ -97,7 +100,7 @@ func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, mark
 
 func (s *snapshot) store(c change, update *mark) {
 	if c.before != nil {
-		s.semver.sum -= uint32(c.before.hash)
+		s.hashSum -= uint32(c.before.hash)
 		update = c.before.born
 	}
 	if c.after == nil {
@@ -105,7 +108,7 @@ func (s *snapshot) store(c change, update *mark) {
 		return
 	}
 	c.after.born = update
-	s.semver.sum += uint32(c.after.hash)
+	s.hashSum += uint32(c.after.hash)
 	s.entries[c.kind][c.name] = c.after
 }
 

@@ -3,6 +3,8 @@ package xds
 import (
 	"fmt"
 	"time"
+
+	"github.com/Masterminds/semver/v3"
 )
 
 // step is how far a change moves the version.
@@ -30,27 +32,19 @@ func stepOf(k kind, before, after *entry) step {
 	}
 }
 
-// version is a semantic version. The numbers start again with the process;
-// the sum keeps a new process from giving an old version to other content.
-type version struct {
-	major, minor, patch uint64
-	sum                 uint32 // of the hashes of all resources
-}
-
-func (v *version) advance(s step) {
+// nextVersion returns the version that follows v. The numbers start again with
+// the process, so the build metadata is the sum of all resources' hashes: that
+// keeps a new process from giving an old version to other content.
+func nextVersion(v semver.Version, s step, hashSum uint32) semver.Version {
 	switch s {
 	case major:
-		v.major, v.minor, v.patch = v.major+1, 0, 0
+		v = v.IncMajor()
 	case minor:
-		v.minor, v.patch = v.minor+1, 0
-	case patch:
-		v.patch++
-	case none:
+		v = v.IncMinor()
+	default:
+		v = v.IncPatch()
 	}
-}
-
-func (v *version) String() string {
-	return fmt.Sprintf("%d.%d.%d+%08x", v.major, v.minor, v.patch, v.sum)
+	return *semver.New(v.Major(), v.Minor(), v.Patch(), "", fmt.Sprintf("%08x", hashSum))
 }
 
 // mark names the earliest update that a client has yet to answer. The zero
