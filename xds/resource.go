@@ -9,9 +9,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // Resource is a cluster, a set of endpoints, a listener or a route
@@ -75,17 +75,18 @@ func (i id) key() Key { return Key{Type: typeURLs[i.kind], Name: i.name} }
 // not change once it is in the snapshot, so it is sent without a lock.
 type entry struct {
 	name string
-	framed
+	encoded
 	hash      uint64
 	settings  uint64 // the hash without a cluster's own endpoints
 	endpoints string // the name under which an EDS cluster asks for them
 	port      uint32 // of a listener
 	born      *mark  // the update that brought the first version
 
-	message protoreflect.MessageType
-	size    int                    // of the bare message, which ends both encodings
-	direct  atomic.Pointer[framed] // see withoutADS
+	edited atomic.Pointer[encoded] // the cached result of withoutADS
 }
+
+// fieldLoadAssignment is the number of Cluster.load_assignment.
+const fieldLoadAssignment protowire.Number = 33
 
 var deterministic = proto.MarshalOptions{Deterministic: true}
 
@@ -108,7 +109,7 @@ func encode(r Resource) (id, *entry, error) {
 		return id{}, nil, err
 	}
 
-	e := &entry{name: r.Name, hash: xxhash.Sum64(body), message: r.Message.ProtoReflect().Type(), size: len(body)}
+	e := &entry{name: r.Name, hash: xxhash.Sum64(body)}
 	e.settings = e.hash
 	switch m := r.Message.(type) {
 	case *clusterv3.Cluster:
@@ -116,8 +117,8 @@ func encode(r Resource) (id, *entry, error) {
 	case *listenerv3.Listener:
 		e.port = m.GetAddress().GetSocketAddress().GetPortValue()
 	}
-	e.framed = frame(k, e.name, e.version(), body)
-	return id{k, r.Name}, e, nil
+	e.encoded, err = encodeResource(k, e.name, e.version(), body)
+	return id{k, r.Name}, e, err
 }
 
 // version depends on the content alone, so that it outlives the process.
@@ -148,12 +149,16 @@ func hashWithout(body []byte, skip protowire.Number) uint64 {
 
 // withoutADS returns the entry as a stream of a single type carries it. That
 // is worked out on first use, and takes memory only where edit changes it.
-func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*framed, error) {
-	if f := e.direct.Load(); f != nil {
-		return f, nil
+func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*encoded, error) {
+	if cached := e.edited.Load(); cached != nil {
+		return cached, nil
 	}
-	m := e.message.New().Interface()
-	if err := proto.Unmarshal(e.delta[len(e.delta)-e.size:], m); err != nil {
+	var original discoveryv3.DiscoveryResponse
+	if err := proto.Unmarshal(e.sotw, &original); err != nil {
+		return nil, err
+	}
+	m, err := original.Resources[0].UnmarshalNew()
+	if err != nil {
 		return nil, err
 	}
 	edit(m)
@@ -161,10 +166,13 @@ func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*framed, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &e.framed
+	result := &e.encoded
 	if xxhash.Sum64(body) != e.hash {
-		f = new(frame(k, e.name, e.version(), body))
+		result = new(encoded)
+		if *result, err = encodeResource(k, e.name, e.version(), body); err != nil {
+			return nil, err
+		}
 	}
-	e.direct.Store(f)
-	return f, nil
+	e.edited.Store(result)
+	return result, nil
 }

@@ -113,3 +113,12 @@ func TestTombstonesAreBounded(t *testing.T) {
 		t.Errorf("%d tombstones, of which the oldest is %s", len(ring), ring[s.snapshot.oldest].name)
 	}
 }
+
+func TestBothProtocolsShareAResourcesBytes(t *testing.T) {
+	_, e, err := encode(listener("a", "setting"))
+	check(t, err)
+	clear(e.delta)
+	if len(e.sotw) == 0 || slices.Max(e.sotw) != 0 {
+		t.Errorf("state of the world has a copy of its own: %q", e.sotw)
+	}
+}
