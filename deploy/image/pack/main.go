@@ -11,7 +11,7 @@ import (
 	"os"
 	"strings"
 
-	oci "github.com/opencontainers/image-spec/specs-go/v1"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 func main() {
@@ -39,17 +39,29 @@ func run(name, arch, rootfs, dockerfile, output string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", dockerfile, err)
 	}
-	image := oci.Image{Platform: oci.Platform{OS: "linux", Architecture: arch}, Config: config}
-	archive, err := pack(name, image, os.DirFS(rootfs))
+	file := &v1.ConfigFile{OS: "linux", Architecture: arch, Config: config, RootFS: v1.RootFS{Type: "layers"}}
+	image, err := buildImage(file, rootfs)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "portico-image-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := writeLayout(dir, name, image, *file.Platform()); err != nil {
+		return err
+	}
+	archive, err := tarFolder(dir)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(output, archive, 0o644)
 }
 
-// lastStage refuses whatever it could not reproduce, so that the two ways to
-// build the image cannot part unnoticed.
-func lastStage(dockerfile string) (config oci.ImageConfig, err error) {
+// lastStage reads the settings of the Dockerfile's last stage. It fails on any
+// other instruction, so that the two ways to build the image cannot drift apart.
+func lastStage(dockerfile string) (config v1.Config, err error) {
 	_, stage, found := strings.Cut(dockerfile, "FROM scratch\nCOPY --from=build /rootfs/ /\n")
 	if !found {
 		return config, errors.New("no stage starts from scratch with a copy of /rootfs")

@@ -11,10 +11,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/validate"
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 )
@@ -56,6 +61,7 @@ func TestImageHasTheFolderAndTheDockerfilesSettings(t *testing.T) {
 	}
 	archive := build()
 	must(t, os.Chtimes(program, time.Time{}, time.Now().Add(time.Hour)))
+	defer syscall.Umask(syscall.Umask(0o077))
 	if !bytes.Equal(archive, build()) {
 		t.Error("the same files gave another image")
 	}
@@ -83,7 +89,7 @@ func TestImageHasTheFolderAndTheDockerfilesSettings(t *testing.T) {
 		Platform: oci.Platform{OS: "linux", Architecture: "arm64"},
 		Config:   oci.ImageConfig{User: "65532:65532", Env: []string{"PATH=/usr/local/bin:/bin"}, Entrypoint: []string{"portico"}},
 		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{digest.FromBytes(files)}},
-	}, image); diff != "" {
+	}, image, cmpopts.IgnoreFields(oci.Image{}, "Created", "History")); diff != "" {
 		t.Error(diff)
 	}
 	_, listing := untar(t, files)
@@ -95,6 +101,11 @@ func TestImageHasTheFolderAndTheDockerfilesSettings(t *testing.T) {
 	if name := index.Manifests[0].Annotations["io.containerd.image.name"]; !strings.HasSuffix(name, "/library/portico:v1.2.3") {
 		t.Errorf("containerd would call it %q", name)
 	}
+	tag, err := name.NewTag("portico:v1.2.3")
+	must(t, err)
+	asDockerArchive, err := tarball.ImageFromPath(output, &tag)
+	must(t, err)
+	must(t, validate.Image(asDockerArchive))
 }
 
 func TestRefusesWhatItCannotReproduce(t *testing.T) {
@@ -107,8 +118,9 @@ func TestRefusesWhatItCannotReproduce(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"portico", "Portico:v1", "portico:v1+dirty"} {
-		if _, err := pack(name, oci.Image{}, os.DirFS(t.TempDir())); err == nil {
-			t.Errorf("took the name %q", name)
+		err := run(name, "amd64", t.TempDir(), "../../../Dockerfile", filepath.Join(t.TempDir(), "image.tar"))
+		if err == nil || !strings.Contains(err.Error(), "is not NAME:TAG") {
+			t.Errorf("the name %q gave %v", name, err)
 		}
 	}
 }
