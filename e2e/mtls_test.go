@@ -66,7 +66,7 @@ func TestXDSUnderMutualTLS(t *testing.T) {
 		}
 		stranger.Kill()
 	}
-	portico.WaitLog("turned an xDS client away", "TLS handshake")
+	portico.WaitLog("disconnected an xDS client", "TLS handshake")
 }
 
 func TestPlaintextXDSBeyondLoopbackWarns(t *testing.T) {

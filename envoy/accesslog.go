@@ -50,20 +50,15 @@ func logFields(protocol, service string) map[string]string {
 		"duration_ms":    "%DURATION%",
 		// Why it ended: Envoy's response flags, which are "-" for a plain close, and
 		// the details if it has any. For TCP an idle timeout is a plain close too:
-		// Envoy 1.36 refuses the format that would tell them apart.
+		// Envoy 1.36 rejects the format that would tell them apart.
 		"ended":            "%RESPONSE_FLAGS_LONG%",
 		"details":          "%RESPONSE_CODE_DETAILS%",
 		"upstream_failure": "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
 	}
 }
 
-func tcpLogFields(service string) map[string]string {
-	return logFields("tcp", service)
-}
-
 func sniLogFields() map[string]string {
-	fields := tcpLogFields(serviceOfCluster)
-	fields["protocol"] = "sni"
+	fields := logFields("sni", serviceOfCluster)
 	fields["host"] = "%REQUESTED_SERVER_NAME%"
 	return fields
 }
@@ -87,7 +82,7 @@ func serviceLogMetadata(service model.Name) *structpb.Struct {
 }
 
 // originLogMetadata names the pod, and also where it is from if that is a member
-// of a pool or another cluster. It is nil if there is nothing to say.
+// of a pool or another cluster. It is nil if neither is known.
 func originLogMetadata(service model.Name, o model.Origin) *structpb.Struct {
 	fields := map[string]string{}
 	if o.Pod != "" {

@@ -40,8 +40,8 @@ type BootstrapOptions struct {
 	// FullStats keeps all of Envoy's stats instead of the lean set. LegacyStats
 	// adds to the lean set those that nodeport-proxy's dashboards read.
 	FullStats, LegacyStats bool
-	// MaxHeap is the heap, in bytes, close to which Envoy turns new connections
-	// away. Zero is no limit.
+	// MaxHeap is the heap, in bytes, close to which Envoy closes new connections
+	// at once. Zero is no limit.
 	MaxHeap uint64
 	// MaxConnections caps the clients of all TCP ports together, the stats port
 	// aside. Zero means 100,000.
@@ -59,15 +59,15 @@ func Bootstrap(o BootstrapOptions) (*bootstrapv3.Bootstrap, error) {
 	if o.StateOfTheWorld {
 		apiType = corev3.ApiConfigSource_GRPC
 	}
-	patient := func() *corev3.ConfigSource {
+	sourceWithoutTimeout := func() *corev3.ConfigSource {
 		source := adsConfigSource()
 		source.InitialFetchTimeout = durationpb.New(0) // by default Envoy starts empty after 15 s
 		return source
 	}
 	config.DynamicResources = &bootstrapv3.Bootstrap_DynamicResources{
 		AdsConfig: apiConfigSource(apiType),
-		CdsConfig: patient(),
-		LdsConfig: patient(),
+		CdsConfig: sourceWithoutTimeout(),
+		LdsConfig: sourceWithoutTimeout(),
 	}
 	if b.validate(config); b.err != nil {
 		return nil, b.err
@@ -101,7 +101,7 @@ func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 	return config
 }
 
-// overloadManager turns new clients away before Envoy runs out of descriptors
+// overloadManager sheds new connections before Envoy runs out of descriptors
 // or memory, which would cost every client its connection.
 func (b *builder) overloadManager(o BootstrapOptions) *overloadv3.OverloadManager {
 	monitor := func(name string, config message) *overloadv3.ResourceMonitor {
@@ -134,7 +134,7 @@ func (b *builder) xdsCluster(o BootstrapOptions) *clusterv3.Cluster {
 	c := &clusterv3.Cluster{
 		Name:                 xdsCluster,
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
-		LoadAssignment:       soleLoadAssignment(xdsCluster, address),
+		LoadAssignment:       singleLoadAssignment(xdsCluster, address),
 		TypedExtensionProtocolOptions: map[string]*anypb.Any{
 			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": b.pack(xdsProtocolOptions()),
 		},

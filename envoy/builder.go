@@ -16,7 +16,7 @@ import (
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // builder makes protos. Its methods are named after what they return. It keeps
-// the first fault that any of them meets, so that they can nest as the protos do.
+// the first error that any of them meets, so that they can nest as the protos do.
 type builder struct {
 	Options
 	// static puts endpoints and routes inline, for an Envoy with no control plane.
@@ -24,7 +24,7 @@ type builder struct {
 	err    error
 }
 
-// message is a proto that knows the rules by which Envoy will judge it.
+// message is a proto with the validation rules that Envoy applies to it.
 type message interface {
 	proto.Message
 	Validate() error

@@ -38,9 +38,9 @@ type clusterSettings struct {
 	balance        model.Balance
 	sendProxy      uint8
 	active         model.ActiveMode
-	checked        bool // whether the next two apply
+	healthChecked  bool // whether the next two apply
 	check          model.HealthCheck
-	checkProxy     uint8 // the PROXY protocol version that the check speaks
+	checkProxy     uint8 // the PROXY protocol version that the check sends
 }
 
 // settingsOf reads one of o's Backends.
@@ -57,8 +57,8 @@ func (b *builder) settingsOf(be *model.Backend, o *model.Outcome) clusterSetting
 	if !s.udp {
 		s.sendProxy = be.SendProxy
 	}
-	if be.HealthCheck != nil && !s.cutsOff() {
-		s.checked, s.check, s.checkProxy = true, *be.HealthCheck, checkProxyVersion(be, o)
+	if be.HealthCheck != nil && !s.disconnectsOldActive() {
+		s.healthChecked, s.check, s.checkProxy = true, *be.HealthCheck, checkProxyVersion(be, o)
 	}
 	if b.LegacyStats {
 		s.statName = be.Service.String()
@@ -68,7 +68,7 @@ func (b *builder) settingsOf(be *model.Backend, o *model.Outcome) clusterSetting
 	}
 	// A STATIC cluster is cheaper, but each change of its endpoints replaces it,
 	// and it forgets its sessions, its hosts' health and its counts of connections.
-	holdsState := s.udp || s.checked || s.active != "" || s.maxConnections != 0 || s.balance == model.LeastConnections
+	holdsState := s.udp || s.healthChecked || s.active != "" || s.maxConnections != 0 || s.balance == model.LeastConnections
 	s.eds = holdsState && !b.static
 	return s
 }
@@ -101,9 +101,9 @@ func (b *builder) cluster(s clusterSettings, endpoints []model.Endpoint) *cluste
 		b.setTCP(c, s)
 	}
 	switch {
-	case s.cutsOff():
-		b.setCutOff(c)
-	case s.checked:
+	case s.disconnectsOldActive():
+		b.setDisconnectCheck(c)
+	case s.healthChecked:
 		b.setHealthCheck(c, s)
 	}
 	return c
@@ -163,7 +163,7 @@ func circuitBreakers(maxConnections uint32) *clusterv3.CircuitBreakers {
 }
 
 // outlierDetection takes a pod that refuses connections out of the rotation.
-// Retries alone do not do: among parallel clients they often meet it again.
+// Retries are not enough: with parallel clients they often pick it again.
 func outlierDetection() *clusterv3.OutlierDetection {
 	return &clusterv3.OutlierDetection{
 		Consecutive_5Xx: wrapperspb.UInt32(ejectAfter), // a failed connect counts as one

@@ -30,7 +30,7 @@ func (b *builder) clusterLoadAssignment(s clusterSettings, endpoints []model.End
 	for i := range endpoints {
 		e := &endpoints[i]
 		if s.udp && e.State != model.Open {
-			continue // a UDP session ends with its host, so there is nothing to hold or to cut
+			continue // a UDP session ends with its host, so there is no connection to keep or close
 		}
 		if previous == nil || previous.Tier != e.Tier {
 			// Envoy wants priorities to count up from zero without a gap.
@@ -62,12 +62,12 @@ func (b *builder) lbEndpoint(s clusterSettings, e, previous *model.Endpoint) *en
 		lb.Metadata.FilterMetadata[namespace] = fields
 	}
 	switch {
-	case s.cutsOff():
+	case s.disconnectsOldActive():
 		lb.GetEndpoint().HealthCheckConfig = &endpointv3.Endpoint_HealthCheckConfig{Address: b.address(b.ownStatsAddress())}
 		if e.State == model.CutOff {
-			annotate("envoy.transport_socket_match", socketSelector(cutOffSocket))
+			annotate("envoy.transport_socket_match", socketSelector(failingSocket))
 		}
-	case s.checked:
+	case s.healthChecked:
 		lb.GetEndpoint().HealthCheckConfig = healthCheckConfig(s.check, e)
 	}
 	if s.balance == model.SourceIP {
@@ -105,7 +105,7 @@ func plainLbEndpoint(a *corev3.Address) *endpointv3.LbEndpoint {
 }
 
 // soleLoadAssignment is that of a cluster with one fixed address.
-func soleLoadAssignment(cluster string, a *corev3.Address) *endpointv3.ClusterLoadAssignment {
+func singleLoadAssignment(cluster string, a *corev3.Address) *endpointv3.ClusterLoadAssignment {
 	return &endpointv3.ClusterLoadAssignment{
 		ClusterName: cluster,
 		Endpoints:   []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{plainLbEndpoint(a)}}},

@@ -70,8 +70,9 @@ func sendProxy(version uint8) edit { return backend(func(b *model.Backend) { b.S
 
 func capped(n uint32) edit { return backend(func(b *model.Backend) { b.MaxConnections = n }) }
 
-// checked adds a health check: HTTP if it has a path, and on the traffic's port if it has none.
-func checked(port uint16, path string) edit {
+// healthChecked adds a health check: HTTP if it has a path, and on the traffic's
+// port if it has none.
+func healthChecked(port uint16, path string) edit {
 	return backend(func(b *model.Backend) {
 		b.HealthCheck = &model.HealthCheck{Path: path, Interval: time.Second, Timeout: time.Second, Fall: 3, Rise: 1}
 		for i := 0; port != 0 && i < len(b.Endpoints); i++ {

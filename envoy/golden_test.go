@@ -66,16 +66,16 @@ func TestStatic(t *testing.T) {
 			service("sticky", 80, pods("10.0.0.1:80", "10.0.0.1:81", "[fd00::1]:80"), balance(model.SourceIP)),
 		}},
 		"udp": {services: []*model.Outcome{
-			service("dns", 53, udp, ranges("192.0.2.0/24", "2001:db8::/32"), checked(8080, "/health")),
+			service("dns", 53, udp, ranges("192.0.2.0/24", "2001:db8::/32"), healthChecked(8080, "/health")),
 			service("game", 7777, udp, three, active(model.Elect, model.CutOff, model.Open, model.Held)),
 		}},
 		"health": {services: []*model.Outcome{
-			service("same-port", 80, sendProxy(1), checked(0, "")),
-			service("other-port", 81, sendProxy(1), checked(10254, "/healthz")),
+			service("same-port", 80, sendProxy(1), healthChecked(0, "")),
+			service("other-port", 81, sendProxy(1), healthChecked(10254, "/healthz")),
 		}},
 		"active": {Options{StatsAddresses: addrs("::")}, []*model.Outcome{
 			service("elect", 5432, three, active(model.Elect, model.CutOff, model.Open, model.Held)),
-			service("probe", 5433, checked(8008, "/primary"), active(model.Probe)),
+			service("probe", 5433, healthChecked(8008, "/primary"), active(model.Probe)),
 		}},
 		"shared": {Options{SNIPort: 6443, TunnelPort: 8088, AcceptProxy: true}, []*model.Outcome{
 			onlyShared(service("api", 443, ranges("192.0.2.0/24", "198.51.100.0/24"), sni("api.example.com"), tunnel("api.shop.svc.cluster.local:443"))),
@@ -114,7 +114,7 @@ func TestStatic(t *testing.T) {
 	}
 }
 
-func TestStaticNamesEveryFault(t *testing.T) {
+func TestStaticNamesEveryInvalidService(t *testing.T) {
 	_, err := Static(bothShared, []*model.Outcome{service("a", 1, sni("a*.example.com")), service("b", 2), service("c", 0)})
 	if err == nil || !strings.Contains(err.Error(), "shop/a: ") || !strings.Contains(err.Error(), "shop/c: ") || strings.Contains(err.Error(), "shop/b") {
 		t.Errorf("got %v, want an error that names shop/a and shop/c", err)
@@ -124,9 +124,9 @@ func TestStaticNamesEveryFault(t *testing.T) {
 // TestServed shows what a static configuration cannot: EDS and RDS.
 func TestServed(t *testing.T) {
 	translator := NewTranslator(Options{TunnelPort: 8088})
-	resources, faults := translator.Apply(changesTo(onlyShared(service("db", 5432, capped(10), tunnel("db:5432")))))
-	if faults != nil {
-		t.Fatal(faults)
+	resources, errs := translator.Apply(changesTo(onlyShared(service("db", 5432, capped(10), tunnel("db:5432")))))
+	if errs != nil {
+		t.Fatal(errs)
 	}
 	var all, edited []proto.Message
 	for _, r := range append(resources, translator.Tunnels()...) {

@@ -50,8 +50,8 @@ func healthCheck(hc model.HealthCheck) *corev3.HealthCheck {
 
 func httpHealthCheck(s clusterSettings) *corev3.HealthCheck_HttpHealthCheck {
 	if s.active == model.Probe {
-		// Any other answer, even a redirect, is the pod's own word that it is not
-		// the primary. It counts at once; only silence has to be repeated.
+		// Any other status, even a redirect, means that the pod is not the primary,
+		// and fails it at once. Only a check with no response has to fail repeatedly.
 		return &corev3.HealthCheck_HttpHealthCheck{
 			Path:             s.check.Path,
 			ExpectedStatuses: []*typev3.Int64Range{{Start: 200, End: 300}},
@@ -60,7 +60,7 @@ func httpHealthCheck(s clusterSettings) *corev3.HealthCheck_HttpHealthCheck {
 	return &corev3.HealthCheck_HttpHealthCheck{
 		Path:             s.check.Path,
 		ExpectedStatuses: []*typev3.Int64Range{{Start: 200, End: 400}}, // as for the kubelet
-		// Otherwise one bad answer fails the host, whatever the threshold.
+		// Otherwise one bad status fails the host, whatever the threshold.
 		RetriableStatuses: []*typev3.Int64Range{{Start: 400, End: 600}},
 	}
 }
@@ -70,7 +70,7 @@ func healthCheckConfig(hc model.HealthCheck, e *model.Endpoint) *endpointv3.Endp
 	config := &endpointv3.Endpoint_HealthCheckConfig{PortValue: uint32(target.Port())}
 	if hc.Path != "" {
 		// The Host header that the kubelet would send. Envoy's default is the
-		// cluster's name, for whose slash servers answer 400.
+		// cluster's name, whose slash makes servers return 400.
 		config.Hostname = target.String()
 	}
 	return config
@@ -80,9 +80,9 @@ func checkTarget(e *model.Endpoint) netip.AddrPort {
 	return netip.AddrPortFrom(e.Address.Addr(), cmp.Or(e.CheckPort, e.Address.Port()))
 }
 
-// checkProxyVersion finds the PROXY protocol version that be's check must speak.
-// That is a matter of the port that is checked: one of the Service's own expects
-// what its traffic brings, and any other expects no header.
+// checkProxyVersion returns the PROXY protocol version that be's health check must
+// send. That depends on the port that is checked: a port of the Service expects the
+// same header as on its traffic, and any other port expects none.
 func checkProxyVersion(be *model.Backend, o *model.Outcome) uint8 {
 	if len(be.Endpoints) == 0 {
 		return be.SendProxy // the likeliest, which spares the cluster a change when pods come

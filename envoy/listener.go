@@ -46,7 +46,7 @@ func (b *builder) serviceListener(service model.Name, f *model.Frontend) *listen
 		l = b.tcpListener(f.Name, f.Addresses, f.Port.Number, f.AcceptProxy)
 		l.FilterChains = b.filterChains(&f.Routes[0])
 		if b.AccessLog {
-			l.AccessLog = b.accessLog(tcpLogFields(service.String()))
+			l.AccessLog = b.accessLog(logFields("tcp", service.String()))
 		}
 	}
 	if f.Freebind {
@@ -81,9 +81,9 @@ func (b *builder) listener(name string, addresses []netip.Addr, port model.Port)
 	return l
 }
 
-// statPrefix makes a listener's stats go by its name, which says whose port it
-// is. Its twins on a node's other addresses count with it: the dots of an address
-// would split the name.
+// statPrefix names a listener's stats after the listener, and so after its Service.
+// The listeners for a node's other addresses share the prefix, because the dots of
+// an address would split the name.
 func statPrefix(listener string) string {
 	_, plain, _ := model.Owner(listener)
 	return plain
@@ -187,7 +187,7 @@ func tcpProxy(r *model.Route) *tcpproxyv3.TcpProxy {
 		// One prefix for all: the listener and the cluster count for each port.
 		StatPrefix:       tcpStatPrefix,
 		ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: r.Backend},
-		// Zero has to be said, for Envoy's default is an hour.
+		// Zero must be explicit, because Envoy's default is an hour.
 		IdleTimeout:        durationpb.New(r.IdleTimeout),
 		MaxConnectAttempts: wrapperspb.UInt32(connectAttempts),
 		BackoffOptions: &corev3.BackoffStrategy{

@@ -40,8 +40,8 @@ type Options struct {
 	// LegacyStats names a cluster's stats as nodeport-proxy does: after the
 	// port's name, not its number.
 	LegacyStats bool
-	// ExclusivePorts makes Envoy refuse a port that another process holds, even
-	// one that is willing to share. Envoy then refuses every UDP listener unless
+	// ExclusivePorts makes Envoy fail to bind a port that another process holds, even
+	// one that is willing to share. Envoy then rejects every UDP listener unless
 	// it runs with one worker.
 	ExclusivePorts bool
 	// TunnelConnectionIdleTimeout ends a connection to the tunnel port that has
@@ -76,7 +76,7 @@ func (o Options) withDefaults() Options {
 }
 
 // inSeconds gives the values for the kernel, within the limits beyond which
-// Linux refuses the socket. By default a probe goes out before a cloud balancer
+// Linux rejects the socket options. By default a probe goes out before a cloud balancer
 // forgets a quiet connection, and a dead peer is dropped in five minutes.
 func (k Keepalive) inSeconds() (quiet, interval, probes uint32) {
 	seconds := func(d time.Duration) uint32 {

@@ -9,7 +9,7 @@ import (
 )
 
 // sharedRoutes are all Services' routes on one shared listener. They are kept by
-// host, because Envoy refuses the whole listener if a host appears twice.
+// host, because Envoy rejects the whole listener if a host appears twice.
 type sharedRoutes struct {
 	mode    model.Mode
 	byHost  map[string]ownedRoute
@@ -28,15 +28,13 @@ func newSharedRoutes(mode model.Mode) sharedRoutes {
 // update replaces a Service's routes. A host may pass from one Service to
 // another in either order.
 func (s *sharedRoutes) update(service model.Name, old, now *model.Outcome) {
+	kept := map[string]bool{}
 	for r := range s.routesOf(now) {
+		kept[r.Host] = true
 		if held, ok := s.byHost[r.Host]; !ok || !sameRoute(*held.route, *r) {
 			s.changed = true
 		}
 		s.byHost[r.Host] = ownedRoute{service, r}
-	}
-	kept := map[string]bool{}
-	for r := range s.routesOf(now) {
-		kept[r.Host] = true
 	}
 	for r := range s.routesOf(old) {
 		if !kept[r.Host] && s.byHost[r.Host].owner == service {
@@ -73,7 +71,7 @@ func (s *sharedRoutes) take() []*model.Route {
 }
 
 // validateShared builds one Service's part of a shared listener by itself, so
-// that a fault is that Service's and not everybody's.
+// that an error affects only that Service.
 func (b *builder) validateShared(f *model.Frontend) {
 	for i := range f.Routes {
 		if f.Mode == model.Tunneling {

@@ -29,7 +29,7 @@ func (b *builder) sniListener(routes []*model.Route) *listenerv3.Listener {
 }
 
 func (b *builder) sniFilterChains(r *model.Route) []*listenerv3.FilterChain {
-	// The protos' rules let these through, and Envoy then refuses the listener.
+	// The protos' rules let these through, and Envoy then rejects the listener.
 	if name := strings.TrimPrefix(r.Host, "*."); name == "" || strings.Contains(name, "*") || name != strings.ToLower(name) {
 		b.fail(fmt.Errorf("%s is not a server name in lower case", model.Quote(r.Host)))
 	}

@@ -22,7 +22,7 @@ const xdsCluster = "xds_cluster"
 func WithoutADS(m proto.Message) {
 	switch m := m.(type) {
 	case *clusterv3.Cluster:
-		leaveADS(m.GetEdsClusterConfig().GetEdsConfig())
+		replaceADSSource(m.GetEdsClusterConfig().GetEdsConfig())
 	case *listenerv3.Listener:
 		if m.GetName() != model.TunnelingListener {
 			return
@@ -31,7 +31,7 @@ func WithoutADS(m proto.Message) {
 			for _, filter := range chain.GetFilters() {
 				packed, hcm := filter.GetTypedConfig(), new(hcmv3.HttpConnectionManager)
 				if packed.UnmarshalTo(hcm) == nil {
-					leaveADS(hcm.GetRds().GetConfigSource())
+					replaceADSSource(hcm.GetRds().GetConfigSource())
 					_ = packInto(packed, hcm) // what was just decoded can be encoded
 				}
 			}
@@ -39,7 +39,7 @@ func WithoutADS(m proto.Message) {
 	}
 }
 
-func leaveADS(source *corev3.ConfigSource) {
+func replaceADSSource(source *corev3.ConfigSource) {
 	if source.GetAds() != nil {
 		source.ConfigSourceSpecifier = &corev3.ConfigSource_ApiConfigSource{ApiConfigSource: apiConfigSource(corev3.ApiConfigSource_GRPC)}
 	}

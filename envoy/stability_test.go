@@ -26,9 +26,9 @@ func encode(t *testing.T, m proto.Message) []byte {
 func listenersOf(t *testing.T, o Options, services ...*model.Outcome) map[string]*listenerv3.Listener {
 	t.Helper()
 	translator := NewTranslator(o)
-	resources, faults := translator.Apply(changesTo(services...))
-	if faults != nil {
-		t.Fatal(faults)
+	resources, errs := translator.Apply(changesTo(services...))
+	if errs != nil {
+		t.Fatal(errs)
 	}
 	listeners := map[string]*listenerv3.Listener{}
 	for _, r := range slices.Concat(resources, translator.Tunnels(), translator.SNI()) {

@@ -27,9 +27,9 @@ func Static(o Options, outcomes []*model.Outcome) (*bootstrapv3.Bootstrap, error
 	for i, outcome := range outcomes {
 		changes[i] = model.Change{Service: outcome.Service, New: outcome}
 	}
-	resources, faults := t.Apply(changes)
-	if len(faults) > 0 {
-		return nil, joinFaults(faults)
+	resources, errs := t.Apply(changes)
+	if len(errs) > 0 {
+		return nil, joinErrors(errs)
 	}
 	resources = append(resources, t.SNI()...)
 	b := t.builder()
@@ -55,10 +55,10 @@ func Static(o Options, outcomes []*model.Outcome) (*bootstrapv3.Bootstrap, error
 	return config, nil
 }
 
-func joinFaults(faults map[model.Name]error) error {
+func joinErrors(byService map[model.Name]error) error {
 	var errs []error
-	for _, service := range slices.SortedFunc(maps.Keys(faults), model.Name.Compare) {
-		err := faults[service]
+	for _, service := range slices.SortedFunc(maps.Keys(byService), model.Name.Compare) {
+		err := byService[service]
 		if service != (model.Name{}) {
 			err = fmt.Errorf("%s: %w", service, err)
 		}

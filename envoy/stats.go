@@ -35,7 +35,7 @@ func (b *builder) statsListener() *listenerv3.Listener {
 	})
 	hcm := b.httpConnectionManager(model.StatsListener, 2*time.Minute, healthz)
 	hcm.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{
-		// Otherwise Envoy refuses the listener if it comes before its cluster.
+		// Otherwise Envoy rejects the listener if it comes before its cluster.
 		ValidateClusters: wrapperspb.Bool(false),
 		VirtualHosts: []*routev3.VirtualHost{{
 			Name:    model.StatsListener,
@@ -79,7 +79,7 @@ func (b *builder) adminCluster() *clusterv3.Cluster {
 	return &clusterv3.Cluster{
 		Name:                 model.StatsListener,
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
-		LoadAssignment:       soleLoadAssignment(model.StatsListener, adminAddress(b.AdminPort, b.AdminSocket)),
+		LoadAssignment:       singleLoadAssignment(model.StatsListener, adminAddress(b.AdminPort, b.AdminSocket)),
 	}
 }
 
@@ -90,7 +90,7 @@ func adminAddress(port uint16, socket string) *corev3.Address {
 	return socketAddress(loopback.String(), cmp.Or(port, defaultAdminPort))
 }
 
-// leanStatsConfig keeps what says something at layer 4. Envoy's default is some
+// leanStatsConfig keeps the stats that matter at layer 4. Envoy's default is some
 // hundreds of series a port, most of them about HTTP. At 2,000 TCP ports a scrape
 // is 1.8 MB, and one more name for each port would add 0.17 MB.
 func leanStatsConfig(legacy bool) *metricsv3.StatsConfig {

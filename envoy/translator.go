@@ -48,19 +48,19 @@ func NewTranslator(o Options) *Translator {
 // Outcome it reads only the Frontends and Backends.
 //
 // Removals come first, so a later entry for a name wins. A Service whose
-// resources fail validation keeps its previous ones and is named in faults. A
-// fault that lies in the Options is under the zero Name.
-func (t *Translator) Apply(changes []model.Change) (resources []Resource, faults map[model.Name]error) {
-	var all delta
-	// try keeps all that build yields, or nothing.
-	try := func(service model.Name, build func(*delta)) bool {
-		d := delta{builder: t.builder()}
+// resources fail validation keeps its previous ones and is named in errs. An
+// error in the Options is under the zero Name.
+func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs map[model.Name]error) {
+	var all resourceDiff
+	// try keeps all that build adds, or nothing.
+	try := func(service model.Name, build func(*resourceDiff)) bool {
+		d := resourceDiff{builder: t.builder()}
 		build(&d)
 		if d.err != nil {
-			if faults == nil {
-				faults = map[model.Name]error{}
+			if errs == nil {
+				errs = map[model.Name]error{}
 			}
-			faults[service] = d.err
+			errs[service] = d.err
 			return false
 		}
 		all.removed = append(all.removed, d.removed...)
@@ -70,11 +70,11 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, faults
 
 	if !t.started {
 		t.started = true
-		try(model.Name{}, (*delta).fixed)
+		try(model.Name{}, (*resourceDiff).fixed)
 	}
 	for _, c := range lastOfEach(changes) {
-		c.Old = t.applied[c.Service] // which is not the planner's after a fault
-		if !try(c.Service, func(d *delta) { d.service(c) }) {
+		c.Old = t.applied[c.Service] // after an error, this differs from the planner's
+		if !try(c.Service, func(d *resourceDiff) { d.service(c) }) {
 			continue
 		}
 		t.sni.update(c.Service, c.Old, c.New)
@@ -85,7 +85,7 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, faults
 			t.applied[c.Service] = c.New
 		}
 	}
-	return append(all.removed, all.set...), faults
+	return append(all.removed, all.set...), errs
 }
 
 // Tunnels returns the routes of the tunnel port if it is on, and they are new or
@@ -95,7 +95,7 @@ func (t *Translator) Tunnels() []Resource {
 	if t.options.TunnelPort == 0 || !t.tunnels.changed {
 		return nil
 	}
-	return t.shared(func(d *delta) {
+	return t.shared(func(d *resourceDiff) {
 		d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
 	})
 }
@@ -110,12 +110,12 @@ func (t *Translator) SNI() []Resource {
 	if !t.SNIPending() {
 		return nil
 	}
-	return t.shared(func(d *delta) { d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take())) })
+	return t.shared(func(d *resourceDiff) { d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take())) })
 }
 
-// shared yields nothing after a fault: Apply checked every part, and has reported it.
-func (t *Translator) shared(build func(*delta)) []Resource {
-	d := delta{builder: t.builder()}
+// shared returns nothing after an error: Apply has validated every part, and reported it.
+func (t *Translator) shared(build func(*resourceDiff)) []Resource {
+	d := resourceDiff{builder: t.builder()}
 	build(&d)
 	return d.set
 }

@@ -22,9 +22,9 @@ var shortTypes = map[string]string{clusterType: "cluster", endpointsType: "endpo
 // only the shared resources are named.
 func step(t *testing.T, translator *Translator, changes []model.Change) string {
 	t.Helper()
-	resources, faults := translator.Apply(changes)
-	if faults != nil {
-		t.Fatal(faults)
+	resources, errs := translator.Apply(changes)
+	if errs != nil {
+		t.Fatal(errs)
 	}
 	return summary(slices.Concat(resources, translator.Tunnels(), translator.SNI()))
 }
@@ -59,13 +59,13 @@ func TestWhatAnEditEmits(t *testing.T) {
 		"a logged name":      {after: []edit{renamed}, logged: true, want: "cluster"},
 		"a pod's node":       {after: []edit{backend(func(b *model.Backend) { b.Endpoints[0].Origin.Node = "n" })}, logged: true},
 		"the mode":           {after: []edit{frontend(func(f *model.Frontend) { f.Mode = model.LoadBalancer })}},
-		"an equal check":     {before: []edit{checked(0, "")}, after: []edit{checked(0, "")}},
+		"an equal check":     {before: []edit{healthChecked(0, "")}, after: []edit{healthChecked(0, "")}},
 
 		"endpoints":            {after: []edit{moved}, want: "cluster"},
 		"the last pod":         {after: []edit{pods()}, want: "cluster"},
 		"a weight":             {after: []edit{backend(func(b *model.Backend) { b.Endpoints[0].Weight = 9 })}, want: "cluster"},
 		"capped endpoints":     {before: []edit{capped(5)}, after: []edit{capped(5), moved}, want: "endpoints"},
-		"checked endpoints":    {before: []edit{checked(0, ""), sendProxy(2)}, after: []edit{checked(0, ""), sendProxy(2), pods()}, want: "endpoints"},
+		"checked endpoints":    {before: []edit{healthChecked(0, ""), sendProxy(2)}, after: []edit{healthChecked(0, ""), sendProxy(2), pods()}, want: "endpoints"},
 		"counted endpoints":    {before: []edit{balance(model.LeastConnections)}, after: []edit{balance(model.LeastConnections), moved}, want: "endpoints"},
 		"a switch of the pods": {before: []edit{active(model.Elect, model.Open, model.Held)}, after: []edit{active(model.Elect, model.CutOff, model.Open)}, want: "endpoints"},
 
@@ -75,7 +75,7 @@ func TestWhatAnEditEmits(t *testing.T) {
 		"a first cap":     {after: []edit{capped(5)}, want: "cluster endpoints"},
 		"another cap":     {before: []edit{capped(5)}, after: []edit{capped(6)}, want: "cluster endpoints"},
 		"no more cap":     {before: []edit{capped(5)}, want: "-endpoints cluster"},
-		"a check's path":  {before: []edit{checked(0, "/a")}, after: []edit{checked(0, "/b")}, want: "cluster endpoints"},
+		"a check's path":  {before: []edit{healthChecked(0, "/a")}, after: []edit{healthChecked(0, "/b")}, want: "cluster endpoints"},
 
 		"idle timeout":       {after: []edit{idle(time.Minute)}, want: "listener " + both},
 		"ranges":             {after: []edit{ranges("192.0.2.0/24")}, want: "listener " + both},
@@ -120,7 +120,7 @@ func TestLifeOfAService(t *testing.T) {
 	}
 }
 
-func TestSNIWaitsToBeAskedFor(t *testing.T) {
+func TestSNIListenerIsBuiltOnlyOnRequest(t *testing.T) {
 	translator := NewTranslator(bothShared)
 	step(t, translator, nil)
 	for i := range 3 {
@@ -137,12 +137,12 @@ func TestSNIWaitsToBeAskedFor(t *testing.T) {
 	}
 }
 
-func TestFaultStaysWithItsService(t *testing.T) {
+func TestAnInvalidServiceAffectsNoOther(t *testing.T) {
 	for want, bad := range map[string]edit{
 		"LoadBalancingWeight":        backend(func(b *model.Backend) { b.Endpoints[0].Weight = 0 }),
 		"more than 32 bits":          backend(func(b *model.Backend) { b.Endpoints[0].Weight = math.MaxUint32 }),
 		"is not an address and port": backend(func(b *model.Backend) { b.Endpoints[0].Address = netip.AddrPort{} }),
-		"HttpHealthCheck.Path":       checked(0, "/a\nb"),
+		"HttpHealthCheck.Path":       healthChecked(0, "/a\nb"),
 		"no address to bind":         frontend(func(f *model.Frontend) { f.Addresses = nil }),
 		"0 routes":                   frontend(func(f *model.Frontend) { f.Routes = nil }),
 		"empty list of source":       frontend(func(f *model.Frontend) { f.Routes[0].Sources = []netip.Prefix{} }),
@@ -158,44 +158,44 @@ func TestFaultStaysWithItsService(t *testing.T) {
 			good := service("a", 80, sni("a.example.com"))
 			step(t, translator, changesTo(good))
 
-			resources, faults := translator.Apply(changesTo(service("a", 80, sendProxy(1), bad), service("b", 81)))
-			if err := faults[good.Service]; len(faults) != 1 || err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got faults %v, want shop/a's alone", faults)
+			resources, errs := translator.Apply(changesTo(service("a", 80, sendProxy(1), bad), service("b", 81)))
+			if err := errs[good.Service]; len(errs) != 1 || err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got errors %v, want shop/a's alone", errs)
 			}
 			if len(resources) != 2 || resources[0].Name != "shop/b-81" || resources[1].Name != "shop/b-81" || translator.SNIPending() {
 				t.Errorf("got %q and pending %v, want shop/b's resources alone", summary(resources), translator.SNIPending())
 			}
 			if got := step(t, translator, changesTo(good)); got != "" {
-				t.Errorf("got %q when the fault was undone, want nothing", got)
+				t.Errorf("got %q when the mistake was undone, want nothing", got)
 			}
 		})
 	}
 }
 
-func TestCheckSpeaksWhatItsPortExpects(t *testing.T) {
+func TestHealthCheckUsesItsPortsProxyProtocol(t *testing.T) {
 	// The check of port 443 goes to port 80, which is the Service's too.
-	o := service("ingress", 443, pods("10.0.0.1:443"), checked(80, "/healthz"))
+	o := service("ingress", 443, pods("10.0.0.1:443"), healthChecked(80, "/healthz"))
 	o.Backends = append(o.Backends, service("ingress", 80, sendProxy(2)).Backends...)
 	if got := checkProxyVersion(&o.Backends[0], o); got != 2 {
 		t.Errorf("got version %d, want 2", got)
 	}
 }
 
-// TestHistoryLeavesNoTrace holds the Translator's comparisons to its builders: a
+// This checks the Translator's comparisons against its builders: a
 // field that one reads and the other overlooks leaves a stale resource behind.
-func TestHistoryLeavesNoTrace(t *testing.T) {
+func TestResultDoesNotDependOnHistory(t *testing.T) {
 	edits := []edit{
 		pods("10.0.0.2:80", "10.0.0.3:80"), ranges("192.0.2.0/24"), idle(time.Hour), balance(model.SourceIP), capped(5),
-		sendProxy(1), checked(0, ""), checked(8008, "/ok"), active(model.Elect, model.CutOff), active(model.Probe), udp,
+		sendProxy(1), healthChecked(0, ""), healthChecked(8008, "/ok"), active(model.Elect, model.CutOff), active(model.Probe), udp,
 		backend(func(b *model.Backend) { b.Port.Name = "named" }),
 		backend(func(b *model.Backend) { b.Endpoints[1].Tier, b.Endpoints[1].Origin.Cluster = 1, "east" }),
 		frontend(func(f *model.Frontend) { f.Freebind = true }),
 	}
 	options := Options{SNIPort: 6443, TunnelPort: 8088, AccessLog: true, LegacyStats: true}
 	serve := func(served map[string]string, translator *Translator, changes []model.Change) {
-		resources, faults := translator.Apply(changes)
-		if faults != nil {
-			t.Fatal(faults)
+		resources, errs := translator.Apply(changes)
+		if errs != nil {
+			t.Fatal(errs)
 		}
 		for _, r := range slices.Concat(resources, translator.Tunnels(), translator.SNI()) {
 			if key := shortTypes[r.Type] + " " + r.Name; r.Message == nil {

@@ -34,7 +34,7 @@ func BenchmarkChange(b *testing.B) {
 					return ""
 				})
 			}
-			r.inStep(c.clients)
+			r.awaitSynced(c.clients)
 
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
@@ -79,13 +79,13 @@ func BenchmarkFirstResponse(b *testing.B) {
 
 				b.ReportAllocs()
 				for b.Loop() {
-					var callers []*caller
+					var testClients []*testClient
 					for _, conn := range conns {
 						c := r.open(conn, m)
 						c.ask(clusters)
-						callers = append(callers, c)
+						testClients = append(testClients, c)
 					}
-					for _, c := range callers {
+					for _, c := range testClients {
 						_, err := c.receive()
 						check(b, err)
 						c.close()

@@ -41,7 +41,7 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(buffer.ReadOnlyData(), m)
 }
 
-// checkSize refuses a request that would decode to many times its size.
+// checkSize fails for a request that would decode to many times its size.
 func checkSize(b []byte) error {
 	for fields := 1; len(b) > 0; fields++ {
 		number, _, n := protowire.ConsumeField(b)

@@ -30,10 +30,10 @@ type simulation struct {
 
 func (s *simulation) connect() {
 	if s.stream != nil {
-		s.stream.server.leave(s.stream)
+		s.stream.server.removeStream(s.stream)
 	}
 	s.stream, s.down, s.up = s.server.newStream(deltaADS, loopback, func(error) {}), nil, nil
-	s.server.join(s.stream, nil)
+	s.server.addStream(s.stream, nil)
 	for k, held := range map[kind]map[string]string{clusters: nil, listeners: s.recorded} {
 		check(s.t, s.stream.handle(deltaRequest(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: typeURLs[k], InitialResourceVersions: held})))
 	}
@@ -41,7 +41,7 @@ func (s *simulation) connect() {
 
 func (s *simulation) push() {
 	s.now = s.now.Add(maxBackoff)
-	responses, _ := s.stream.due(s.now)
+	responses, _ := s.stream.dueResponses(s.now)
 	s.down = append(s.down, responses...)
 }
 
@@ -52,37 +52,38 @@ func (s *simulation) deliver() {
 	}
 	r := s.down[0]
 	s.down = s.down[1:]
-	applyTo := func(versions map[string]string) (refused []string) {
+	applyTo := func(versions map[string]string) (rejected []string) {
 		for _, name := range r.removed {
 			delete(versions, name)
 		}
 		for _, e := range r.entries {
 			if _, bound := s.running[e.name]; s.occupied[e.name] && !bound {
-				refused = append(refused, e.name)
+				rejected = append(rejected, e.name)
 			} else {
 				versions[e.name] = e.version()
 			}
 		}
-		return refused
+		return rejected
 	}
-	answer := &discoveryv3.DeltaDiscoveryRequest{TypeUrl: typeURLs[r.kind], ResponseNonce: r.nonce}
-	if refused := applyTo(s.running); len(refused) > 0 {
-		answer.ErrorDetail = &statuspb.Status{Message: refusalOf(refused...)}
+	reply := &discoveryv3.DeltaDiscoveryRequest{TypeUrl: typeURLs[r.kind], ResponseNonce: r.nonce}
+	if rejected := applyTo(s.running); len(rejected) > 0 {
+		reply.ErrorDetail = &statuspb.Status{Message: listenerNACK(rejected...)}
 	} else {
 		applyTo(s.recorded)
 	}
-	s.up = append(s.up, deltaRequest(answer))
+	s.up = append(s.up, deltaRequest(reply))
 }
 
-func (s *simulation) hear() {
+func (s *simulation) receiveRequest() {
 	if len(s.up) > 0 {
 		check(s.t, s.stream.handle(s.up[0]))
 		s.up = s.up[1:]
 	}
 }
 
-// audit reports whether Envoy counts as in step and, if so, checks that it is.
-func (s *simulation) audit() bool {
+// checkIfSynced reports whether the server counts Envoy as in sync and, if so,
+// checks that it is.
+func (s *simulation) checkIfSynced() bool {
 	e := s.server.Envoys()[0]
 	if _, latest := s.server.Version(); e.Sequence != latest {
 		return false
@@ -93,12 +94,12 @@ func (s *simulation) audit() bool {
 		delete(got, key.Name)
 	}
 	if !maps.Equal(want, got) {
-		s.t.Fatalf("in step, but running something else:\n%s", cmp.Diff(want, got))
+		s.t.Fatalf("in sync, but running something else:\n%s", cmp.Diff(want, got))
 	}
 	return true
 }
 
-func TestTheLedgerIsTrueAndEnvoyConverges(t *testing.T) {
+func TestACKStateIsAccurateAndEnvoyConverges(t *testing.T) {
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -125,18 +126,18 @@ func TestTheLedgerIsTrueAndEnvoyConverges(t *testing.T) {
 				case 8, 9, 10, 11:
 					s.deliver()
 				default:
-					s.hear()
+					s.receiveRequest()
 				}
-				s.audit()
+				s.checkIfSynced()
 			}
 
 			clear(s.occupied)
 			for range 200 {
 				s.push()
 				s.deliver()
-				s.hear()
+				s.receiveRequest()
 			}
-			if e := s.server.Envoys()[0]; !s.audit() || e.Refused != nil {
+			if e := s.server.Envoys()[0]; !s.checkIfSynced() || e.Refused != nil {
 				t.Errorf("at rest: %+v", e)
 			}
 		})

@@ -4,20 +4,11 @@ import (
 	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"google.golang.org/grpc"
 )
-
-func readDelta(rpc grpc.ServerStream) (request, error) {
-	r := &discoveryv3.DeltaDiscoveryRequest{}
-	if err := rpc.RecvMsg(r); err != nil {
-		return request{}, err
-	}
-	return deltaRequest(r), nil
-}
 
 func deltaRequest(r *discoveryv3.DeltaDiscoveryRequest) request {
 	return request{
-		node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, refusal: r.ErrorDetail,
+		node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, errorDetail: r.ErrorDetail,
 		subscribe: func(st *stream, w *watch) error { return st.subscribeDelta(w, r) },
 	}
 }
@@ -29,9 +20,9 @@ func (st *stream) subscribeDelta(w *watch, r *discoveryv3.DeltaDiscoveryRequest)
 		held = st.resume(w, r.InitialResourceVersions)
 	}
 	entries := st.server.snapshot.entries[w.kind]
-	offer := func(name string) {
+	queueIfNotHeld := func(name string) {
 		if version, ok := held[name]; !ok || entries[name] == nil || entries[name].version() != version {
-			st.offer(w, name)
+			st.queueRequested(w, name)
 		}
 	}
 
@@ -39,7 +30,7 @@ func (st *stream) subscribeDelta(w *watch, r *discoveryv3.DeltaDiscoveryRequest)
 		w.unsubscribeFrom(name)
 		w.all = w.all && name != wildcard
 	}
-	all := !w.active && w.kind.root() && len(r.ResourceNamesSubscribe) == 0
+	all := !w.active && w.kind.wildcardByDefault() && len(r.ResourceNamesSubscribe) == 0
 	for _, name := range r.ResourceNamesSubscribe {
 		if name == wildcard {
 			all = true
@@ -48,41 +39,42 @@ func (st *stream) subscribeDelta(w *watch, r *discoveryv3.DeltaDiscoveryRequest)
 		if err := st.subscribeTo(w, name); err != nil {
 			return err
 		}
-		offer(name)
+		queueIfNotHeld(name)
 	}
 	if all && !w.all {
 		w.all = true
 		for name := range entries {
-			offer(name)
+			queueIfNotHeld(name)
 		}
 	}
 	if len(r.ResourceNamesUnsubscribe) > 0 {
-		st.forgetUnwanted(w)
+		st.clearUnsubscribedRejections(w)
 	}
 	return nil
 }
 
-// resume takes in what a client says that it holds as it connects. It owes the
-// client the removals, and returns the versions that need not be sent again.
+// resume reads the versions that a client lists as it connects. It queues the
+// removal of those that are gone, and returns the versions that need not be sent
+// again.
 func (st *stream) resume(w *watch, held map[string]string) map[string]string {
 	snapshot := st.server.snapshot
 	for name := range held {
 		if snapshot.entries[w.kind][name] != nil {
 			continue
 		}
-		w.owe(name, nil, beginning)
-		// The request for listeners is right behind, and they must go first.
+		w.markDirty(name, nil, firstUpdate)
+		// The request for listeners comes next, and they must be removed first.
 		if w.kind == clusters && st.ads && !st.resuming {
 			st.resuming, st.pushedAt = true, time.Now()
 		}
 	}
 
-	// The good part of a refused response is sent again at once (see reject),
-	// but if a stream broke just then, the list may lack a running listener.
-	if st.server.unsettled[w.kind].Load() > 0 {
+	// The valid part of a NACKed response is sent again at once (see handleNACK). If a
+	// stream broke just then, the list may lack a listener that is running.
+	if st.server.unacked[w.kind].Load() > 0 {
 		for _, i := range snapshot.tombstones {
 			if i.kind == w.kind {
-				w.owe(i.name, nil, beginning)
+				w.markDirty(i.name, nil, firstUpdate)
 			}
 		}
 	}
@@ -95,16 +87,16 @@ func (st *stream) resume(w *watch, held map[string]string) map[string]string {
 	return held
 }
 
-// divide gives each listener a response of its own. Envoy applies the good
-// part of a response that it refuses, but records none of it, and does not list
-// it on a reconnect: had it been deleted meanwhile, its port would stay open
-// for good. Alone, a listener is either recorded or not running.
+// splitListeners gives each listener a response of its own. Envoy applies the valid
+// part of a response that it NACKs, but records none of it, and does not list it on
+// a reconnect. If such a listener were deleted meanwhile, its port would stay open
+// for good. A listener that is sent alone is either recorded or not running.
 //
-// There are two exceptions. The first response is all that a starting Envoy
-// waits for before it reports ready. And a listener that takes over a port
-// goes with the removal that frees it.
-func (st *stream) divide(w *watch, b batch) []batch {
-	if !st.delta || w.kind != listeners || !w.greeted || len(b.names) < 2 {
+// There are two exceptions. The first response is complete, because a starting Envoy
+// waits only for that before it reports ready. And a listener that takes over a port
+// is sent with the removal that frees the port.
+func (st *stream) splitListeners(w *watch, b batch) []batch {
+	if !st.delta || w.kind != listeners || !w.responded || len(b.names) < 2 {
 		return []batch{b}
 	}
 	entries := st.server.snapshot.entries[listeners]

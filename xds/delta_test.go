@@ -27,7 +27,7 @@ func TestARestartSendsNothing(t *testing.T) {
 	resources := []Resource{dynamic("a", ""), hosts("a", ""), listener("a", "")}
 	c := start(serve(t, Options{}), deltaADS, "cluster a", "listener a", resources...)
 	c.ask(endpoints, "a")
-	held := c.take("endpoint a").versions
+	held := c.expectAndACK("endpoint a").versions
 
 	r := serve(t, Options{})
 	r.update(resources...)
@@ -38,7 +38,7 @@ func TestARestartSendsNothing(t *testing.T) {
 	c.expect("endpoint")
 	c.resume(listeners, versionsOf(t, resources[2]))
 	c.expect("listener")
-	r.inStep(1) // without an ACK
+	r.awaitSynced(1) // without an ACK
 }
 
 func TestAReconnectSendsTheDifference(t *testing.T) {
@@ -47,27 +47,27 @@ func TestAReconnectSendsTheDifference(t *testing.T) {
 	r.update(listener("same", ""), listener("changed", "new"), listener("new", ""))
 	c := r.connect(deltaADS)
 	c.resume(clusters, nil)
-	c.take("cluster")
+	c.expectAndACK("cluster")
 	c.resume(listeners, versionsOf(t, listener("same", ""), listener("changed", "old"), listener("stale", "")))
 	p := c.expect("listener changed new -stale")
 	if e := r.Envoys()[0]; e.Sequence != 0 {
-		t.Errorf("before its answer: %+v", e)
+		t.Errorf("before its ACK: %+v", e)
 	}
-	c.answer(p, "")
-	r.inStep(1)
+	c.reply(p, "")
+	r.awaitSynced(1)
 }
 
-func TestANewEnvoyHasNotAnsweredEarlierVersionsEither(t *testing.T) {
+func TestANewEnvoyHasNotACKedEarlierVersionsEither(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
 		r.update(listener("shared", "one name"))
 		r.update(listener("shared", "two names"))
 		c := r.connect(m)
 		c.ask(clusters)
-		c.take("cluster")
+		c.expectAndACK("cluster")
 		c.ask(listeners)
 		c.expect("listener shared")
 		if e := r.Envoys()[0]; e.Sequence != 0 {
-			t.Errorf("before its answer: %+v", e)
+			t.Errorf("before its ACK: %+v", e)
 		}
 	})
 }
@@ -76,13 +76,13 @@ func TestAReconnectRemovesListenersBeforeClusters(t *testing.T) {
 	s := NewServer(Options{})
 	apply(t, s)
 	st := s.newStream(deltaADS, loopback, func(error) {})
-	s.join(st, nil)
+	s.addStream(st, nil)
 	var order []kind
 	for _, k := range []kind{clusters, listeners} {
 		w := &st.watches[k]
 		st.resume(w, map[string]string{"stale": "1"})
 		w.active, w.all, st.urgent = true, true, true
-		responses, _ := st.due(st.pushedAt)
+		responses, _ := st.dueResponses(st.pushedAt)
 		for _, r := range responses {
 			if len(r.removed) > 0 {
 				order = append(order, r.kind)
@@ -116,36 +116,36 @@ func TestExplicitWildcard(t *testing.T) {
 		r.update(listener("a", ""), listener("b", ""))
 		c := r.connect(m)
 		c.ask(listeners, wildcard)
-		c.take("listener a b")
+		c.expectAndACK("listener a b")
 		c.ask(listeners, "a")
-		c.take("listener a")
+		c.expectAndACK("listener a")
 		r.update(listener("a", "x"), listener("b", "x"))
-		c.take("listener a")
+		c.expectAndACK("listener a")
 	})
 }
 
-// Envoy runs the good listeners of a response that it refuses, but does not
-// list them when it connects again.
-func TestAListenerFromARefusedResponseIsStillRemoved(t *testing.T) {
+// Envoy runs the valid listeners of a response that it NACKs, but does not list them
+// when it reconnects.
+func TestAListenerFromANACKedResponseIsStillRemoved(t *testing.T) {
 	t.Parallel()
 	for _, noticed := range []bool{true, false} {
 		r := serve(t, Options{})
-		r.update(listener("ghost", ""), listener("held", ""))
+		r.update(listener("unrecorded", ""), listener("held", ""))
 		c := r.connect(deltaADS)
 		c.ask(listeners)
-		c.expect("listener ghost held") // and the NACK is lost
+		c.expect("listener held unrecorded") // and the NACK is lost
 		if noticed {
 			c.close()
-			r.inStep(0)
+			r.awaitSynced(0)
 		}
-		r.update(gone(listeners, "ghost"))
+		r.update(gone(listeners, "unrecorded"))
 		c = r.connect(deltaADS)
 		c.resume(listeners, nil)
-		c.expect("listener held -ghost")
+		c.expect("listener held -unrecorded")
 	}
 }
 
-func TestListenersTravelAloneUnlessAPortChangesHands(t *testing.T) {
+func TestListenersAreSentSinglyUnlessAPortIsReused(t *testing.T) {
 	t.Parallel()
 	on := func(name string, port uint32) Resource {
 		return Resource{typeURLs[listeners], name, &listenerv3.Listener{Name: name, Address: &corev3.Address{
@@ -154,19 +154,19 @@ func TestListenersTravelAloneUnlessAPortChangesHands(t *testing.T) {
 	}
 	r := serve(t, Options{})
 	c := start(r, deltaADS, "cluster", "listener closed old", on("old", 1), on("closed", 2))
-	r.update(on("a", 3), on("b", 4), on("heir", 1), gone(listeners, "old"), gone(listeners, "closed"))
-	c.take("listener heir -closed -old")
+	r.update(on("a", 3), on("b", 4), on("reuser", 1), gone(listeners, "old"), gone(listeners, "closed"))
+	c.expectAndACK("listener reuser -closed -old")
 	a, b := c.expect("listener a"), c.expect("listener b")
-	c.answer(a, refusalOf("a"))
-	c.answer(b, refusalOf("b"))
-	r.inStep(1)
-	c.answerAll(func(p pushed) string { // and so do their retries
+	c.reply(a, listenerNACK("a"))
+	c.reply(b, listenerNACK("b"))
+	r.awaitSynced(1)
+	c.replyToAll(func(p pushed) string { // and so do their retries
 		if len(p.names) != 1 {
 			t.Errorf("retried together: %s", p)
 		}
 		return ""
 	})
-	r.refusing(0)
+	r.awaitRejected(0)
 }
 
 func TestACleanReconnectGetsNoTombstones(t *testing.T) {
@@ -174,8 +174,8 @@ func TestACleanReconnectGetsNoTombstones(t *testing.T) {
 	r := serve(t, Options{})
 	c := start(r, deltaADS, "cluster", "listener a", listener("a", ""))
 	r.update(gone(listeners, "a"))
-	c.take("listener -a")
-	r.inStep(1)
+	c.expectAndACK("listener -a")
+	r.awaitSynced(1)
 	c = r.connect(deltaADS)
 	c.resume(listeners, nil)
 	c.expect("listener")
@@ -193,7 +193,7 @@ func TestAReconnectWithManyLongNames(t *testing.T) {
 	held[resources[7].Name] = "older"
 	c := r.connect(deltaADS)
 	c.resume(clusters, nil)
-	c.take("cluster")
+	c.expectAndACK("cluster")
 	c.resume(endpoints, held, slices.Collect(maps.Keys(held))...)
-	c.take("endpoint " + resources[7].Name)
+	c.expectAndACK("endpoint " + resources[7].Name)
 }

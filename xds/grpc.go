@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Serve answers xDS on l, in plaintext if config is nil. When ctx ends it
+// Serve serves xDS on l, in plaintext if config is nil. When ctx ends it
 // closes l and every stream, and returns nil; the Envoys keep what they have.
 func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) error {
 	options := []grpc.ServerOption{
@@ -35,14 +35,14 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) 
 		grpc.StaticConnWindowSize(1 << 20),
 		grpc.ReadBufferSize(8 << 10),
 		grpc.ConnectionTimeout(20 * time.Second),
-		// A frozen Envoy leaves the ledger within half a minute.
+		// A frozen Envoy is disconnected within half a minute.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
 		// By default gRPC hangs up on a client that pings more than once in five minutes.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 100 * time.Millisecond, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 	}
 	if config != nil {
-		options = append(options, grpc.Creds(loudTLS{credentials.NewTLS(config), s}))
+		options = append(options, grpc.Creds(loggingTLS{credentials.NewTLS(config), s}))
 	}
 	server := grpc.NewServer(options...)
 	s.register(server, "discovery.v3.AggregatedDiscoveryService", "AggregatedResources", method{ads: true})
@@ -59,16 +59,16 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) 
 	return nil
 }
 
-// loudTLS logs a failed handshake, of which Envoy reports only a reset.
-type loudTLS struct {
+// loggingTLS logs a failed handshake, which Envoy reports only as a reset.
+type loggingTLS struct {
 	credentials.TransportCredentials
 	server *Server
 }
 
-func (l loudTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (l loggingTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := l.TransportCredentials.ServerHandshake(raw)
-	if err != nil && !errors.Is(err, io.EOF) { // a probe connects and says nothing
-		l.server.turnAway(raw.RemoteAddr(), "TLS handshake: "+err.Error())
+	if err != nil && !errors.Is(err, io.EOF) { // a TCP probe connects and sends nothing
+		l.server.logDisconnect(raw.RemoteAddr(), "TLS handshake: "+err.Error())
 	}
 	return conn, info, err
 }
@@ -97,60 +97,60 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
 	ctx, fail := context.WithCancelCause(rpc.Context())
 	defer fail(nil)
 	select {
-	case <-s.gate:
+	case <-s.ready:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	from, _ := peer.FromContext(ctx) // gRPC always sets it
 	first, err := m.read(rpc)
 	if err != nil {
-		return s.complain(from.Addr, err)
+		return s.logStreamError(from.Addr, err)
 	}
 	if want, got := s.options.NodeID, first.node.GetId(); want != "" && got != want {
-		return s.complain(from.Addr, status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", label(got), want))
+		return s.logStreamError(from.Addr, status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", truncateLabel(got), want))
 	}
 
 	st := s.newStream(m, from.Addr, fail)
-	s.join(st, first.node)
-	defer s.leave(st)
+	s.addStream(st, first.node)
+	defer s.removeStream(st)
 	if err := st.handle(first); err != nil {
-		return s.complain(from.Addr, err)
+		return s.logStreamError(from.Addr, err)
 	}
 
 	// Only returning from here interrupts a send to a client that does not read.
 	go func() { fail(st.receive(rpc)) }()
 	go func() { fail(st.send(ctx, rpc)) }()
 	<-ctx.Done()
-	return s.complain(from.Addr, context.Cause(ctx))
+	return s.logStreamError(from.Addr, context.Cause(ctx))
 }
 
-// complain logs why a client is being turned away, unless it left by itself.
-func (s *Server) complain(from net.Addr, err error) error {
+// logStreamError logs err if it is the server that ends the stream, and returns it.
+func (s *Server) logStreamError(from net.Addr, err error) error {
 	switch status.Code(err) {
 	case codes.PermissionDenied, codes.ResourceExhausted, codes.Internal:
-		s.turnAway(from, status.Convert(err).Message())
+		s.logDisconnect(from, status.Convert(err).Message())
 	default:
 	}
 	return err
 }
 
-func (s *Server) turnAway(from net.Addr, reason string) {
-	s.complaints.Do(func() {
-		s.log.Warn("turned an xDS client away", zap.Stringer("address", from), zap.String("reason", reason))
+func (s *Server) logDisconnect(from net.Addr, reason string) {
+	s.disconnectLog.Do(func() {
+		s.log.Warn("disconnected an xDS client", zap.Stringer("address", from), zap.String("reason", reason))
 	})
 }
 
-func (s *Server) join(st *stream, node *corev3.Node) {
+func (s *Server) addStream(st *stream, node *corev3.Node) {
 	s.mu.Lock()
-	s.ledger.join(st, node)
+	s.acks.add(st, node)
 	s.mu.Unlock()
-	s.log.Debug("xDS stream opened", zap.String("node", label(node.GetId())), zap.Stringer("address", st.peer), zap.String("protocol", st.protocol()))
+	s.log.Debug("xDS stream opened", zap.String("node", truncateLabel(node.GetId())), zap.Stringer("address", st.peer), zap.String("protocol", st.protocol()))
 }
 
-func (s *Server) leave(st *stream) {
+func (s *Server) removeStream(st *stream) {
 	s.mu.Lock()
-	s.ledger.leave(st)
+	s.acks.remove(st)
 	s.mu.Unlock()
 	s.log.Debug("xDS stream closed", zap.Stringer("address", st.peer))
-	s.announce()
+	s.notifyObservers()
 }

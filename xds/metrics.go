@@ -28,7 +28,7 @@ func newMetrics(r prometheus.Registerer, s *Server) metrics {
 	}, func() float64 { return float64(len(s.Envoys())) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "portico_envoys_lagging",
-		Help: "Connected Envoys that have not answered the latest update.",
+		Help: "Connected Envoys that have not ACKed or NACKed the latest update.",
 	}, func() (lagging float64) {
 		_, latest := s.Version()
 		for _, e := range s.Envoys() {
@@ -41,7 +41,7 @@ func newMetrics(r prometheus.Registerer, s *Server) metrics {
 	return metrics{
 		pushes: byType("portico_xds_pushes_total", "xDS responses sent, retries included."),
 		bytes:  byType("portico_xds_push_bytes_total", "Size of the xDS responses sent."),
-		nacks:  byType("portico_xds_nacks_total", "xDS responses that an Envoy refused, in whole or in part."),
+		nacks:  byType("portico_xds_nacks_total", "xDS responses that an Envoy rejected, in whole or in part."),
 		eventToACK: factory.NewHistogram(prometheus.HistogramOpts{
 			Name:    "portico_event_to_ack_seconds",
 			Help:    "Time from the earliest event behind an xDS response until an Envoy accepted it.",
@@ -55,8 +55,8 @@ func (m *metrics) pushed(k kind, size int) {
 	m.bytes[k].Add(float64(size))
 }
 
-func (m *metrics) acknowledged(since mark) {
-	if !since.at.IsZero() {
-		m.eventToACK.Observe(time.Since(since.at).Seconds())
+func (m *metrics) observeACK(since updateRef) {
+	if !since.eventTime.IsZero() {
+		m.eventToACK.Observe(time.Since(since.eventTime).Seconds())
 	}
 }

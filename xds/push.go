@@ -8,69 +8,70 @@ import (
 	"time"
 )
 
-// maxHold is how long changes wait for the answer to an earlier push. It is
-// short because Envoy withholds every cluster ACK while any cluster warms.
-const maxHold = 100 * time.Millisecond
+// maxPushDelay is how long changes wait for the ACK or NACK of an earlier push. It
+// is short because Envoy withholds every cluster ACK while any cluster warms.
+const maxPushDelay = 100 * time.Millisecond
 
-func (st *stream) owes() bool {
+func (st *stream) hasUnsent() bool {
 	for k := range kinds {
-		if st.watches[k].owes() {
+		if st.watches[k].hasUnsent() {
 			return true
 		}
 	}
 	return false
 }
 
-// awaiting reports whether some response is unanswered.
-func (st *stream) awaiting() bool {
+// hasInFlight reports whether some response awaits its ACK or NACK.
+func (st *stream) hasInFlight() bool {
 	for k := range kinds {
-		if len(st.watches[k].flights) > 0 {
+		if len(st.watches[k].inFlight) > 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// opening reports whether a reconnecting client has more to ask: see resume.
-func (st *stream) opening() bool { return st.resuming && !st.watches[listeners].active }
+// expectsListenerRequest reports whether a reconnecting client has yet to ask for
+// listeners: see resume.
+func (st *stream) expectsListenerRequest() bool { return st.resuming && !st.watches[listeners].active }
 
-// due returns the responses to send now, and when to look again (zero: when
-// something happens).
-func (st *stream) due(now time.Time) (responses []response, next time.Time) {
+// dueResponses returns the responses to send now, and when to call it again. With a
+// zero time, the sender waits to be woken.
+func (st *stream) dueResponses(now time.Time) (responses []response, next time.Time) {
 	st.lock()
 	if st.client == nil {
 		st.unlock()
 		return nil, next
 	}
 	for k := range kinds {
-		next = sooner(next, st.retry(&st.watches[k], now))
+		next = earlierTime(next, st.retry(&st.watches[k], now))
 	}
-	unheard := false
-	switch held := st.pushedAt.Add(maxHold); {
-	case !st.owes():
-	case (st.opening() || (st.awaiting() && !st.urgent)) && now.Before(held):
-		next = sooner(next, held)
+	nothingSent := false
+	switch deadline := st.pushedAt.Add(maxPushDelay); {
+	case !st.hasUnsent():
+	case (st.expectsListenerRequest() || (st.hasInFlight() && !st.urgent)) && now.Before(deadline):
+		next = earlierTime(next, deadline)
 	default:
 		responses = st.push()
 		st.pushedAt, st.urgent, st.resuming = now, false, false
-		unheard = !st.awaiting()
+		nothingSent = !st.hasInFlight()
 	}
 	st.unlock()
-	if unheard { // the push had nothing to say, so no answer will announce it
-		st.server.announce()
+	if nothingSent { // no ACK will come to tell the observers
+		st.server.notifyObservers()
 	}
 	return responses, next
 }
 
-func sooner(a, b time.Time) time.Time {
+func earlierTime(a, b time.Time) time.Time {
 	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
 		return b
 	}
 	return a
 }
 
-// push turns everything that is owed into responses, in an order that never
-// leaves a listener or route without its cluster.
+// push turns everything that is unsent into responses, in an order that never leaves
+// a listener or route without its cluster.
 func (st *stream) push() []response {
 	type removal struct {
 		w *watch
@@ -78,47 +79,47 @@ func (st *stream) push() []response {
 	}
 	var (
 		responses []response
-		last      []removal
+		postponed []removal
 	)
-	inUse := st.watches[listeners].owes() || st.watches[routes].owes()
+	inUse := st.watches[listeners].hasUnsent() || st.watches[routes].hasUnsent()
 	for k := range kinds {
 		w := &st.watches[k]
-		if !w.owes() {
+		if !w.hasUnsent() {
 			continue
 		}
 		held := w.dirty
-		for _, b := range st.take(w) {
+		for _, b := range st.takeBatches(w) {
 			present, absent := st.resolve(w, b.names)
 			var kept []*entry
 			if len(absent) > 0 && k < listeners && inUse {
-				last = append(last, removal{w, batch{absent, b.since}})
+				postponed = append(postponed, removal{w, batch{absent, b.since}})
 				for _, name := range absent {
-					if e := held[name]; e != nil && w.whole {
+					if e := held[name]; e != nil && w.fullState {
 						kept = append(kept, e)
 					}
 				}
 				absent = nil
 			}
-			if len(present)+len(absent) > 0 || !w.greeted {
+			if len(present)+len(absent) > 0 || !w.responded {
 				responses = append(responses, st.respond(w, present, absent, kept, b.since))
 			}
 		}
 	}
-	for _, r := range last {
+	for _, r := range postponed {
 		responses = append(responses, st.respond(r.w, nil, r.names, nil, r.since))
 	}
 	return responses
 }
 
-// take empties a watch of what it owes, as a batch for each response.
-func (st *stream) take(w *watch) []batch {
-	batches := w.again
+// takeBatches removes the unsent names from a watch, as a batch for each response.
+func (st *stream) takeBatches(w *watch) []batch {
+	batches := w.resend
 	if len(w.dirty) > 0 || len(batches) == 0 {
-		batches = append(batches, st.divide(w, batch{slices.Sorted(maps.Keys(w.dirty)), w.since})...)
+		batches = append(batches, st.splitListeners(w, batch{slices.Sorted(maps.Keys(w.dirty)), w.dirtySince})...)
 	}
 	// A map never shrinks, and the first response of a stream may fill it.
-	w.dirty, w.since, w.again = nil, mark{}, nil
-	if w.whole && len(batches) > 1 {
+	w.dirty, w.dirtySince, w.resend = nil, updateRef{}, nil
+	if w.fullState && len(batches) > 1 {
 		return []batch{merge(batches)}
 	}
 	return batches
@@ -132,18 +133,18 @@ func (st *stream) resolve(w *watch, names []string) (present []*entry, absent []
 		case !w.wants(name):
 		case e != nil:
 			present = append(present, e)
-		case st.delta || w.whole:
+		case st.delta || w.fullState:
 			absent = append(absent, name)
 		default: // state of the world has no way to remove endpoints or routes
-			st.withdraw(w, name)
+			st.clearRejection(w, name)
 		}
 	}
 	return present, absent
 }
 
-// respond makes one response, and awaits its answer. kept is for a whole
+// respond makes one response, and records it as in flight. kept is for a full-state
 // watch: resources that are gone but that the client must not drop yet.
-func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*entry, since mark) response {
+func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*entry, since updateRef) response {
 	snapshot := st.server.snapshot
 	st.nonce++
 	r := response{kind: w.kind, nonce: strconv.FormatUint(st.nonce, 36), entries: present}
@@ -152,31 +153,31 @@ func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*e
 	} else {
 		r.version = snapshot.versions[w.kind]
 	}
-	if w.whole {
-		r.entries = append(st.withTheRest(w, present), kept...)
+	if w.fullState {
+		r.entries = append(st.withOtherEntries(w, present), kept...)
 	}
 
-	// Removals lead, so that they still free their ports first if the batch is split.
+	// Removals come first, so that they free their ports in time even if the batch is split.
 	names := append(make([]string, 0, len(absent)+len(present)), absent...)
 	for _, e := range present {
 		names = append(names, e.name)
 		// A cluster that changed warms until its endpoints come, and Envoy does
 		// not ask for them again. A changed listener keeps its routes by itself.
 		if eds := &st.watches[endpoints]; e.endpoints != "" && st.ads && (!eds.active || eds.wants(e.endpoints)) {
-			eds.owe(e.endpoints, nil, mark{})
+			eds.markDirty(e.endpoints, nil, updateRef{})
 		}
 	}
-	if len(names) > 0 || w.whole {
-		w.launch(flight{batch{names, since}, r.nonce})
+	if len(names) > 0 || w.fullState {
+		w.addInFlight(sentResponse{batch{names, since}, r.nonce})
 	}
-	w.greeted = true
+	w.responded = true
 	return r
 }
 
-// withTheRest follows some entries with all the others that the client wants.
-// Envoy lists its refusals in this order, so what is new is named even when
-// older refusals would fill the message.
-func (st *stream) withTheRest(w *watch, first []*entry) []*entry {
+// withOtherEntries returns first, followed by all other entries that the client
+// wants. A NACK lists resources in this order, so it names the new ones even when
+// older rejections would fill the message.
+func (st *stream) withOtherEntries(w *watch, first []*entry) []*entry {
 	entries := st.server.snapshot.entries[w.kind]
 	listed := make(map[*entry]bool, len(first))
 	for _, e := range first {

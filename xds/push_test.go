@@ -1,34 +1,48 @@
 package xds
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 )
 
-// start serves the resources to a client that takes all clusters and listeners.
-func start(r *rig, m method, wantClusters, wantListeners string, resources ...Resource) *caller {
+// start serves the resources to a client that ACKs all clusters and listeners.
+func start(r *rig, m method, wantClusters, wantListeners string, resources ...Resource) *testClient {
 	r.t.Helper()
 	r.update(resources...)
 	c := r.connect(m)
 	c.ask(clusters)
-	c.take(wantClusters)
+	c.expectAndACK(wantClusters)
 	c.ask(listeners)
-	c.take(wantListeners)
-	r.inStep(1)
+	c.expectAndACK(wantListeners)
+	r.awaitSynced(1)
 	return c
 }
 
+// The clock of synctest moves only when every goroutine is blocked, so the server
+// has done all that it can with the request by the time the sleep ends.
 func TestNothingIsServedBeforeTheFirstUpdate(t *testing.T) {
-	bothProtocols(t, func(_ *testing.T, r *rig, m method) {
-		c := r.connect(m)
-		c.ask(listeners)
-		time.Sleep(2 * maxHold) // a chance for an empty response, which must not come
-		r.update(listener("a", ""))
-		c.take("listener a")
-	})
+	for _, m := range []method{deltaADS, sotwADS} {
+		synctest.Test(t, func(t *testing.T) {
+			l := bufconn.Listen(1 << 16)
+			r := serveOn(t, l, Options{}, nil)
+			r.address = "passthrough:///in-memory"
+			c := r.open(r.dial(grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+				return l.DialContext(ctx)
+			})), m)
+			c.ask(listeners)
+			time.Sleep(time.Minute)
+			r.update(listener("a", ""))
+			c.expectAndACK("listener a") // an empty response would have come first
+		})
+	}
 }
 
 func TestAnEmptyConfigurationIsServed(t *testing.T) {
@@ -41,11 +55,11 @@ func TestAnEndpointChangeSendsNoListener(t *testing.T) {
 		r.update(static("a", "", "h1"), listener("a", ""))
 		changed := static("b", "", "h2")
 		d := r.update(changed)
-		p := c.take("cluster b", "cluster b a")
+		p := c.expectAndACK("cluster b", "cluster b a")
 		if !proto.Equal(p.messages["b"], changed.Message) || p.version != d.Version {
 			t.Errorf("received %v at %s, want %v at %s", p.messages["b"], p.version, changed.Message, d.Version)
 		}
-		r.inStep(1)
+		r.awaitSynced(1)
 		if pushes := r.metric("portico_xds_pushes_total"); pushes != 3 {
 			t.Errorf("%v pushes, want the first two and one more", pushes)
 		}
@@ -56,17 +70,17 @@ func TestOrder(t *testing.T) {
 	bothProtocols(t, func(_ *testing.T, r *rig, m method) {
 		c := start(r, m, "cluster e old", "listener old", dynamic("e", ""), hosts("e", "h1"), static("old", "", ""), listener("old", ""), route("r", ""))
 		c.ask(endpoints, "e")
-		c.take("endpoint e")
+		c.expectAndACK("endpoint e")
 		c.ask(routes, "r")
-		c.take("route r")
+		c.expectAndACK("route r")
 
 		r.update(gone(clusters, "old"), gone(listeners, "old"), route("r", "x"), listener("new", ""), hosts("e", "h2"), static("new", "", ""))
-		c.take("cluster new", "cluster new e old")
-		c.take("endpoint e")
-		c.take("listener new -old", "listener new")
-		c.take("route r")
-		c.take("cluster -old", "cluster e new")
-		r.inStep(1)
+		c.expectAndACK("cluster new", "cluster new e old")
+		c.expectAndACK("endpoint e")
+		c.expectAndACK("listener new -old", "listener new")
+		c.expectAndACK("route r")
+		c.expectAndACK("cluster -old", "cluster e new")
+		r.awaitSynced(1)
 	})
 }
 
@@ -74,10 +88,10 @@ func TestAChangedClusterGetsItsEndpointsAgain(t *testing.T) {
 	bothProtocols(t, func(_ *testing.T, r *rig, m method) {
 		c := start(r, m, "cluster a b", "listener", dynamic("a", ""), hosts("a", ""), dynamic("b", ""), hosts("b", ""))
 		c.ask(endpoints, "a", "b")
-		c.take("endpoint a b")
+		c.expectAndACK("endpoint a b")
 		r.update(dynamic("a", "x"))
-		c.take("cluster a", "cluster a b")
-		c.take("endpoint a")
+		c.expectAndACK("cluster a", "cluster a b")
+		c.expectAndACK("endpoint a")
 	})
 }
 
@@ -85,43 +99,43 @@ func TestNamedSubscriptions(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
 		c := start(r, m, "cluster", "listener", hosts("a", ""), hosts("b", ""))
 		c.ask(endpoints, "a", "later")
-		c.take("endpoint a -later", "endpoint a")
-		r.inStep(1)
+		c.expectAndACK("endpoint a -later", "endpoint a")
+		r.awaitSynced(1)
 		r.update(hosts("b", "not asked for"))
-		r.inStep(1)
+		r.awaitSynced(1)
 		r.update(hosts("later", ""))
-		c.take("endpoint later")
+		c.expectAndACK("endpoint later")
 
 		c.ask(endpoints, "b")
-		c.take("endpoint b")
+		c.expectAndACK("endpoint b")
 		r.update(hosts("a", "no longer asked for"), hosts("b", "h2"))
-		c.take("endpoint b")
+		c.expectAndACK("endpoint b")
 		r.update(gone(endpoints, "b"))
 		if m.delta {
-			c.take("endpoint -b")
+			c.expectAndACK("endpoint -b")
 		}
-		if e := r.inStep(1)[0]; e.Refused != nil {
-			t.Errorf("refused: %v", e.Refused)
+		if e := r.awaitSynced(1)[0]; e.Refused != nil {
+			t.Errorf("rejected: %v", e.Refused)
 		}
 	})
 }
 
-func TestAnUnansweredPushHoldsNothingUpForLong(t *testing.T) {
+func TestAMissingACKDelaysLaterPushesOnlyBriefly(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
 		c := start(r, m, "cluster", "listener")
 		settled, _ := r.Version()
 		r.update(dynamic("warming", ""))
-		withheld := c.expect("cluster warming")
+		unacked := c.expect("cluster warming")
 		r.update(listener("a", ""))
-		c.take("listener a")
+		c.expectAndACK("listener a")
 		c.ask(routes, "none") // its response shows that the ACK before it was read
-		c.take("route -none", "route")
+		c.expectAndACK("route -none", "route")
 		if e := r.Envoys()[0]; e.Sequence != 1 || e.Version != settled || r.metric("portico_envoys_lagging") != 1 {
-			t.Errorf("with update 2 unanswered: %+v", e)
+			t.Errorf("with no ACK for update 2: %+v", e)
 		}
-		c.answer(withheld, "")
-		if version, _ := r.Version(); r.inStep(1)[0].Version != version || r.metric("portico_envoys_lagging") != 0 {
-			t.Errorf("after the answer: %+v", r.Envoys())
+		c.reply(unacked, "")
+		if version, _ := r.Version(); r.awaitSynced(1)[0].Version != version || r.metric("portico_envoys_lagging") != 0 {
+			t.Errorf("after the ACK: %+v", r.Envoys())
 		}
 		if n := r.metric("portico_event_to_ack_seconds"); n != 2 {
 			t.Errorf("%v times were observed, want one for each update since it connected", n)
@@ -134,13 +148,13 @@ func TestCoalescing(t *testing.T) {
 	s := NewServer(Options{})
 	apply(t, s)
 	st := s.newStream(deltaADS, loopback, func(error) {})
-	s.join(st, nil)
+	s.addStream(st, nil)
 	w := &st.watches[routes]
-	w.active, w.all, w.greeted = true, true, true
+	w.active, w.all, w.responded = true, true, true
 	t0 := time.Now()
 	due := func(after time.Duration, want string) []response {
 		t.Helper()
-		responses, next := st.due(t0.Add(after))
+		responses, next := st.dueResponses(t0.Add(after))
 		got := ""
 		for _, r := range responses {
 			got += fmt.Sprintf("push %d", len(r.entries))
@@ -161,9 +175,9 @@ func TestCoalescing(t *testing.T) {
 	due(99*time.Millisecond, "wait until 100ms")
 	second := due(100*time.Millisecond, "push 2")
 	apply(t, s, route("d", ""))
-	st.answer(w, first[0].nonce, nil)
+	st.handleACKOrNACK(w, first[0].nonce, nil)
 	due(101*time.Millisecond, "wait until 200ms")
-	st.answer(w, second[0].nonce, nil)
+	st.handleACKOrNACK(w, second[0].nonce, nil)
 	due(102*time.Millisecond, "push 1")
 	due(103*time.Millisecond, "")
 }

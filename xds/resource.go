@@ -59,9 +59,9 @@ func kindOf(typeURL string) (kind, bool) {
 
 func (k kind) String() string { return kindNames[k] }
 
-// root reports whether Envoy asks for all resources of the kind, as opposed to
-// those that another resource names.
-func (k kind) root() bool { return k == clusters || k == listeners }
+// wildcardByDefault reports whether Envoy asks for all resources of the kind, as
+// opposed to those that another resource names.
+func (k kind) wildcardByDefault() bool { return k == clusters || k == listeners }
 
 // id is a Key whose type is known to be served.
 type id struct {
@@ -77,10 +77,10 @@ type entry struct {
 	name string
 	encoded
 	hash      uint64
-	settings  uint64 // the hash without a cluster's own endpoints
-	endpoints string // the name under which an EDS cluster asks for them
-	port      uint32 // of a listener
-	born      *mark  // the update that brought the first version
+	settings  uint64     // the hash without a cluster's own endpoints
+	endpoints string     // the name under which an EDS cluster asks for them
+	port      uint32     // of a listener
+	created   *updateRef // the update that brought the first version
 
 	edited atomic.Pointer[encoded] // the cached result of withoutADS
 }

@@ -33,7 +33,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -79,7 +79,7 @@ type rig struct {
 	address  string
 	logs     *observer.ObservedLogs
 	registry *prometheus.Registry
-	news     chan struct{}
+	changed  chan struct{}
 }
 
 func serve(t testing.TB, o Options) *rig {
@@ -90,12 +90,12 @@ func serve(t testing.TB, o Options) *rig {
 
 func serveOn(t testing.TB, l net.Listener, o Options, config *tls.Config) *rig {
 	core, logs := observer.New(zap.InfoLevel)
-	r := &rig{t: t, address: l.Addr().String(), logs: logs, registry: prometheus.NewRegistry(), news: make(chan struct{}, 1)}
+	r := &rig{t: t, address: l.Addr().String(), logs: logs, registry: prometheus.NewRegistry(), changed: make(chan struct{}, 1)}
 	o.Log, o.Metrics = zap.New(core), r.registry
 	r.Server = NewServer(o)
 	r.OnAnswer(func() {
 		select {
-		case r.news <- struct{}{}:
+		case r.changed <- struct{}{}:
 		default:
 		}
 	})
@@ -115,25 +115,26 @@ func (r *rig) update(resources ...Resource) Diff {
 // await looks again only when OnAnswer says to, which therefore every test checks.
 func (r *rig) await(what string, ok func([]Envoy) bool) []Envoy {
 	r.t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(testTimeout)
 	for {
 		envoys := r.Envoys()
 		if ok(envoys) {
 			return envoys
 		}
 		select {
-		case <-r.news:
+		case <-r.changed:
 		case <-deadline:
 			r.t.Fatalf("never saw %s: %.2000s", what, fmt.Sprint(envoys))
 		}
 	}
 }
 
-// inStep waits for there to be n Envoys, which have answered everything.
-func (r *rig) inStep(n int) []Envoy {
+// awaitSynced waits until there are n Envoys, and each has ACKed or NACKed every
+// update.
+func (r *rig) awaitSynced(n int) []Envoy {
 	r.t.Helper()
 	_, latest := r.Version()
-	return r.await("all Envoys in step", func(envoys []Envoy) bool {
+	return r.await("all Envoys in sync", func(envoys []Envoy) bool {
 		return len(envoys) == n && !slices.ContainsFunc(envoys, func(e Envoy) bool { return e.Sequence != latest })
 	})
 }
@@ -190,8 +191,8 @@ func bothProtocols(t *testing.T, test func(*testing.T, *rig, method)) {
 	}
 }
 
-// caller is the client's end of a stream, of either protocol.
-type caller struct {
+// testClient is the client's end of a stream, of either protocol.
+type testClient struct {
 	method
 	t     testing.TB
 	rpc   grpc.ClientStream
@@ -200,20 +201,20 @@ type caller struct {
 	names [kinds][]string
 }
 
-func (r *rig) connect(m method) *caller { return r.open(r.dial(), m) }
+func (r *rig) connect(m method) *testClient { return r.open(r.dial(), m) }
 
-func (r *rig) open(conn *grpc.ClientConn, m method) *caller {
-	ctx, cancel := context.WithTimeout(r.t.Context(), 10*patience)
+func (r *rig) open(conn *grpc.ClientConn, m method) *testClient {
+	ctx, cancel := context.WithTimeout(r.t.Context(), 10*testTimeout)
 	rpc, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, paths[m])
 	check(r.t, err)
-	return &caller{method: m, t: r.t, rpc: rpc, close: cancel, node: &corev3.Node{Id: "envoy"}}
+	return &testClient{method: m, t: r.t, rpc: rpc, close: cancel, node: &corev3.Node{Id: "envoy"}}
 }
 
 // send leaves it to the next receive to report a stream that has ended.
-func (c *caller) send(m proto.Message) { _ = c.rpc.SendMsg(m) }
+func (c *testClient) send(m proto.Message) { _ = c.rpc.SendMsg(m) }
 
 // ask subscribes to exactly these names; at first, none mean all.
-func (c *caller) ask(k kind, names ...string) {
+func (c *testClient) ask(k kind, names ...string) {
 	without := func(a, b []string) []string {
 		return slices.DeleteFunc(slices.Clone(a), func(name string) bool { return slices.Contains(b, name) })
 	}
@@ -229,7 +230,7 @@ func (c *caller) ask(k kind, names ...string) {
 }
 
 // resume is the first delta request of a client that holds these versions.
-func (c *caller) resume(k kind, held map[string]string, names ...string) {
+func (c *testClient) resume(k kind, held map[string]string, names ...string) {
 	c.send(&discoveryv3.DeltaDiscoveryRequest{Node: c.node, TypeUrl: typeURLs[k], InitialResourceVersions: held, ResourceNamesSubscribe: names})
 }
 
@@ -244,14 +245,14 @@ type pushed struct {
 
 // String is like "listener a b -c".
 func (p pushed) String() string {
-	words := append([]string{p.kind.String()}, p.names...)
+	reason := append([]string{p.kind.String()}, p.names...)
 	for _, name := range p.removed {
-		words = append(words, "-"+name)
+		reason = append(reason, "-"+name)
 	}
-	return strings.Join(words, " ")
+	return strings.Join(reason, " ")
 }
 
-func (c *caller) receive() (pushed, error) {
+func (c *testClient) receive() (pushed, error) {
 	p := pushed{versions: map[string]string{}, messages: map[string]proto.Message{}}
 	var (
 		typeURL string
@@ -286,9 +287,9 @@ func (c *caller) receive() (pushed, error) {
 }
 
 // expect receives one response. A second form is for state of the world.
-func (c *caller) expect(want ...string) pushed {
+func (c *testClient) expect(want ...string) pushed {
 	c.t.Helper()
-	defer time.AfterFunc(patience, c.close).Stop()
+	defer time.AfterFunc(testTimeout, c.close).Stop()
 	if !c.delta {
 		want = want[len(want)-1:]
 	}
@@ -299,11 +300,11 @@ func (c *caller) expect(want ...string) pushed {
 	return p
 }
 
-// answer is an ACK if refusal is empty.
-func (c *caller) answer(p pushed, refusal string) {
+// reply sends a NACK with this message, or an ACK if the message is empty.
+func (c *testClient) reply(p pushed, nack string) {
 	var detail *statuspb.Status
-	if refusal != "" {
-		detail = &statuspb.Status{Code: 13, Message: refusal}
+	if nack != "" {
+		detail = &statuspb.Status{Code: 13, Message: nack}
 	}
 	if c.delta {
 		c.send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: typeURLs[p.kind], ResponseNonce: p.nonce, ErrorDetail: detail})
@@ -312,29 +313,29 @@ func (c *caller) answer(p pushed, refusal string) {
 	}
 }
 
-// take expects a response and accepts it.
-func (c *caller) take(want ...string) pushed {
+// expectAndACK receives one response and ACKs it.
+func (c *testClient) expectAndACK(want ...string) pushed {
 	c.t.Helper()
 	p := c.expect(want...)
-	c.answer(p, "")
+	c.reply(p, "")
 	return p
 }
 
-// follow asks for clusters and listeners, and answers each response with the
-// refusal that judge returns, until the test ends.
-func (c *caller) follow(judge func(pushed) string) {
+// follow subscribes to clusters and listeners, and replies to each response with the
+// result of nackFor until the test ends.
+func (c *testClient) follow(nackFor func(pushed) string) {
 	c.ask(clusters)
 	c.ask(listeners)
-	c.answerAll(judge)
+	c.replyToAll(nackFor)
 }
 
-func (c *caller) answerAll(judge func(pushed) string) {
+func (c *testClient) replyToAll(nackFor func(pushed) string) {
 	done := make(chan struct{})
 	c.t.Cleanup(func() { c.close(); <-done })
 	go func() {
 		defer close(done)
 		for p, err := c.receive(); err == nil; p, err = c.receive() {
-			c.answer(p, judge(p))
+			c.reply(p, nackFor(p))
 		}
 	}()
 }

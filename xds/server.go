@@ -1,7 +1,7 @@
 // Package xds serves clusters, endpoints, listeners and routes to any number
 // of Envoys, over delta and state-of-the-world streams, aggregated or not. It
-// versions the configuration, sends refused resources again, and keeps a
-// ledger of what each Envoy has answered.
+// versions the configuration, sends rejected resources again, and tracks each
+// Envoy's ACKs and NACKs.
 //
 // Names and protos go in. The package must not know what they stand for:
 // nothing of Kubernetes, of Services, or of how the protos are made.
@@ -42,37 +42,37 @@ type Server struct {
 	options Options
 	log     *zap.Logger
 	metrics metrics
-	gate    chan struct{} // closed by the first update
-	// complaints keeps a client that is turned away in a loop from filling the log.
-	complaints rate.Sometimes
-	onAnswer   atomic.Pointer[[]func()]
+	ready   chan struct{} // closed by the first update
+	// disconnectLog keeps a client that fails in a loop from filling the log.
+	disconnectLog rate.Sometimes
+	observers     atomic.Pointer[[]func()]
 
 	// mu is never held while waiting for a client. Streams share it: see stream.lock.
 	mu       sync.RWMutex
 	snapshot *snapshot
-	ledger   ledger
+	acks     ackTracker
 	limits   limits
 
-	// unsettled counts, by kind, the delta streams that have a response awaiting
-	// its answer or a repeat, and those that ended so.
-	unsettled [kinds]atomic.Int64
+	// unacked counts, by kind, the delta streams that have a response in flight or
+	// waiting to be sent again, and those that ended in that state.
+	unacked [kinds]atomic.Int64
 }
 
 // NewServer returns a Server that serves nothing until the first Update.
 func NewServer(o Options) *Server {
 	s := &Server{
-		options:    o,
-		log:        o.Log,
-		gate:       make(chan struct{}),
-		complaints: rate.Sometimes{First: 5, Interval: time.Minute},
-		snapshot:   newSnapshot(),
-		limits:     defaultLimits,
-		ledger:     ledger{refusing: map[id]int{}},
+		options:       o,
+		log:           o.Log,
+		ready:         make(chan struct{}),
+		disconnectLog: rate.Sometimes{First: 5, Interval: time.Minute},
+		snapshot:      newSnapshot(),
+		limits:        defaultLimits,
+		acks:          ackTracker{rejectedBy: map[id]int{}},
 	}
 	if s.log == nil {
 		s.log = zap.NewNop()
 	}
-	s.onAnswer.Store(&[]func(){})
+	s.observers.Store(&[]func(){})
 	s.metrics = newMetrics(o.Metrics, s)
 	return s
 }
@@ -85,11 +85,11 @@ func NewServer(o Options) *Server {
 // A resource that cannot be encoded is left as it was and named in the error.
 // The others are applied all the same, and the Diff says so.
 func (s *Server) Update(resources iter.Seq[Resource], since time.Time) (Diff, error) {
-	var faults []error
+	var errs []error
 	entries := map[id]*entry{}
 	for r := range resources {
 		if i, e, err := encode(r); err != nil {
-			faults = append(faults, fmt.Errorf("resource %q of type %s: %w", r.Name, r.Type, err))
+			errs = append(errs, fmt.Errorf("resource %q of type %s: %w", r.Name, r.Type, err))
 		} else {
 			entries[i] = e
 		}
@@ -99,26 +99,26 @@ func (s *Server) Update(resources iter.Seq[Resource], since time.Time) (Diff, er
 	defer s.mu.Unlock()
 	changes, update := s.snapshot.apply(entries, since)
 	if update.sequence == 1 {
-		close(s.gate)
+		close(s.ready)
 	}
 	if len(changes) > 0 {
-		s.ledger.forget(changes)
-		s.spread(changes, update)
+		s.acks.forgetRemoved(changes)
+		s.notifyStreams(changes, update)
 	}
-	return s.snapshot.diff(changes), errors.Join(faults...)
+	return s.snapshot.diff(changes), errors.Join(errs...)
 }
 
-func (s *Server) spread(changes []change, update mark) {
-	unconcerned := false
-	for _, c := range s.ledger.clients {
-		concerned := false
+func (s *Server) notifyStreams(changes []change, update updateRef) {
+	anyUnaffected := false
+	for _, c := range s.acks.clients {
+		affected := false
 		for _, st := range c.streams {
-			concerned = st.note(changes, update) || concerned
+			affected = st.queueChanges(changes, update) || affected
 		}
-		unconcerned = unconcerned || !concerned
+		anyUnaffected = anyUnaffected || !affected
 	}
-	if unconcerned {
-		go s.announce() // an Envoy has moved on without a word
+	if anyUnaffected {
+		go s.notifyObservers() // an Envoy is up to date without sending an ACK
 	}
 }
 
@@ -130,16 +130,17 @@ func (s *Server) Version() (version string, sequence uint64) {
 	return s.snapshot.version, s.snapshot.sequence
 }
 
-// OnAnswer adds a function to call whenever Envoys may have changed. It is
-// called from several goroutines, never under a lock, and must not block.
+// OnAnswer adds a function to call whenever the result of Envoys may have
+// changed, as after an ACK, a NACK or a disconnect. It is called from several
+// goroutines, never under a lock, and must not block.
 func (s *Server) OnAnswer(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.onAnswer.Store(new(append([]func(){f}, *s.onAnswer.Load()...)))
+	s.observers.Store(new(append([]func(){f}, *s.observers.Load()...)))
 }
 
-func (s *Server) announce() {
-	for _, f := range *s.onAnswer.Load() {
+func (s *Server) notifyObservers() {
+	for _, f := range *s.observers.Load() {
 		f()
 	}
 }

@@ -30,15 +30,15 @@ func (r *rig) shrinkLimits() {
 }
 
 // expectEnd reads to the end of the stream, and checks why it ended.
-func (c *caller) expectEnd(code codes.Code, words string) {
+func (c *testClient) expectEnd(code codes.Code, reason string) {
 	c.t.Helper()
-	defer time.AfterFunc(patience, c.close).Stop()
+	defer time.AfterFunc(testTimeout, c.close).Stop()
 	var err error
 	for err == nil {
 		_, err = c.receive()
 	}
-	if status.Code(err) != code || !strings.Contains(err.Error(), words) {
-		c.t.Errorf("the stream ended with %v, want %s and %q", err, code, words)
+	if status.Code(err) != code || !strings.Contains(err.Error(), reason) {
+		c.t.Errorf("the stream ended with %v, want %s and %q", err, code, reason)
 	}
 }
 
@@ -64,8 +64,8 @@ func TestOnlyOneNodeIsServed(t *testing.T) {
 		Version: &typev3.SemanticVersion{MajorNumber: 1, MinorNumber: 39, Patch: 3},
 	}}
 	c.follow(acceptAll)
-	if e := r.inStep(1)[0]; e.Node != "envoy" || e.Build != "1.39.3" || e.Protocol != "delta" || !strings.HasPrefix(e.Address, "127.0.0.1:") {
-		t.Errorf("the ledger has %+v", e)
+	if e := r.awaitSynced(1)[0]; e.Node != "envoy" || e.Build != "1.39.3" || e.Protocol != "delta" || !strings.HasPrefix(e.Address, "127.0.0.1:") {
+		t.Errorf("Envoys returned %+v", e)
 	}
 	if n, size := r.metric("portico_envoys_connected"), r.metric("portico_xds_push_bytes_total"); n != 1 || size < 200 {
 		t.Errorf("%v Envoys and %v bytes", n, size)
@@ -83,7 +83,7 @@ func TestAFailedHandshakeIsLogged(t *testing.T) {
 	_, err = io.WriteString(conn, "PRI * HTTP/2.0\r\n")
 	check(t, err)
 	reply, _ := io.ReadAll(conn) // ends with a close or a reset
-	for deadline := time.Now().Add(patience); r.logs.Len() == 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(testTimeout); r.logs.Len() == 0 && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	if logged := fmt.Sprint(r.logs.All()); len(reply) > 0 || !strings.Contains(logged, "does not look like a TLS handshake") {
@@ -100,7 +100,7 @@ func TestUnknownTypesAreIgnored(t *testing.T) {
 		c.send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: fmt.Sprint("unknown", i), ResourceNamesSubscribe: []string{"a"}})
 	}
 	c.ask(listeners)
-	c.take("listener a")
+	c.expectAndACK("listener a")
 }
 
 func TestAStalledClientDelaysNoOtherAndIsDropped(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAStalledClientDelaysNoOtherAndIsDropped(t *testing.T) {
 				resources = append(resources, route(fmt.Sprint(round, "/", i), ""), gone(routes, fmt.Sprint(round-1, "/", i)))
 			}
 			d := r.update(append(resources, static("a", "", fmt.Sprint(round)))...)
-			r.await("the other client in step", func(e []Envoy) bool {
+			r.await("the other client in sync", func(e []Envoy) bool {
 				return slices.ContainsFunc(e, func(e Envoy) bool { return e.Sequence == d.Sequence })
 			})
 		}
@@ -131,7 +131,7 @@ func TestAStalledClientDelaysNoOtherAndIsDropped(t *testing.T) {
 	})
 }
 
-func TestAClientThatAsksAndNeverAnswersIsDropped(t *testing.T) {
+func TestAClientThatNeverACKsIsDropped(t *testing.T) {
 	t.Parallel()
 	r := serve(t, Options{})
 	r.update()
@@ -147,7 +147,7 @@ func TestAClientThatAsksAndNeverAnswersIsDropped(t *testing.T) {
 			break
 		}
 	}
-	c.expectEnd(codes.ResourceExhausted, "unanswered")
+	c.expectEnd(codes.ResourceExhausted, "unacknowledged")
 }
 
 func TestOversizedRequests(t *testing.T) {
@@ -170,11 +170,11 @@ func TestOversizedRequests(t *testing.T) {
 	for i := range small.subscribed / len(long) {
 		c.resume(endpoints, nil, fmt.Sprint(long, i))
 		if p, err := c.receive(); err == nil {
-			c.answer(p, "")
+			c.reply(p, "")
 		}
 	}
 	c.expectEnd(codes.ResourceExhausted, "too many resource names")
-	r.inStep(0)
+	r.awaitSynced(0)
 }
 
 func TestManyClientsReconnectDuringUpdates(t *testing.T) {
@@ -182,26 +182,26 @@ func TestManyClientsReconnectDuringUpdates(t *testing.T) {
 	const clients = 200
 	r := serve(t, Options{})
 	r.update(listener("a", ""))
-	var callers []*caller
+	var testClients []*testClient
 	for round := range 2 {
-		for _, c := range callers {
+		for _, c := range testClients {
 			c.close()
 		}
-		callers = nil
+		testClients = nil
 		for i := range clients {
 			c := r.connect([]method{deltaADS, sotwADS}[i%2])
 			c.follow(acceptAll)
-			callers = append(callers, c)
+			testClients = append(testClients, c)
 			if i%20 == 0 {
 				r.update(static("a", "", fmt.Sprint(round, i)))
 			}
 		}
-		r.inStep(clients)
+		r.awaitSynced(clients)
 	}
-	for _, c := range callers {
+	for _, c := range testClients {
 		c.close()
 	}
-	r.inStep(0)
+	r.awaitSynced(0)
 }
 
 func TestServeReportsABrokenListener(t *testing.T) {

@@ -53,42 +53,42 @@ func newSnapshot() *snapshot {
 	return s
 }
 
-// apply stores the entries, and returns what differed and the update's mark.
+// apply stores the entries, and returns what differed and a reference to the update.
 // The first call makes version 1.0.0, whatever it brings.
-func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, mark) {
-	update := &mark{sequence: s.sequence + 1, before: s.version, at: since}
+func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, updateRef) {
+	update := &updateRef{sequence: s.sequence + 1, previousVersion: s.version, eventTime: since}
 	var changes []change
-	furthest := none
+	largest := none
 	for i, after := range entries {
 		c := change{i, s.entries[i.kind][i.name], after}
-		step := stepOf(i.kind, c.before, c.after)
-		if step == none {
+		size := bumpFor(i.kind, c.before, c.after)
+		if size == none {
 			continue
 		}
 		s.store(c, update)
-		if c.before != nil && step > patch && i.kind.root() {
-			s.bury(i)
+		if c.before != nil && size > patch && i.kind.wildcardByDefault() {
+			s.addTombstone(i)
 		}
-		changes, furthest = append(changes, c), max(furthest, step)
+		changes, largest = append(changes, c), max(largest, size)
 	}
 	first := s.sequence == 0
 	if first {
-		furthest = major
+		largest = major
 	}
-	if furthest == none {
-		return nil, mark{}
+	if largest == none {
+		return nil, updateRef{}
 	}
 
-	s.semver = nextVersion(s.semver, furthest, s.hashSum)
+	s.semver = nextVersion(s.semver, largest, s.hashSum)
 	s.sequence, s.version = update.sequence, s.semver.String()
-	size := 0
+	total := 0
 	for k := range kinds {
-		size += len(s.entries[k])
+		total += len(s.entries[k])
 		if first {
 			s.versions[k] = s.version
 		}
 	}
-	s.peak = max(s.peak, size)
+	s.peak = max(s.peak, total)
 	for _, c := range changes {
 		s.versions[c.kind] = s.version
 	}
@@ -98,21 +98,21 @@ func (s *snapshot) apply(entries map[id]*entry, since time.Time) ([]change, mark
 	return changes, *update
 }
 
-func (s *snapshot) store(c change, update *mark) {
+func (s *snapshot) store(c change, update *updateRef) {
 	if c.before != nil {
 		s.hashSum -= uint32(c.before.hash)
-		update = c.before.born
+		update = c.before.created
 	}
 	if c.after == nil {
 		delete(s.entries[c.kind], c.name)
 		return
 	}
-	c.after.born = update
+	c.after.created = update
 	s.hashSum += uint32(c.after.hash)
 	s.entries[c.kind][c.name] = c.after
 }
 
-func (s *snapshot) bury(i id) {
+func (s *snapshot) addTombstone(i id) {
 	if len(s.tombstones) < maxTombstones {
 		s.tombstones = append(s.tombstones, i)
 		return

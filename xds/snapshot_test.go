@@ -77,9 +77,9 @@ func TestBuildMetadataFollowsContentAlone(t *testing.T) {
 	}
 	sum := func(d Diff) string { return strings.Split(d.Version, "+")[1] }
 
-	winding := NewServer(Options{})
-	apply(t, winding, listener("a", "old"), listener("b", ""), withMap())
-	long := apply(t, winding, listener("a", "new"), gone(listeners, "b"))
+	longRunning := NewServer(Options{})
+	apply(t, longRunning, listener("a", "old"), listener("b", ""), withMap())
+	long := apply(t, longRunning, listener("a", "new"), gone(listeners, "b"))
 	short := apply(t, NewServer(Options{}), withMap(), listener("a", "new"))
 	other := apply(t, NewServer(Options{}), withMap(), listener("a", "other"))
 	if sum(long) != sum(short) || sum(short) == sum(other) {

@@ -4,33 +4,28 @@ import (
 	"slices"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"google.golang.org/grpc"
 )
 
-// readSotW ignores the version in a request. After a refusal it does not
+// sotwRequest ignores the version in a request. After a NACK it does not
 // describe what Envoy runs, so a new stream is always sent everything; Envoy
 // leaves alone each resource whose bytes it already has.
-func readSotW(rpc grpc.ServerStream) (request, error) {
-	r := &discoveryv3.DiscoveryRequest{}
-	if err := rpc.RecvMsg(r); err != nil {
-		return request{}, err
-	}
+func sotwRequest(r *discoveryv3.DiscoveryRequest) request {
 	return request{
-		node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, refusal: r.ErrorDetail,
+		node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, errorDetail: r.ErrorDetail,
 		subscribe: func(st *stream, w *watch) error { return st.subscribeSotW(w, r.ResourceNames) },
-	}, nil
+	}
 }
 
 // subscribeSotW replaces a subscription: every request lists all of it.
 func (st *stream) subscribeSotW(w *watch, names []string) error {
-	if !w.active && w.whole {
-		w.since = beginning // the first response may remove anything
+	if !w.active && w.fullState {
+		w.dirtySince = firstUpdate // the first response may remove anything
 	}
 	// No names mean all of them, until the client has named some.
-	all := slices.Contains(names, wildcard) || (len(names) == 0 && w.kind.root() && w.names == nil)
+	all := slices.Contains(names, wildcard) || (len(names) == 0 && w.kind.wildcardByDefault() && w.names == nil)
 	if all && !w.all {
 		for name := range st.server.snapshot.entries[w.kind] {
-			st.offer(w, name)
+			st.queueRequested(w, name)
 		}
 	}
 	same := all == w.all && len(names) == len(w.names) && !slices.ContainsFunc(names, func(name string) bool {
@@ -51,9 +46,9 @@ func (st *stream) subscribeSotW(w *watch, names []string) error {
 			return err
 		}
 		if _, had := before[name]; !had && !all {
-			st.offer(w, name)
+			st.queueRequested(w, name)
 		}
 	}
-	st.forgetUnwanted(w)
+	st.clearUnsubscribedRejections(w)
 	return nil
 }

@@ -18,23 +18,23 @@ func TestEachTypeHasItsVersion(t *testing.T) {
 	second := r.update(static("a", "", "h2"))
 	c := r.connect(sotwADS)
 	c.ask(clusters)
-	ofClusters := c.take("cluster a").version
+	ofClusters := c.expectAndACK("cluster a").version
 	c.ask(listeners)
-	if ofListeners := c.take("listener a").version; ofClusters != second.Version || ofListeners != first.Version {
+	if ofListeners := c.expectAndACK("listener a").version; ofClusters != second.Version || ofListeners != first.Version {
 		t.Errorf("versions %s and %s, want %s and %s", ofClusters, ofListeners, second.Version, first.Version)
 	}
 }
 
-// Envoy answers only the last of the responses that came while a cluster warmed.
-func TestOneAnswerCoversEarlierResponses(t *testing.T) {
+// Envoy ACKs only the last of the responses that came while a cluster warmed.
+func TestOneACKCoversEarlierResponses(t *testing.T) {
 	t.Parallel()
 	r := serve(t, Options{})
 	c := start(r, sotwADS, "cluster", "listener")
 	r.update(dynamic("a", ""))
 	c.expect("cluster a")
 	r.update(dynamic("b", ""))
-	c.take("cluster b a")
-	r.inStep(1)
+	c.expectAndACK("cluster b a")
+	r.awaitSynced(1)
 }
 
 func TestSeparateStreams(t *testing.T) {
@@ -47,9 +47,9 @@ func TestSeparateStreams(t *testing.T) {
 		}
 	}})
 	r.update(dynamic("a", "original"), hosts("a", ""), listener("a", ""), route("r", ""))
-	setting := func(c *caller) string {
+	setting := func(c *testClient) string {
 		c.ask(clusters)
-		return c.take("cluster a").messages["a"].(*clusterv3.Cluster).AltStatName
+		return c.expectAndACK("cluster a").messages["a"].(*clusterv3.Cluster).AltStatName
 	}
 
 	conn := r.dial()
@@ -58,16 +58,16 @@ func TestSeparateStreams(t *testing.T) {
 	}
 	eds, rds := r.open(conn, method{kind: endpoints}), r.open(conn, method{kind: routes})
 	eds.ask(endpoints, "a")
-	eds.take("endpoint a")
+	eds.expectAndACK("endpoint a")
 	rds.ask(routes, "r")
-	rds.take("route r")
+	rds.expectAndACK("route r")
 	if e := r.Envoys(); len(e) != 1 || e[0].Sequence != 0 || e[0].Protocol != "sotw-separate" {
 		t.Errorf("before it asked for listeners: %+v", e)
 	}
 	lds := r.connect(method{kind: listeners, delta: true}) // even on another connection
 	lds.ask(listeners)
-	lds.take("listener a")
-	r.inStep(1)
+	lds.expectAndACK("listener a")
+	r.awaitSynced(1)
 
 	if a, b := setting(r.connect(sotwADS)), setting(r.connect(method{kind: clusters})); a != "original" || b != "edited" || edits.Load() != 1 {
 		t.Errorf("ADS got the %s cluster and a second separate stream the %s one, after %d edits", a, b, edits.Load())
@@ -90,11 +90,11 @@ func TestEnvoysThatLookAlikeAreToldApart(t *testing.T) {
 	slowCDS.ask(clusters)
 	slowCDS.expect("cluster")
 	quickCDS.ask(clusters)
-	quickCDS.take("cluster")
+	quickCDS.expectAndACK("cluster")
 	slowLDS, quickLDS := r.open(slow, method{kind: listeners}), r.open(quick, method{kind: listeners})
 	slowLDS.ask(listeners)
 	slowLDS.expect("listener a")
 	quickLDS.ask(listeners)
-	quickLDS.take("listener a")
-	r.await("one of two in step", func(e []Envoy) bool { return len(e) == 2 && e[0].Sequence+e[1].Sequence == 1 })
+	quickLDS.expectAndACK("listener a")
+	r.await("one of two in sync", func(e []Envoy) bool { return len(e) == 2 && e[0].Sequence+e[1].Sequence == 1 })
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -29,7 +30,7 @@ const (
 )
 
 var (
-	errBehind       = status.Error(codes.ResourceExhausted, "too many updates are unread, unanswered or refused")
+	errBacklogFull  = status.Error(codes.ResourceExhausted, "too many updates are unread, unacknowledged or rejected")
 	errTooManyNames = status.Error(codes.ResourceExhausted, "too many resource names are subscribed to")
 )
 
@@ -42,10 +43,10 @@ type method struct {
 
 // request is what the two protocols' requests have in common.
 type request struct {
-	node    *corev3.Node
-	typeURL string
-	nonce   string
-	refusal *statuspb.Status // nil unless the request is a NACK
+	node        *corev3.Node
+	typeURL     string
+	nonce       string
+	errorDetail *statuspb.Status // nil unless the request is a NACK
 	// subscribe applies the rest, and is called with the stream locked.
 	subscribe func(*stream, *watch) error
 }
@@ -65,61 +66,62 @@ type stream struct {
 	watches  [kinds]watch
 	nonce    uint64
 	pushedAt time.Time
-	urgent   bool // the client is waiting for what is owed
+	urgent   bool // the client is waiting for what is unsent
 	resuming bool // see resume
 }
 
 func (s *Server) newStream(m method, peer net.Addr, fail context.CancelCauseFunc) *stream {
-	// Nonces start at random: Envoy may answer an old stream's on a new one.
+	// Nonces start at random: Envoy may ACK an old stream's nonce on a new one.
 	st := &stream{method: m, server: s, peer: peer, wake: make(chan struct{}, 1), fail: fail, nonce: rand.Uint64()}
 	for k := range kinds {
-		st.watches[k] = watch{kind: k, whole: !m.delta && k.root()}
+		st.watches[k] = watch{kind: k, fullState: !m.delta && k.wildcardByDefault()}
 	}
 	return st
 }
 
-// lock holds the snapshot still, and lets other streams go on.
+// lock keeps the snapshot from changing, without blocking other streams.
 func (st *stream) lock() {
 	st.server.mu.RLock()
 	st.mu.Lock()
 }
 
-// unlock also keeps the server's count of unsettled streams.
+// unlock also updates Server.unacked.
 func (st *stream) unlock() {
 	for k := range kinds {
 		w := &st.watches[k]
-		if unsettled := st.delta && len(w.flights)+len(w.again) > 0; unsettled && !w.unsettled {
-			st.server.unsettled[k].Add(1)
-			w.unsettled = true
-		} else if !unsettled && w.unsettled {
-			st.server.unsettled[k].Add(-1)
-			w.unsettled = false
+		if unacked := st.delta && len(w.inFlight)+len(w.resend) > 0; unacked && !w.unacked {
+			st.server.unacked[k].Add(1)
+			w.unacked = true
+		} else if !unacked && w.unacked {
+			st.server.unacked[k].Add(-1)
+			w.unacked = false
 		}
 	}
 	st.mu.Unlock()
 	st.server.mu.RUnlock()
 }
 
-func (st *stream) poke() {
+func (st *stream) wakeSender() {
 	select {
 	case st.wake <- struct{}{}:
 	default:
 	}
 }
 
-// note takes in an update, and reports whether it concerns the client.
-func (st *stream) note(changes []change, update mark) (concerned bool) {
+// queueChanges marks the changed names that the client wants as dirty, and reports
+// whether there are any.
+func (st *stream) queueChanges(changes []change, update updateRef) (affected bool) {
 	for _, c := range changes {
 		if w := &st.watches[c.kind]; w.wants(c.name) {
-			w.owe(c.name, c.before, update)
-			concerned = true
+			w.markDirty(c.name, c.before, update)
+			affected = true
 		}
 	}
-	if concerned {
+	if affected {
 		st.checkBacklog()
-		st.poke()
+		st.wakeSender()
 	}
-	return concerned
+	return affected
 }
 
 func (st *stream) checkBacklog() {
@@ -128,15 +130,19 @@ func (st *stream) checkBacklog() {
 		backlog += st.watches[k].backlog()
 	}
 	if backlog > st.server.limits.backlog+backlogSnapshots*st.server.snapshot.peak {
-		st.fail(errBehind)
+		st.fail(errBacklogFull)
 	}
 }
 
 func (m method) read(rpc grpc.ServerStream) (request, error) {
 	if m.delta {
-		return readDelta(rpc)
+		r := new(discoveryv3.DeltaDiscoveryRequest)
+		err := rpc.RecvMsg(r)
+		return deltaRequest(r), err
 	}
-	return readSotW(rpc)
+	r := new(discoveryv3.DiscoveryRequest)
+	err := rpc.RecvMsg(r)
+	return sotwRequest(r), err
 }
 
 func (st *stream) receive(rpc grpc.ServerStream) error {
@@ -157,10 +163,10 @@ func (st *stream) handle(r request) error {
 		k, ok = st.kind, r.typeURL == "" || (ok && k == st.kind)
 	}
 	if !ok {
-		return nil // as for a resource that does not exist, there is nothing to say
+		return nil // as for a resource that does not exist, there is no response
 	}
 
-	defer st.server.announce()
+	defer st.server.notifyObservers()
 	st.lock()
 	defer st.unlock()
 	if st.client == nil {
@@ -168,9 +174,9 @@ func (st *stream) handle(r request) error {
 	}
 	w := &st.watches[k]
 	if r.nonce != "" {
-		st.answer(w, r.nonce, r.refusal)
+		st.handleACKOrNACK(w, r.nonce, r.errorDetail)
 	}
-	if len(w.flights) > 0 {
+	if len(w.inFlight) > 0 {
 		st.checkBacklog() // asking again and again piles up responses too
 	}
 	if err := r.subscribe(st, w); err != nil {
@@ -179,8 +185,8 @@ func (st *stream) handle(r request) error {
 	if !w.active {
 		w.active, st.urgent = true, true
 	}
-	if st.owes() || !w.retryAt.IsZero() {
-		st.poke()
+	if st.hasUnsent() || !w.retryAt.IsZero() {
+		st.wakeSender()
 	}
 	return nil
 }
@@ -207,26 +213,28 @@ func (w *watch) unsubscribeFrom(name string) {
 	}
 }
 
-// offer owes the client a name that it has just asked for, and is waiting for.
-func (st *stream) offer(w *watch, name string) {
-	var since mark
+// queueRequested queues a name that the client has just asked for, and is waiting
+// for.
+func (st *stream) queueRequested(w *watch, name string) {
+	var since updateRef
 	if e := st.server.snapshot.entries[w.kind][name]; e != nil {
-		name, since = e.name, mark{sequence: e.born.sequence, before: e.born.before}
+		name, since = e.name, updateRef{sequence: e.created.sequence, previousVersion: e.created.previousVersion}
 	}
-	w.owe(name, nil, since)
+	w.markDirty(name, nil, since)
 	st.urgent = true
 }
 
-// forgetUnwanted drops the refusals of names that the client no longer wants.
-func (st *stream) forgetUnwanted(w *watch) {
-	for name := range w.refused {
+// clearUnsubscribedRejections drops the rejections of names that the client no
+// longer wants.
+func (st *stream) clearUnsubscribedRejections(w *watch) {
+	for name := range w.rejected {
 		if !w.wants(name) {
-			st.withdraw(w, name)
+			st.clearRejection(w, name)
 		}
 	}
 }
 
-// send pushes whatever falls due, until ctx ends.
+// send pushes responses as they become due, until ctx ends.
 func (st *stream) send(ctx context.Context, rpc grpc.ServerStream) error {
 	edit := st.server.options.WithoutADS
 	if st.ads {
@@ -241,7 +249,7 @@ func (st *stream) send(ctx context.Context, rpc grpc.ServerStream) error {
 		case <-st.wake:
 		case <-timer.C:
 		}
-		responses, next := st.due(time.Now())
+		responses, next := st.dueResponses(time.Now())
 		for _, r := range responses {
 			parts, err := r.encode(st.delta, edit)
 			if err != nil {

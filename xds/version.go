@@ -7,18 +7,18 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// step is how far a change moves the version.
-type step int
+// bump is how far a change moves the version.
+type bump int
 
 const (
-	none  step = iota
+	none  bump = iota
 	patch      // endpoints alone
 	minor      // any other change that closes no port
 	major      // a listener is gone
 )
 
-// stepOf compares two versions of a resource, where nil means absent.
-func stepOf(k kind, before, after *entry) step {
+// bumpFor compares two versions of a resource, where nil means absent.
+func bumpFor(k kind, before, after *entry) bump {
 	both := before != nil && after != nil
 	switch {
 	case before == after, both && before.hash == after.hash:
@@ -35,8 +35,8 @@ func stepOf(k kind, before, after *entry) step {
 // nextVersion returns the version that follows v. The numbers start again with
 // the process, so the build metadata is the sum of all resources' hashes: that
 // keeps a new process from giving an old version to other content.
-func nextVersion(v semver.Version, s step, hashSum uint32) semver.Version {
-	switch s {
+func nextVersion(v semver.Version, size bump, hashSum uint32) semver.Version {
+	switch size {
 	case major:
 		v = v.IncMajor()
 	case minor:
@@ -47,18 +47,18 @@ func nextVersion(v semver.Version, s step, hashSum uint32) semver.Version {
 	return *semver.New(v.Major(), v.Minor(), v.Patch(), "", fmt.Sprintf("%08x", hashSum))
 }
 
-// mark names the earliest update that a client has yet to answer. The zero
-// mark names none.
-type mark struct {
-	sequence uint64
-	before   string    // the version that the update replaced
-	at       time.Time // of the event behind it; zero if the client is only catching up
+// updateRef refers to the oldest update that a client has yet to ACK or NACK. The
+// zero value refers to none.
+type updateRef struct {
+	sequence        uint64
+	previousVersion string    // the version that the update replaced
+	eventTime       time.Time // zero if the client is only catching up
 }
 
-// beginning is the mark of a client that has answered nothing.
-var beginning = mark{sequence: 1}
+// firstUpdate is the updateRef of a client that has ACKed nothing.
+var firstUpdate = updateRef{sequence: 1}
 
-func earlier(a, b mark) mark {
+func olderUpdate(a, b updateRef) updateRef {
 	if a.sequence == 0 || (b.sequence != 0 && b.sequence < a.sequence) {
 		return b
 	}

@@ -17,8 +17,8 @@ func cannotBind(name string) string {
 	return fmt.Sprintf("cannot bind the port of '%s': Address already in use", name)
 }
 
-// refusalOf words a refusal of listeners as Envoy does.
-func refusalOf(names ...string) string {
+// listenerNACK returns the message with which Envoy rejects these listeners.
+func listenerNACK(names ...string) string {
 	if len(names) == 0 {
 		return ""
 	}
@@ -32,18 +32,18 @@ func refusalOf(names ...string) string {
 	return message
 }
 
-func (r *rig) refusing(n int) {
+func (r *rig) awaitRejected(n int) {
 	r.t.Helper()
-	r.await(fmt.Sprint(n, " refusals"), func(e []Envoy) bool { return len(e) == 1 && len(e[0].Refused) == n })
+	r.await(fmt.Sprint(n, " rejections"), func(e []Envoy) bool { return len(e) == 1 && len(e[0].Refused) == n })
 }
 
-func TestReadVerdict(t *testing.T) {
+func TestParseNACK(t *testing.T) {
 	const ofListeners, ofClusters = "Error adding/updating listener(s) ", "Error adding/updating cluster(s) "
 	known := func(name string) bool { return slices.Contains([]string{"ns/a-1", "ns/a-1:2", "b"}, name) }
 	for _, c := range []struct {
 		kind     kind
 		message  string
-		named    map[string]string
+		reasons  map[string]string
 		complete bool
 	}{
 		{listeners, ofListeners + "ns/a-1:2: cannot bind '0.0.0.0:2': in use\n", map[string]string{"ns/a-1:2": "cannot bind '0.0.0.0:2': in use"}, true},
@@ -54,37 +54,37 @@ func TestReadVerdict(t *testing.T) {
 		{listeners, "Proto constraint validation failed: b: bad", nil, false},
 		{clusters, ofClusters + "ns/a-1: bad, very: bad, b: worse", map[string]string{"ns/a-1": "bad, very: bad", "b": "worse"}, true},
 	} {
-		if v := readVerdict(c.kind, c.message, known); !cmp.Equal(v.named, c.named) || v.complete != c.complete {
-			t.Errorf("%q: got %#v, want %q and %v", c.message, v, c.named, c.complete)
+		if v := parseNACK(c.kind, c.message, known); !cmp.Equal(v.reasons, c.reasons) || v.complete != c.complete {
+			t.Errorf("%q: got %#v, want %q and %v", c.message, v, c.reasons, c.complete)
 		}
 	}
 }
 
-func TestARefusedListenerIsRetriedAndLoggedOnce(t *testing.T) {
+func TestARejectedListenerIsRetriedAndLoggedOnce(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
 		r.update(listener("free", ""), listener("held", "old"))
 		r.update(listener("held", ""))
 		c := r.connect(m)
 		c.ask(clusters)
-		c.take("cluster")
+		c.expectAndACK("cluster")
 		c.ask(listeners)
-		c.answer(c.expect("listener free held"), refusalOf("held"))
+		c.reply(c.expect("listener free held"), listenerNACK("held"))
 		if m.delta {
-			c.take("listener free") // so that Envoy records it
+			c.expectAndACK("listener free") // so that Envoy records it
 		}
 		want := map[Key]string{{typeURLs[listeners], "held"}: cannotBind("held")}
 		retry := c.expect("listener held", "listener held free")
-		if e := r.inStep(1)[0]; !cmp.Equal(e.Refused, want) {
+		if e := r.awaitSynced(1)[0]; !cmp.Equal(e.Refused, want) {
 			t.Errorf("during a retry: %+v", e)
 		}
-		c.answer(retry, refusalOf("held"))
+		c.reply(retry, listenerNACK("held"))
 		c.expect("listener held", "listener held free")
 
 		c.close()
-		r.inStep(0)
+		r.awaitSynced(0)
 		c = r.connect(m)
 		c.ask(clusters)
-		c.take("cluster")
+		c.expectAndACK("cluster")
 		if m.delta {
 			c.resume(listeners, versionsOf(t, listener("free", "")))
 		} else {
@@ -94,9 +94,9 @@ func TestARefusedListenerIsRetriedAndLoggedOnce(t *testing.T) {
 		if e := r.Envoys()[0]; e.Sequence != 0 {
 			t.Errorf("after a reconnect the listener looks accepted: %+v", e)
 		}
-		c.answer(again, refusalOf("held"))
-		c.take("listener held", "listener held free")
-		r.refusing(0)
+		c.reply(again, listenerNACK("held"))
+		c.expectAndACK("listener held", "listener held free")
+		r.awaitRejected(0)
 
 		var levels []string
 		for _, line := range r.logs.FilterField(zap.String("listener", "held")).All() {
@@ -108,25 +108,25 @@ func TestARefusedListenerIsRetriedAndLoggedOnce(t *testing.T) {
 	})
 }
 
-func TestRemovingARefusedListenerEndsTheRefusal(t *testing.T) {
+func TestRemovingARejectedListenerClearsTheRejection(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
 		r.update(listener("held", ""))
 		r.connect(m).follow(func(p pushed) string {
 			if p.kind != listeners {
 				return ""
 			}
-			return refusalOf(p.names...)
+			return listenerNACK(p.names...)
 		})
-		r.refusing(1)
+		r.awaitRejected(1)
 		r.update(gone(listeners, "held"))
-		r.refusing(0)
-		if r.logs.Len() != 1 || len(r.ledger.refusing) != 0 {
-			t.Errorf("logged %v, and remembers %v", r.logs.All(), r.ledger.refusing)
+		r.awaitRejected(0)
+		if r.logs.Len() != 1 || len(r.acks.rejectedBy) != 0 {
+			t.Errorf("logged %v, and remembers %v", r.logs.All(), r.acks.rejectedBy)
 		}
 	})
 }
 
-func TestMoreRefusalsThanAMessageHolds(t *testing.T) {
+func TestMoreRejectionsThanFitInOneNACK(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, r *rig, m method) {
 		var resources []Resource
 		want := map[Key]string{}
@@ -139,30 +139,30 @@ func TestMoreRefusalsThanAMessageHolds(t *testing.T) {
 		var freed atomic.Value // the names before this one can bind
 		freed.Store("")
 		r.connect(m).follow(func(p pushed) string {
-			return refusalOf(slices.DeleteFunc(p.names, func(name string) bool {
+			return listenerNACK(slices.DeleteFunc(p.names, func(name string) bool {
 				return !strings.HasSuffix(name, "held") || name < freed.Load().(string)
 			})...)
 		})
-		if diff := cmp.Diff(want, r.inStep(1)[0].Refused); diff != "" {
-			t.Fatalf("when it first counted as in step:\n%s", diff)
+		if diff := cmp.Diff(want, r.awaitSynced(1)[0].Refused); diff != "" {
+			t.Fatalf("when it first counted as in sync:\n%s", diff)
 		}
 
 		r.update(listener("z-free", ""), listener("z-held", ""))
 		want[Key{typeURLs[listeners], "z-held"}] = cannotBind("z-held")
-		if diff := cmp.Diff(want, r.inStep(1)[0].Refused); diff != "" {
+		if diff := cmp.Diff(want, r.awaitSynced(1)[0].Refused); diff != "" {
 			t.Fatalf("after another update:\n%s", diff)
 		}
 		freed.Store("namespace/service-050")
-		r.refusing(101)
+		r.awaitRejected(101)
 		freed.Store("zz")
-		r.refusing(0)
+		r.awaitRejected(0)
 		if n := r.logs.FilterLevelExact(zap.WarnLevel).Len(); n != len(want) {
-			t.Errorf("%d warnings for %d refusals", n, len(want))
+			t.Errorf("%d warnings for %d rejections", n, len(want))
 		}
 	})
 }
 
-func TestTheCauseOfAVoidResponseIsFound(t *testing.T) {
+func TestTheCauseOfANACKWithoutNamesIsFound(t *testing.T) {
 	t.Parallel()
 	r := serve(t, Options{})
 	var resources []Resource
@@ -177,29 +177,29 @@ func TestTheCauseOfAVoidResponseIsFound(t *testing.T) {
 		return ""
 	})
 	want := map[Key]string{{typeURLs[clusters], "123"}: "validation failed", {typeURLs[clusters], "404"}: "validation failed"}
-	if got := r.inStep(1)[0].Refused; !cmp.Equal(got, want) {
-		t.Errorf("refused: %v", got)
+	if got := r.awaitSynced(1)[0].Refused; !cmp.Equal(got, want) {
+		t.Errorf("rejected: %v", got)
 	}
 }
 
-func TestASkippedDeltaAnswerIsNotAnACK(t *testing.T) {
+func TestASkippedDeltaResponseIsSentAgain(t *testing.T) {
 	t.Parallel()
 	r := serve(t, Options{})
 	c := start(r, deltaADS, "cluster", "listener")
 	r.update(listener("a", ""))
 	c.expect("listener a")
 	r.update(listener("b", ""))
-	c.take("listener b")
-	c.take("listener a")
-	r.inStep(1)
+	c.expectAndACK("listener b")
+	c.expectAndACK("listener a")
+	r.awaitSynced(1)
 }
 
 // The stream is driven by hand, so that the test need not wait.
-func TestRefusingEverythingCostsLittle(t *testing.T) {
+func TestRejectingEverythingCostsLittle(t *testing.T) {
 	for _, m := range []method{deltaADS, sotwADS} {
 		s := NewServer(Options{})
 		st := s.newStream(m, loopback, func(error) {})
-		s.join(st, nil)
+		s.addStream(st, nil)
 		w := &st.watches[clusters]
 		w.active, w.all = true, true
 		var resources []Resource
@@ -211,10 +211,10 @@ func TestRefusingEverythingCostsLittle(t *testing.T) {
 		var waits []time.Duration
 		for range 8 {
 			pushes := 0
-			for now := w.retryAt; pushes == 0 || w.owes(); now = (time.Time{}) {
-				responses, _ := st.due(now)
+			for now := w.retryAt; pushes == 0 || w.hasUnsent(); now = (time.Time{}) {
+				responses, _ := st.dueResponses(now)
 				for _, r := range responses {
-					st.answer(w, r.nonce, &statuspb.Status{Message: strings.Repeat("no ", 2000)})
+					st.handleACKOrNACK(w, r.nonce, &statuspb.Status{Message: strings.Repeat("no ", 2000)})
 				}
 				if pushes += len(responses); len(responses) == 0 || pushes > 2*maxSplits+1 {
 					t.Fatalf("%s: %d pushes in one round", m.protocol(), pushes)
@@ -222,8 +222,8 @@ func TestRefusingEverythingCostsLittle(t *testing.T) {
 			}
 			waits = append(waits, w.backoff/minBackoff)
 		}
-		if !slices.Equal(waits, []time.Duration{1, 2, 4, 8, 16, 32, 32, 32}) || len(w.refused) != 300 || len(w.refused["0"]) > 4200 {
-			t.Errorf("%s: backed off by factors of %d, with %d refused in %d bytes", m.protocol(), waits, len(w.refused), len(w.refused["0"]))
+		if !slices.Equal(waits, []time.Duration{1, 2, 4, 8, 16, 32, 32, 32}) || len(w.rejected) != 300 || len(w.rejected["0"]) > 4200 {
+			t.Errorf("%s: backed off by factors of %d, with %d rejected in %d bytes", m.protocol(), waits, len(w.rejected), len(w.rejected["0"]))
 		}
 	}
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// delta collects the resources that differ.
-type delta struct {
+// resourceDiff collects the resources that differ.
+type resourceDiff struct {
 	builder
 	removed, set []Resource
 }
 
-func (d *delta) put(typeURL, name string, m message) {
+func (d *resourceDiff) put(typeURL, name string, m message) {
 	d.validate(m)
 	if d.err != nil {
 		return
@@ -21,12 +21,12 @@ func (d *delta) put(typeURL, name string, m message) {
 	d.set = append(d.set, Resource{typeURL, name, m})
 }
 
-func (d *delta) remove(typeURL, name string) {
+func (d *resourceDiff) remove(typeURL, name string) {
 	d.removed = append(d.removed, Resource{Type: typeURL, Name: name})
 }
 
-// fixed yields the resources that depend on the Options alone.
-func (d *delta) fixed() {
+// fixed adds the resources that depend on the Options alone.
+func (d *resourceDiff) fixed() {
 	d.put(clusterType, model.StatsListener, d.adminCluster())
 	d.put(listenerType, model.StatsListener, d.statsListener())
 	if d.TunnelPort != 0 && !d.static {
@@ -37,8 +37,8 @@ func (d *delta) fixed() {
 	}
 }
 
-// service yields the step from one of a Service's Outcomes to another.
-func (d *delta) service(c model.Change) {
+// service adds what differs between a Service's old and new Outcome.
+func (d *resourceDiff) service(c model.Change) {
 	old, now := c.Sides()
 	d.clusters(old, now)
 	if !slices.EqualFunc(old.Frontends, now.Frontends, sameFrontend) {
@@ -46,7 +46,7 @@ func (d *delta) service(c model.Change) {
 	}
 }
 
-func (d *delta) clusters(old, now *model.Outcome) {
+func (d *resourceDiff) clusters(old, now *model.Outcome) {
 	unmatched := make(map[string]*model.Backend, len(old.Backends))
 	for i := range old.Backends {
 		unmatched[old.Backends[i].Name] = &old.Backends[i]
@@ -89,7 +89,7 @@ func (d *delta) clusters(old, now *model.Outcome) {
 	}
 }
 
-func (d *delta) listeners(service model.Name, old, now []model.Frontend) {
+func (d *resourceDiff) listeners(service model.Name, old, now []model.Frontend) {
 	unmatched := make(map[string]*model.Frontend, len(old))
 	for i := range old {
 		unmatched[old[i].Name] = &old[i]

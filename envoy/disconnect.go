@@ -1,0 +1,76 @@
+package envoy
+
+import (
+	"net/netip"
+	"strings"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// After a failover, the connections to the previously active pod must be closed,
+// and Envoy has no API for that. Removing the host or marking it unhealthy closes
+// nothing; only a failed health check does. So each host of an elected Service has
+// a check whose result Portico decides. The check connects to this Envoy's own
+// stats port, so it passes whatever happens to the pod or the network. To
+// disconnect a host, Portico gives it metadata that selects a TLS socket which can
+// never connect, and the same check fails.
+//
+// Connections that are older than the last change of the cluster's settings
+// belong to the hosts of the cluster that was replaced, and cannot be closed.
+
+const (
+	failingSocket           = "cut-off" // renaming it would change the bytes of every cluster that has it
+	disconnectCheckInterval = 500 * time.Millisecond
+	// disconnectRecheckInterval follows a failed check. It bounds the wait of a pod that
+	// is elected again, and that of every pod when Envoy starts: the first check comes
+	// before the stats port is open.
+	disconnectRecheckInterval = 100 * time.Millisecond
+)
+
+// disconnectsOldActive reports whether the cluster closes the connections to a pod
+// that is no longer the active one.
+func (s clusterSettings) disconnectsOldActive() bool {
+	return !s.udp && (s.active == model.Elect || s.active == model.Exclusive)
+}
+
+func (b *builder) setDisconnectCheck(c *clusterv3.Cluster) {
+	// It takes two failures, so that one stall in Envoy closes nothing.
+	check := healthCheck(model.HealthCheck{Interval: disconnectCheckInterval, Timeout: disconnectCheckInterval, Fall: 2, Rise: 1})
+	check.UnhealthyEdgeInterval = durationpb.New(disconnectRecheckInterval)
+	check.UnhealthyInterval = durationpb.New(disconnectRecheckInterval)
+	check.NoTrafficInterval = durationpb.New(disconnectRecheckInterval)
+	check.NoTrafficHealthyInterval = durationpb.New(disconnectCheckInterval)
+
+	c.HealthChecks = []*corev3.HealthCheck{check}
+	c.CloseConnectionsOnHostHealthFailure = true
+	c.IgnoreHealthOnHostRemoval = true
+	c.TransportSocketMatches = transportSocketMatches(failingSocket, b.transportSocket("envoy.transport_sockets.tls", &tlsv3.UpstreamTlsContext{
+		CommonTlsContext: &tlsv3.CommonTlsContext{
+			// No version is left to offer, so the handshake fails before it has
+			// cost anything, and does not wait for a worker.
+			TlsParams: &tlsv3.TlsParameters{
+				TlsMinimumProtocolVersion: tlsv3.TlsParameters_TLSv1_3,
+				TlsMaximumProtocolVersion: tlsv3.TlsParameters_TLSv1_2,
+			},
+			// And no server could pass this.
+			ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{
+				VerifyCertificateHash: []string{strings.Repeat("0", 64)},
+			}},
+		},
+	}))
+}
+
+// ownStatsAddress is where Envoy reaches its own stats listener.
+func (b *builder) ownStatsAddress() netip.AddrPort {
+	addr := withoutOverlap(b.StatsAddresses)[0]
+	if addr.IsUnspecified() {
+		addr = loopback // "::" takes IPv4 too, and a host may lack ::1
+	}
+	return netip.AddrPortFrom(addr, b.StatsPort)
+}

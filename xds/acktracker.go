@@ -1,0 +1,273 @@
+package xds
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"go.uber.org/zap"
+)
+
+// Envoy is the ACK and NACK state of one connected Envoy.
+type Envoy struct {
+	Node    string // its id
+	Address string
+	// Protocol is "delta" or "sotw" over ADS, and "delta-separate" or
+	// "sotw-separate" with a stream for each type.
+	Protocol string
+	Build    string // such as "1.39.3"; empty if it sent none
+
+	// Envoy has ACKed or NACKed every update up to Sequence, so each resource is either
+	// accepted or in Refused. Sequence is zero until Envoy has done so for both clusters
+	// and listeners. Version is the version of that update.
+	Version  string
+	Sequence uint64
+
+	// Refused holds Envoy's error message for each resource that it rejected, also while
+	// that is being retried. It is shared, and must not be changed.
+	Refused map[Key]string
+}
+
+// client is one Envoy, with one aggregated stream or several of a single type.
+type client struct {
+	Envoy   // Refused is a cache; Version and Sequence are not kept
+	streams []*stream
+	stale   atomic.Bool // Refused is out of date
+}
+
+// ackTracker knows the connected Envoys, and which rejections have been logged.
+type ackTracker struct {
+	clients []*client // guarded by the server's lock
+
+	mu sync.Mutex
+	// rejectedBy counts the streams that reject each resource. A count stays at zero
+	// when they disconnect, so that the same NACK after a reconnect is not logged again.
+	rejectedBy map[id]int
+}
+
+// Envoys returns the connected Envoys, sorted by node and address.
+func (s *Server) Envoys() []Envoy {
+	s.mu.Lock()
+	envoys := make([]Envoy, 0, len(s.acks.clients))
+	for _, c := range s.acks.clients {
+		if e, ok := c.report(s.snapshot); ok {
+			envoys = append(envoys, e)
+		}
+	}
+	s.mu.Unlock()
+	slices.SortStableFunc(envoys, func(a, b Envoy) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Address, b.Address))
+	})
+	return envoys
+}
+
+// report returns false for a client that has asked for nothing that is served.
+func (c *client) report(s *snapshot) (Envoy, bool) {
+	if c.stale.Swap(false) {
+		c.Refused = c.rejections()
+	}
+	var asked [kinds]bool
+	oldest := updateRef{sequence: s.sequence + 1, previousVersion: s.version}
+	for _, st := range c.streams {
+		for k := range kinds {
+			if w := &st.watches[k]; w.active {
+				asked[k], oldest = true, olderUpdate(oldest, w.oldestUnacked())
+			}
+		}
+	}
+	if !asked[clusters] || !asked[listeners] {
+		oldest = firstUpdate
+	}
+	e := c.Envoy
+	e.Sequence, e.Version = oldest.sequence-1, oldest.previousVersion
+	return e, asked != [kinds]bool{}
+}
+
+func (c *client) rejections() map[Key]string {
+	rejected := map[Key]string{}
+	for _, st := range c.streams {
+		for k := range kinds {
+			for name, reason := range st.watches[k].rejected {
+				rejected[id{k, name}.key()] = reason
+			}
+		}
+	}
+	if len(rejected) == 0 {
+		return nil
+	}
+	return rejected
+}
+
+// add assigns a new stream to its Envoy.
+func (t *ackTracker) add(st *stream, node *corev3.Node) {
+	if st.client = t.findClient(st, truncateLabel(node.GetId())); st.client == nil {
+		st.client = &client{Envoy: Envoy{
+			Node: truncateLabel(node.GetId()), Address: st.peer.String(), Protocol: st.protocol(), Build: buildOf(node),
+		}}
+		t.clients = append(t.clients, st.client)
+	}
+	st.client.streams = append(st.client.streams, st)
+}
+
+// findClient returns the Envoy that a stream of a single type belongs to, or nil.
+// Envoys may share a node id and a host, so a match of the connection is preferred.
+func (t *ackTracker) findClient(st *stream, node string) *client {
+	if st.ads {
+		return nil
+	}
+	var onSameHost *client
+	for _, c := range t.clients {
+		if c.Node != node || hostOf(c.streams[0].peer) != hostOf(st.peer) {
+			continue
+		}
+		// Each connection has an address value of its own, even on a Unix
+		// socket, where they all print alike.
+		if slices.ContainsFunc(c.streams, func(other *stream) bool { return other.peer == st.peer }) {
+			return c
+		}
+		taken := st.kind.wildcardByDefault() && slices.ContainsFunc(c.streams, func(other *stream) bool { return other.ads || other.kind == st.kind })
+		if !taken {
+			onSameHost = c
+		}
+	}
+	return onSameHost
+}
+
+func (t *ackTracker) remove(st *stream) {
+	for k := range kinds {
+		for name := range st.watches[k].rejected {
+			st.clearRejection(&st.watches[k], name)
+		}
+	}
+	c := st.client
+	st.client = nil
+	if c.streams = slices.DeleteFunc(c.streams, func(other *stream) bool { return other == st }); len(c.streams) == 0 {
+		t.clients = slices.DeleteFunc(t.clients, func(other *client) bool { return other == c })
+	}
+}
+
+// forgetRemoved drops the counts of removed resources that no stream rejects.
+func (t *ackTracker) forgetRemoved(changes []change) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range changes {
+		if c.after == nil && t.rejectedBy[c.id] == 0 {
+			delete(t.rejectedBy, c.id)
+		}
+	}
+}
+
+// recordRejected records that the client rejected some names for one reason, and
+// logs those that have not been logged yet.
+func (st *stream) recordRejected(w *watch, names []string, reason string) {
+	if w.rejected == nil {
+		w.rejected = map[string]string{}
+	}
+	t := &st.server.acks
+	var newlyRejected []string
+	t.mu.Lock()
+	for _, name := range names {
+		before, already := w.rejected[name]
+		if !already {
+			i := id{w.kind, name}
+			if _, logged := t.rejectedBy[i]; !logged {
+				newlyRejected = append(newlyRejected, name)
+			}
+			t.rejectedBy[i]++
+		}
+		if !already || before != reason {
+			w.rejected[name] = reason
+			st.client.stale.Store(true)
+		}
+	}
+	t.mu.Unlock()
+	if len(newlyRejected) > 0 {
+		st.server.log.Warn("Envoy rejected a resource; it will be sent again", append(st.logFields(w, newlyRejected), zap.String("reason", reason))...)
+	}
+}
+
+// recordAccepted records that the client accepted some names, and logs those that
+// were rejected and that no client rejects any more.
+func (st *stream) recordAccepted(w *watch, names []string) {
+	for _, name := range names {
+		st.clearRejection(w, name)
+	}
+	t := &st.server.acks
+	var recovered []string
+	t.mu.Lock()
+	for _, name := range names {
+		if count, logged := t.rejectedBy[id{w.kind, name}]; logged && count == 0 {
+			delete(t.rejectedBy, id{w.kind, name})
+			recovered = append(recovered, name)
+		}
+	}
+	t.mu.Unlock()
+	if len(recovered) > 0 {
+		st.server.log.Info("Envoy accepted a resource that it had rejected", st.logFields(w, recovered)...)
+	}
+}
+
+// clearRejection removes the client's rejection of a name, if there is one.
+func (st *stream) clearRejection(w *watch, name string) {
+	if _, ok := w.rejected[name]; !ok {
+		return
+	}
+	delete(w.rejected, name)
+	st.client.stale.Store(true)
+
+	t, i := &st.server.acks, id{w.kind, name}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.rejectedBy[i]--; t.rejectedBy[i] == 0 && st.server.snapshot.entries[w.kind][name] == nil {
+		delete(t.rejectedBy, i)
+	}
+}
+
+// logFields describes some resources and the client, for a log line.
+func (st *stream) logFields(w *watch, names []string) []zap.Field {
+	const shown = 10
+	list := strings.Join(names[:min(len(names), shown)], ", ")
+	if len(names) > shown {
+		list += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return []zap.Field{zap.String(w.kind.String(), list), zap.String("node", st.client.Node), zap.String("address", st.client.Address)}
+}
+
+func (m method) protocol() string {
+	protocol := "sotw"
+	if m.delta {
+		protocol = "delta"
+	}
+	if !m.ads {
+		protocol += "-separate"
+	}
+	return protocol
+}
+
+func buildOf(node *corev3.Node) string {
+	if v := node.GetUserAgentBuildVersion().GetVersion(); v != nil {
+		return fmt.Sprintf("%d.%d.%d", v.GetMajorNumber(), v.GetMinorNumber(), v.GetPatch())
+	}
+	return truncateLabel(node.GetUserAgentVersion())
+}
+
+// truncateLabel shortens a client's text to fit a log or a table.
+func truncateLabel(s string) string {
+	const limit = 256
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "..."
+}
+
+func hostOf(a net.Addr) string {
+	if tcp, ok := a.(*net.TCPAddr); ok {
+		return tcp.IP.String()
+	}
+	return a.Network()
+}
