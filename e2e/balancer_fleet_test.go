@@ -114,8 +114,7 @@ func carries(t *testing.T, e *rig.Envoy, addr netip.Addr, s *rig.Service, pods .
 		rig.Hold(t, to)
 		rig.Hold(t, to.UDP())
 	}
-	// A UDP client that draws the port of an earlier one joins its session.
-	if nowTCP, nowUDP := carried(e, s); nowTCP != tcp+clients || nowUDP == udp {
+	if nowTCP, nowUDP := carried(e, s); nowTCP != tcp+clients || nowUDP != udp+clients {
 		t.Errorf("of %d clients each at %s, Envoy counted %d by TCP and %d by UDP", clients, to, nowTCP-tcp, nowUDP-udp)
 	}
 }

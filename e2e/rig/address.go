@@ -14,15 +14,16 @@ var (
 )
 
 // Port hands out the ports below the nodePorts, the API server the nodePorts,
-// and the kernel those above. Ports under firstPort are for tests to name, on
-// their own addresses.
+// the kernel the next ones, and sessionPort the rest. Ports under firstPort are
+// for tests to name, on their own addresses.
 const (
-	firstPort     = 12000
-	firstNodePort = 30000
-	lastNodePort  = 39999
+	firstPort        = 12000
+	firstNodePort    = 30000
+	lastNodePort     = 39999
+	firstSessionPort = 60000
 )
 
-var addresses, ports atomic.Uint32
+var addresses, ports, sessions atomic.Uint32
 
 // Addr returns an IPv4 address that nothing else uses, for a pod, a listener or
 // a client.
@@ -44,6 +45,14 @@ func nextAddr(network netip.Prefix) netip.Addr {
 // Port returns a port that is free on every address, and is no nodePort.
 func Port() uint16 {
 	return uint16(firstPort + ports.Add(1)%(firstNodePort-firstPort))
+}
+
+// sessionPort returns the port for a new UDP client. Envoy knows a session by
+// its addresses and keeps it after the client has closed, so a client that got an
+// earlier one's port would join that session. The kernel picks at random, and
+// can repeat a port at once; this takes them in turn.
+func sessionPort() uint16 {
+	return uint16(firstSessionPort + sessions.Add(1)%(1<<16-firstSessionPort))
 }
 
 func loopback(port uint16) netip.AddrPort {

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -68,16 +69,7 @@ type Conn struct {
 
 // Dial connects and reads the greeting.
 func (to Target) Dial() (*Conn, error) {
-	dialer, network := net.Dialer{Timeout: replyTimeout}, "tcp"
-	if to.udp {
-		network = "udp"
-	}
-	if from := netip.AddrPortFrom(to.from, 0); from.IsValid() && to.udp {
-		dialer.LocalAddr = net.UDPAddrFromAddrPort(from)
-	} else if from.IsValid() {
-		dialer.LocalAddr = net.TCPAddrFromAddrPort(from)
-	}
-	raw, err := dialer.Dial(network, to.String())
+	raw, err := to.connect()
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +82,23 @@ func (to Target) Dial() (*Conn, error) {
 		return nil, fmt.Errorf("no greeting through %s: %w", to, err)
 	}
 	return c, nil
+}
+
+func (to Target) connect() (net.Conn, error) {
+	dialer := net.Dialer{Timeout: replyTimeout}
+	if !to.udp {
+		if to.from.IsValid() {
+			dialer.LocalAddr = &net.TCPAddr{IP: to.from.AsSlice()}
+		}
+		return dialer.Dial("tcp", to.String())
+	}
+	for {
+		dialer.LocalAddr = &net.UDPAddr{IP: to.from.AsSlice(), Port: int(sessionPort())}
+		// In a long run the ports come round to one that is still held.
+		if conn, err := dialer.Dial("udp", to.String()); !errors.Is(err, syscall.EADDRINUSE) {
+			return conn, err
+		}
+	}
 }
 
 // Greeting connects, hangs up, and returns the address in the greeting.

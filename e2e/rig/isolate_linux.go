@@ -57,7 +57,7 @@ func furnish() error {
 	}
 
 	for name, value := range map[string]string{
-		"ipv4/ip_local_port_range": fmt.Sprint(lastNodePort+1, " 65535"),
+		"ipv4/ip_local_port_range": fmt.Sprint(lastNodePort+1, firstSessionPort-1),
 		"ipv4/tcp_tw_reuse":        "1",
 		// A local route lets a process bind an IPv4 address, but not an IPv6 one.
 		"ipv6/ip_nonlocal_bind": "1",

@@ -35,6 +35,22 @@ func TestMockGreetsInEveryWay(t *testing.T) {
 	}
 }
 
+// The kernel's choice would repeat a port about twenty times in this many.
+func TestEachUDPClientHasANewPort(t *testing.T) {
+	t.Parallel()
+	to, used := rig.At(rig.NewMock(t).Addr, rig.MockPort).UDP(), map[string]bool{}
+	for range 1000 {
+		c, err := to.Dial()
+		rig.Must(t, err)
+		client := c.LocalAddr().String()
+		if used[client] {
+			t.Fatalf("%s is used again after %d clients", client, len(used))
+		}
+		used[client] = true
+		rig.Must(t, c.Close())
+	}
+}
+
 func TestTrafficNoticesFaults(t *testing.T) {
 	t.Parallel()
 	mock := rig.NewMock(t)
