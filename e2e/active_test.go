@@ -131,13 +131,11 @@ func testElect(t *testing.T, env *rig.Env, both replicas) {
 	s.WaitCondition(activeCondition, "Elected", "elect-b is active, with 1 standby")
 	stayOpen(t, slices.Concat(idle, busy))
 
-	start := time.Now()
 	b.SetReady(false)
 	for _, h := range busy {
 		rig.Becomes(t, "whether a busy connection works", false, func() bool { return h.Ping() == nil })
 	}
 	waitAllClosed(idle)
-	t.Logf("the old connections were closed after %v", time.Since(start))
 	held := both.hold(t, s, c)
 
 	b.SetReady(true)
