@@ -17,6 +17,8 @@ type Options struct {
 	// Program is "envoy-manager" or "lb-updater" to run under that name. Those
 	// get only flags that they have, so Envoy binds every address.
 	Program string
+	// Binary is the path of another build, such as the last release.
+	Binary string
 	// Bind is where Envoy listens. The default is a new IPv4 address.
 	Bind []netip.Addr
 	// Identity is POD_NAME. The default is a new name.
@@ -45,6 +47,8 @@ type Portico struct {
 	StatsPort, EnvoyAdminPort uint16
 	// Kubeconfig is the path of its account's file, on a cluster.
 	Kubeconfig string
+
+	binary string
 }
 
 // Portico starts Portico on the cluster, and does not wait for it. Several in
@@ -84,11 +88,12 @@ func PorticoOnFiles(t testing.TB, path string, o Options) *Portico {
 
 func startPortico(t testing.TB, args []string, o Options) *Portico {
 	t.Helper()
+	binary := cmp.Or(o.Binary, Binary(t))
 	if len(o.Bind) == 0 {
 		o.Bind = []netip.Addr{Addr()}
 	}
 	p := &Portico{
-		Addr: o.Bind[0], Identity: cmp.Or(o.Identity, unique("replica")),
+		Addr: o.Bind[0], Identity: cmp.Or(o.Identity, unique("replica")), binary: binary,
 		XDS: loopback(Port()), Admin: loopback(Port()), StatsPort: Port(), EnvoyAdminPort: Port(),
 	}
 	if o.Program != "lb-updater" {
@@ -103,7 +108,7 @@ func startPortico(t testing.TB, args []string, o Options) *Portico {
 		args = append([]string{"serve", "-admin-address=" + p.Admin.String(), "-bind-address=" + strings.Join(bind, ",")}, args...)
 	}
 	p.Process = Start(t, Command{
-		Path: Binary(t), Name: o.Program, Args: append(args, o.Args...), Env: append([]string{"POD_NAME=" + p.Identity}, o.Env...),
+		Path: binary, Name: o.Program, Args: append(args, o.Args...), Env: append([]string{"POD_NAME=" + p.Identity}, o.Env...),
 	})
 	return p
 }
@@ -155,14 +160,14 @@ func (p *Portico) LiveHeap() (bytes float64) {
 // Ask runs `portico status` or `portico explain` against this process.
 func (p *Portico) Ask(command string, args ...string) Result {
 	p.t.Helper()
-	return Run(p.t, Command{Path: Binary(p.t), Args: append([]string{command, "-admin-address=" + p.Admin.String()}, args...)})
+	return Run(p.t, Command{Path: p.binary, Args: append([]string{command, "-admin-address=" + p.Admin.String()}, args...)})
 }
 
 // Bootstrap returns what `portico bootstrap` prints for this process. A flag
 // given here, such as another -xds-address, overrides the rig's.
 func (p *Portico) Bootstrap(flags ...string) string {
 	p.t.Helper()
-	return Output(p.t, Binary(p.t), append([]string{
+	return Output(p.t, p.binary, append([]string{
 		"bootstrap", "-xds-address=" + p.XDS.String(), fmt.Sprint("-envoy-admin-port=", p.EnvoyAdminPort),
 	}, flags...)...)
 }
