@@ -13,9 +13,10 @@ RUN ?= .
 # Tests, vet and lint all use the race detector's build, so that the dependencies
 # are compiled once.
 RACE := GOFLAGS="$$(go env GOFLAGS) -race"
-# $(call test,ARGUMENTS) runs tests, and tells of every skipped one. The
+# $(call test,ARGUMENTS) runs tests, and lists the skipped and failed ones. The
 # end-to-end packages mostly wait, so others run beside them even on two cores.
-test = go test -p=$$(($$(getconf _NPROCESSORS_ONLN) + 1)) -race -vet=off -count=1 -timeout=20m -json -run='$(RUN)' $(1) | go run -race ./hack/report
+test = gotestsum --format-hide-empty-pkg --post-run-command hack/check-totals.sh -- \
+	-p=$$(($$(getconf _NPROCESSORS_ONLN) + 1)) -race -vet=off -count=1 -timeout=20m -run='$(RUN)' $(1)
 
 .PHONY: help
 help: ## List the targets
@@ -32,8 +33,8 @@ demo: build ## Run Portico, Envoy and two backends until Ctrl-C; ONCE=1 exits af
 	@exec bin/demo -portico bin/portico $(if $(ONCE),-once) deploy/examples/demo
 
 .PHONY: tools
-tools: ## Fetch the pinned programs that the tests run
-	-@hack/tools.sh envoy kubernetes
+tools: ## Fetch the programs that the tests run
+	-@hack/tools.sh tests
 
 .PHONY: test
 test: tools ## Run all tests with the race detector; PACKAGES= and RUN= narrow them

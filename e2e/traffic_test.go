@@ -44,7 +44,7 @@ func TestTrafficSettings(t *testing.T) {
 		return func(t *testing.T) { test(t, edge{env.For(t), envoy.For(t), rig.Addr()}) }
 	}
 	together(t, map[string]func(*testing.T){
-		"dig":               on(testDig),
+		"DNS":               on(testDNS),
 		"datagrams":         on(testDatagrams),
 		"sessions":          on(testSessions),
 		"families":          on(testFamilies),

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
 
@@ -53,7 +55,21 @@ func serveDNS(t *testing.T, at netip.AddrPort) {
 	})
 }
 
-func testDig(t *testing.T, e edge) {
+// resolve asks this server alone, with Go's own DNS client.
+func resolve(t *testing.T, network string, from netip.Addr, server netip.AddrPort) ([]netip.Addr, error) {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: from.AsSlice()}}
+	if network == "udp" {
+		dialer.LocalAddr = &net.UDPAddr{IP: from.AsSlice()}
+	}
+	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return dialer.DialContext(ctx, network, server.String())
+	}}
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	return resolver.LookupNetIP(ctx, "ip4", "pod.example.com.")
+}
+
+func testDNS(t *testing.T, e edge) {
 	const target = 5353
 	pod := e.Pod("dns", "dns")
 	serveDNS(t, netip.AddrPortFrom(pod.Addr, target))
@@ -62,16 +78,17 @@ func testDig(t *testing.T, e edge) {
 	allowed, stranger := rig.Addr(), rig.Addr()
 	service := e.Service("dns", rig.ClusterIP, rig.Ports(tcp, udp), rig.Expose("53"), rig.Annotate("portico/source-ranges", allowed.String()))
 
-	dig := func(from netip.Addr, transport string) rig.Result {
-		return rig.Run(t, rig.Command{Path: rig.Tool(t, "dig"), Args: []string{
-			"-r", "@" + e.addr.String(), "-b", from.String(), transport, "+short", "+tries=1", "+timeout=2", "pod.example.com",
-		}})
-	}
 	service.WaitCondition("portico/Exposed", "Serving")
-	for _, transport := range []string{"+tcp", "+notcp"} {
-		rig.Becomes(t, "the answer with "+transport, pod.String()+"\n", func() string { return dig(allowed, transport).Stdout })
-		if got := dig(stranger, transport); got.Code == 0 {
-			t.Errorf("a stranger got an answer with %s: %+v", transport, got)
+	for _, network := range []string{"tcp", "udp"} {
+		rig.Becomes(t, "the answer over "+network, pod.String(), func() string {
+			answer, err := resolve(t, network, allowed, e.at(53).AddrPort)
+			if err != nil {
+				return err.Error()
+			}
+			return answer[0].String()
+		})
+		if answer, err := resolve(t, network, stranger, e.at(53).AddrPort); err == nil {
+			t.Errorf("a stranger got an answer over %s: %v", network, answer)
 		}
 	}
 	if listener := string(e.envoy.Listeners()[service.String()+"-53-udp"]); !strings.Contains(listener, `"idle_timeout": "5s"`) {

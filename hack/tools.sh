@@ -1,10 +1,15 @@
 #!/usr/bin/env bash
-# Fetches pinned programs for the tests and the demo into $PORTICO_TOOLS
-# (default .tools), and links them into its bin folder. What is there stays.
+# Fetches programs for the tests and the demo into $PORTICO_TOOLS (default
+# .tools), and links them into its bin folder. What is there stays. It needs no
+# root, and changes nothing outside that folder.
 #
 #   tools.sh envoy           Envoy, unless one is on PATH
 #   tools.sh envoy-1.40.0    that release, as envoy-1.40.0/envoy
 #   tools.sh kubernetes      etcd, the Kubernetes servers, kubectl and helm
+#   tools.sh clients         PostgreSQL and curl
+#   tools.sh system          HAProxy and Linux's network tools, unless installed
+#   tools.sh gotestsum
+#   tools.sh tests           all that make test runs
 #   tools.sh golangci-lint
 set -euo pipefail
 
@@ -12,6 +17,9 @@ envoy_version=1.39.3
 kubernetes_version=1.34.3
 etcd_version=3.4.16
 helm_version=4.2.0
+postgresql_version=18.6
+curl_version=8.23.0
+gotestsum_version=1.13.0
 golangci_lint_version=2.12.2
 setup_envtest_version=release-0.22
 
@@ -84,6 +92,63 @@ kubernetes() {
 	fi
 }
 
+clients() {
+	local folder=postgresql-$postgresql_version-curl-$curl_version programs=(postgres initdb pg_basebackup psql curl)
+	if conda $folder postgresql=$postgresql_version curl=$curl_version; then
+		link $folder/bin "${programs[@]}"
+	else
+		PATH=$PATH:$(printf '%s:' /usr/lib/postgresql/*/bin)$tools/bin on_path "${programs[@]}"
+	fi
+}
+
+# debian PACKAGE... unpacks packages, and those that they need and this machine
+# lacks, into $tools/debian. apt checks their signatures, and installs nothing.
+debian() {
+	local work status=0
+	on_path apt-get dpkg-deb || return 1
+	say "fetching $*"
+	work=$(mktemp -d "$tools/fetch.XXXXXX")
+	mkdir -p "$work/lists/partial" "$work/archives/partial"
+	# The machine's hooks would clean its own cache, which only root may do.
+	printf '#clear APT::Update::%s;\n' Post-Invoke Post-Invoke-Success >"$work/apt.conf"
+	local apt=(apt-get -qq -c "$work/apt.conf" -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work"
+		-o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)")
+	"${apt[@]}" update >&2 &&
+		"${apt[@]}" install --download-only --reinstall --no-install-recommends "$@" >&2 &&
+		printf '%s\0' "$work"/archives/*.deb | xargs -0 -I{} dpkg-deb --extract {} "$tools/debian" || status=1
+	rm -rf "$work"
+	return $status
+}
+
+# conda-forge lacks these, so they come at the versions of the machine's Debian
+# or Ubuntu. Each gets a script that finds its libraries.
+system() {
+	local pair program path libraries programs=() packages=()
+	for pair in haproxy:haproxy nft:nftables ip:iproute2 ss:iproute2 setcap:libcap2-bin; do
+		if ! PATH=$tools/bin:$PATH:/usr/sbin on_path "${pair%:*}"; then
+			programs+=("${pair%:*}") packages+=("${pair#*:}")
+		fi
+	done
+	[ ${#programs[@]} -gt 0 ] || return 0
+	debian "${packages[@]}" || { say "missing: ${programs[*]}" && return 1; }
+	libraries=$(printf '%s:' "$tools"/debian/{usr/,}lib/"$(uname -m)"-linux-gnu)
+	for program in "${programs[@]}"; do
+		path=$(PATH=$(printf '%s:' "$tools"/debian/{usr/,}{s,}bin)$tools/bin type -P "$program") || return 1
+		printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries%:}" "$path" >"$tools/bin/$program"
+		chmod +x "$tools/bin/$program"
+	done
+}
+
+# With the race detector, it shares the tests' build of the standard library.
+gotestsum() {
+	local folder=gotestsum-$gotestsum_version
+	if [ ! -x "$tools/$folder/gotestsum" ]; then
+		say "building gotestsum $gotestsum_version"
+		GOBIN=$tools/$folder go install -race gotest.tools/gotestsum@v$gotestsum_version || return 1
+	fi
+	link $folder gotestsum
+}
+
 golangci_lint() {
 	local folder=golangci-lint-$golangci_lint_version
 	if conda $folder golangci-lint=$golangci_lint_version; then
@@ -99,6 +164,10 @@ for tool; do
 	envoy) envoy ;;
 	envoy-*) envoy_release "${tool#envoy-}" ;;
 	kubernetes) kubernetes ;;
+	clients) clients ;;
+	system) system ;;
+	gotestsum) gotestsum ;;
+	tests) "$0" gotestsum envoy kubernetes clients system || status=1 ;;
 	golangci-lint) golangci_lint ;;
 	*) false ;;
 	esac || {

@@ -28,7 +28,7 @@ var root = sync.OnceValue(func() string {
 	return start
 })
 
-// Tool returns the path of a program, such as "helm", "dig" or "initdb". Without
+// Tool returns the path of a program, such as "helm" or "initdb". Without
 // it the test is skipped.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
@@ -57,7 +57,7 @@ func findTool(name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not installed: see `make tools` and hack/packages.sh", name)
+	return "", fmt.Errorf("%s is not installed: see what `make tools` prints", name)
 }
 
 // Build builds the portico binary, unless PORTICO_BIN names one. Call it before
