@@ -15,10 +15,9 @@ type resourceDiff struct {
 
 func (d *resourceDiff) put(typeURL, name string, m message) {
 	d.validate(m)
-	if d.err != nil {
-		return
+	if d.err == nil {
+		d.set = append(d.set, Resource{typeURL, name, m})
 	}
-	d.set = append(d.set, Resource{typeURL, name, m})
 }
 
 func (d *resourceDiff) remove(typeURL, name string) {

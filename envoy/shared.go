@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	"iter"
 	"maps"
 	"slices"
 
@@ -27,37 +26,34 @@ func newSharedRoutes(mode model.Mode) sharedRoutes {
 
 // update replaces a Service's routes. A host may pass from one Service to
 // another in either order.
-func (s *sharedRoutes) update(service model.Name, old, now *model.Outcome) {
+func (s *sharedRoutes) update(c model.Change) {
+	old, now := c.Sides()
 	kept := map[string]bool{}
-	for r := range s.routesOf(now) {
+	for _, r := range s.routesOf(now) {
 		kept[r.Host] = true
 		if held, ok := s.byHost[r.Host]; !ok || !sameRoute(*held.route, *r) {
 			s.changed = true
 		}
-		s.byHost[r.Host] = ownedRoute{service, r}
+		s.byHost[r.Host] = ownedRoute{c.Service, r}
 	}
-	for r := range s.routesOf(old) {
-		if !kept[r.Host] && s.byHost[r.Host].owner == service {
+	for _, r := range s.routesOf(old) {
+		if !kept[r.Host] && s.byHost[r.Host].owner == c.Service {
 			delete(s.byHost, r.Host)
 			s.changed = true
 		}
 	}
 }
 
-func (s *sharedRoutes) routesOf(o *model.Outcome) iter.Seq[*model.Route] {
-	return func(yield func(*model.Route) bool) {
-		if o == nil {
-			return
+func (s *sharedRoutes) routesOf(o *model.Outcome) (routes []*model.Route) {
+	for _, f := range o.Frontends {
+		if f.Mode != s.mode {
+			continue
 		}
-		for i := range o.Frontends {
-			f := &o.Frontends[i]
-			for j := 0; f.Mode == s.mode && j < len(f.Routes); j++ {
-				if !yield(&f.Routes[j]) {
-					return
-				}
-			}
+		for i := range f.Routes {
+			routes = append(routes, &f.Routes[i])
 		}
 	}
+	return routes
 }
 
 // take returns the routes in the order of their hosts.

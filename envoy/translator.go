@@ -77,8 +77,8 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs m
 		if !try(c.Service, func(d *resourceDiff) { d.service(c) }) {
 			continue
 		}
-		t.sni.update(c.Service, c.Old, c.New)
-		t.tunnels.update(c.Service, c.Old, c.New)
+		t.sni.update(c)
+		t.tunnels.update(c)
 		if c.New == nil {
 			delete(t.applied, c.Service)
 		} else {

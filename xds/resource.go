@@ -3,6 +3,7 @@ package xds
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -49,12 +50,8 @@ var (
 )
 
 func kindOf(typeURL string) (kind, bool) {
-	for k := range kinds {
-		if typeURLs[k] == typeURL {
-			return k, true
-		}
-	}
-	return 0, false
+	i := slices.Index(typeURLs[:], typeURL)
+	return kind(i), i >= 0
 }
 
 func (k kind) String() string { return kindNames[k] }

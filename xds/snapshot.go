@@ -33,10 +33,9 @@ type snapshot struct {
 	version  string        // semver as text; empty before the first update
 	versions [kinds]string // the version at which each kind last changed
 
-	// tombstones is a ring of the clusters and listeners that were last removed
-	// or given other settings: see stream.resume.
+	// tombstones are the clusters and listeners that were last removed or given
+	// other settings, oldest first: see stream.resume.
 	tombstones []id
-	oldest     int
 }
 
 // change is one resource's part in an update. A nil entry means absent.
@@ -113,12 +112,10 @@ func (s *snapshot) store(c change, update *updateRef) {
 }
 
 func (s *snapshot) addTombstone(i id) {
-	if len(s.tombstones) < maxTombstones {
-		s.tombstones = append(s.tombstones, i)
-		return
+	if len(s.tombstones) == maxTombstones {
+		s.tombstones = s.tombstones[1:]
 	}
-	s.tombstones[s.oldest] = i
-	s.oldest = (s.oldest + 1) % maxTombstones
+	s.tombstones = append(s.tombstones, i)
 }
 
 func (s *snapshot) diff(changes []change) Diff {

@@ -109,8 +109,8 @@ func TestTombstonesAreBounded(t *testing.T) {
 		apply(t, s, listener(fmt.Sprint(i), ""))
 		apply(t, s, gone(listeners, fmt.Sprint(i)))
 	}
-	if ring := s.snapshot.tombstones; len(ring) != maxTombstones || ring[s.snapshot.oldest].name != "2" {
-		t.Errorf("%d tombstones, of which the oldest is %s", len(ring), ring[s.snapshot.oldest].name)
+	if kept := s.snapshot.tombstones; len(kept) != maxTombstones || kept[0].name != "2" {
+		t.Errorf("%d tombstones, of which the oldest is %s", len(kept), kept[0].name)
 	}
 }
 
