@@ -25,22 +25,22 @@ func ServerTLS(certFile, keyFile, clientCAFile string, log *zap.Logger) (*tls.Co
 	if certFile == "" || keyFile == "" {
 		return nil, errors.New("TLS needs both a certificate and its key")
 	}
-	r := &reloader{paths: set{certFile, keyFile, clientCAFile}, log: log}
+	r := &reloader{paths: fileSet{certFile, keyFile, clientCAFile}, log: log}
 	if _, err := r.load(); err != nil {
 		return nil, err
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: r.current}, nil
 }
 
-// set is the three files, by path or by content.
-type set struct{ cert, key, clientCA string }
+// fileSet is the three files, by path or by content.
+type fileSet struct{ cert, key, clientCA string }
 
 type reloader struct {
-	paths set
+	paths fileSet
 	log   *zap.Logger
 
 	mu      sync.Mutex
-	loaded  set
+	loaded  fileSet
 	config  *tls.Config
 	failure string // the last one logged
 }
@@ -65,7 +65,7 @@ func (r *reloader) current(*tls.ClientHelloInfo) (*tls.Config, error) {
 
 // load replaces the configuration if the files have changed and are valid.
 func (r *reloader) load() (changed bool, err error) {
-	var now set
+	var now fileSet
 	if now.cert, err = read("certificate", r.paths.cert); err != nil {
 		return false, err
 	}
@@ -97,7 +97,7 @@ func read(what, path string) (string, error) {
 	return string(content), nil
 }
 
-func configure(paths, content set) (*tls.Config, error) {
+func configure(paths, content fileSet) (*tls.Config, error) {
 	chain, err := certificates(content.cert)
 	if err != nil {
 		return nil, fmt.Errorf("TLS certificate %s: %w", paths.cert, err)
@@ -110,7 +110,7 @@ func configure(paths, content set) (*tls.Config, error) {
 	config := &tls.Config{
 		MinVersion:   tls.VersionTLS12,
 		Certificates: []tls.Certificate{pair},
-		// A resumed session would outlive the authority that vouched for it.
+		// A resumed session would outlive the authority that signed the client's certificate.
 		SessionTicketsDisabled: true,
 	}
 	if paths.clientCA == "" {

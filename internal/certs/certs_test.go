@@ -45,11 +45,11 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func pathsIn(dir string) set {
-	return set{filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"), filepath.Join(dir, "ca.crt")}
+func pathsIn(dir string) fileSet {
+	return fileSet{filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"), filepath.Join(dir, "ca.crt")}
 }
 
-func write(t *testing.T, paths, content set) {
+func write(t *testing.T, paths, content fileSet) {
 	t.Helper()
 	check(t, os.WriteFile(paths.cert, []byte(content.cert), 0o600))
 	check(t, os.WriteFile(paths.key, []byte(content.key), 0o600))
@@ -90,24 +90,24 @@ func TestRotation(t *testing.T) {
 	first, second := newIdentity(t, "first"), newIdentity(t, "second")
 	older, newer := newIdentity(t, "older client"), newIdentity(t, "newer client")
 	paths := pathsIn(t.TempDir())
-	write(t, paths, set{first.cert, first.key, older.cert})
+	write(t, paths, fileSet{first.cert, first.key, older.cert})
 	core, logs := observer.New(zap.InfoLevel)
 	config, err := ServerTLS(paths.cert, paths.key, paths.clientCA, zap.New(core))
 	check(t, err)
 
 	for _, step := range []struct {
 		name         string
-		files        set
+		files        fileSet
 		older, newer string // what each client sees
 		log          string
 	}{
-		{"at first", set{first.cert, first.key, older.cert}, "first", "refused", ""},
-		{"a certificate ahead of its key", set{second.cert, first.key, older.cert}, "first", "refused", "keeping"},
-		{"then the key", set{second.cert, second.key, older.cert}, "second", "refused", "reloaded"},
-		{"an empty CA file", set{second.cert, second.key, ""}, "second", "refused", "keeping"},
-		{"half of a bundle", set{second.cert, second.key, newer.cert + older.cert[:100]}, "second", "refused", "keeping"},
-		{"both authorities", set{second.cert, second.key, newer.cert + older.cert}, "second", "second", "reloaded"},
-		{"the older one retired", set{second.cert, second.key, newer.cert}, "refused", "second", "reloaded"},
+		{"at first", fileSet{first.cert, first.key, older.cert}, "first", "refused", ""},
+		{"a certificate ahead of its key", fileSet{second.cert, first.key, older.cert}, "first", "refused", "keeping"},
+		{"then the key", fileSet{second.cert, second.key, older.cert}, "second", "refused", "reloaded"},
+		{"an empty CA file", fileSet{second.cert, second.key, ""}, "second", "refused", "keeping"},
+		{"half of a bundle", fileSet{second.cert, second.key, newer.cert + older.cert[:100]}, "second", "refused", "keeping"},
+		{"both authorities", fileSet{second.cert, second.key, newer.cert + older.cert}, "second", "second", "reloaded"},
+		{"the older one retired", fileSet{second.cert, second.key, newer.cert}, "refused", "second", "reloaded"},
 	} {
 		write(t, paths, step.files)
 		if o, n := handshake(t, config, &older), handshake(t, config, &newer); o != step.older || n != step.newer {
@@ -133,7 +133,7 @@ func TestRotation(t *testing.T) {
 
 func TestWithoutClientCA(t *testing.T) {
 	server, paths := newIdentity(t, "server"), pathsIn(t.TempDir())
-	write(t, paths, set{cert: server.cert + server.key})
+	write(t, paths, fileSet{cert: server.cert + server.key})
 	config, err := ServerTLS(paths.cert, paths.cert, "", zap.NewNop())
 	check(t, err)
 	if got := handshake(t, config, nil); got != "server" {
@@ -143,16 +143,16 @@ func TestWithoutClientCA(t *testing.T) {
 
 func TestBadFilesAreNamed(t *testing.T) {
 	a, b, paths := newIdentity(t, "a"), newIdentity(t, "b"), pathsIn(t.TempDir())
-	good := set{a.cert, a.key, b.cert}
+	good := fileSet{a.cert, a.key, b.cert}
 	for _, c := range []struct {
-		paths, content set
+		paths, content fileSet
 		want           string
 	}{
-		{set{clientCA: paths.clientCA}, good, "both a certificate and its key"},
-		{set{paths.cert, paths.key + ".gone", ""}, good, "reading the TLS key"},
-		{paths, set{a.key, a.key, b.cert}, "tls.crt: the file holds no PEM certificate"},
-		{paths, set{a.cert, b.key, b.cert}, "does not match"},
-		{paths, set{a.cert, a.key, b.cert[:80]}, "ca.crt: the file ends in the middle"},
+		{fileSet{clientCA: paths.clientCA}, good, "both a certificate and its key"},
+		{fileSet{paths.cert, paths.key + ".gone", ""}, good, "reading the TLS key"},
+		{paths, fileSet{a.key, a.key, b.cert}, "tls.crt: the file holds no PEM certificate"},
+		{paths, fileSet{a.cert, b.key, b.cert}, "does not match"},
+		{paths, fileSet{a.cert, a.key, b.cert[:80]}, "ca.crt: the file ends in the middle"},
 	} {
 		write(t, paths, c.content)
 		_, err := ServerTLS(c.paths.cert, c.paths.key, c.paths.clientCA, zap.NewNop())

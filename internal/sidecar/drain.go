@@ -27,11 +27,11 @@ func (a *Admin) Undrain(ctx context.Context, log *zap.Logger) {
 	}
 }
 
-// Drain fails Envoy's /healthz, gives balancers the time of notice to see that,
+// Drain fails Envoy's /healthz, gives load balancers at least minimum to see that,
 // and returns when Envoy proxies no more TCP connections or tunnels, when it is
 // gone, or when ctx ends. Envoy accepts new connections all the while.
-func (a *Admin) Drain(ctx context.Context, notice time.Duration, log *zap.Logger) {
-	err := insist(ctx, func() error { return a.call(ctx, http.MethodPost, "/healthcheck/fail", nil) })
+func (a *Admin) Drain(ctx context.Context, minimum time.Duration, log *zap.Logger) {
+	err := retry(ctx, func() error { return a.call(ctx, http.MethodPost, "/healthcheck/fail", nil) })
 	if err != nil {
 		log.Warn("cannot drain Envoy", zap.Error(err))
 		return
@@ -40,14 +40,14 @@ func (a *Admin) Drain(ctx context.Context, notice time.Duration, log *zap.Logger
 
 	var open uint64
 	count := func() error {
-		n, err := a.proxied(ctx)
+		n, err := a.proxiedConnections(ctx)
 		if err == nil {
 			open = n
 		}
 		return err
 	}
-	for noticed := time.Now().Add(notice); ; sleep(ctx, pollInterval) {
-		err := insist(ctx, count)
+	for earliestEnd := time.Now().Add(minimum); ; sleep(ctx, pollInterval) {
+		err := retry(ctx, count)
 		switch {
 		case ctx.Err() != nil && open > 0:
 			log.Warn("the drain ends with connections still open", zap.Uint64("connections", open))
@@ -57,17 +57,17 @@ func (a *Admin) Drain(ctx context.Context, notice time.Duration, log *zap.Logger
 		case err != nil:
 			log.Warn("Envoy went away during the drain", zap.Error(err))
 			return
-		case open == 0 && time.Now().After(noticed):
+		case open == 0 && time.Now().After(earliestEnd):
 			log.Info("drained")
 			return
 		}
 	}
 }
 
-// proxied counts the connections to Services' pods. The listeners' counts would
-// not do: they include probes, and an agent's idle HTTP/2 connection. Only a
-// Service's cluster has a slash in its name.
-func (a *Admin) proxied(ctx context.Context) (uint64, error) {
+// proxiedConnections counts the connections to Services' pods. The listeners'
+// counts would not do: they include probes, and an agent's idle HTTP/2 connection.
+// Only a Service's cluster has a slash in its name.
+func (a *Admin) proxiedConnections(ctx context.Context) (uint64, error) {
 	stats, err := a.stats(ctx, `^cluster\.[^.]+/.+\.upstream_cx_active$`)
 	var open uint64
 	for name, value := range stats {
@@ -79,9 +79,9 @@ func (a *Admin) proxied(ctx context.Context) (uint64, error) {
 	return open, err
 }
 
-// insist repeats a request until it succeeds, ctx ends or nothing listens any
+// retry repeats a request until it succeeds, ctx ends or nothing listens any
 // more. A busy Envoy must not be taken for one that has no connections.
-func insist(ctx context.Context, request func() error) error {
+func retry(ctx context.Context, request func() error) error {
 	for {
 		err := request()
 		if err == nil || ctx.Err() != nil || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {

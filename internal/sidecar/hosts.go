@@ -24,7 +24,7 @@ func (h Host) Passes() bool {
 	return !slices.Contains(h.Flags, "failed_active_hc") && !slices.Contains(h.Flags, "pending_active_hc")
 }
 
-// maxFiltered is how many clusters a request names. Envoy refuses a regular
+// maxFiltered is how many clusters a request names. Envoy rejects a regular
 // expression that is too large, so for more it is asked for all.
 const maxFiltered = 8
 

@@ -14,9 +14,9 @@ import (
 // Envoy makes many of them only at their first use.
 type Counters map[string]uint64
 
-// Traffic is what Envoy counted for one way in to a Backend.
+// Traffic is what Envoy counted for one Frontend of a Backend.
 type Traffic struct {
-	// Healthy and ConnectFailures are the Backend's, whatever the way in.
+	// Healthy and ConnectFailures are the Backend's, over all its Frontends.
 	Healthy, ConnectFailures uint64
 	// Connections are open TCP connections or UDP sessions. A shared port cannot
 	// tell Services apart, so there they are the Backend's too.

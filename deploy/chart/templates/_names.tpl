@@ -36,7 +36,7 @@ image: {{ $image.repository }}:{{ $image.tag | default (first .).Chart.AppVersio
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
 
-{{/* Refuses the values that would install and then not work. */}}
+{{/* Rejects the values that would install and then not work. */}}
 {{- define "portico.check" }}
 {{- $v := .Values }}
 {{- if not (regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" .Release.Name) }}
