@@ -89,7 +89,7 @@ var (
 	errNoAnswer = errors.New("the API server does not answer")
 	// errOutage makes the reflector list again, where it would resume. The API may
 	// come back from a backup, with lower revisions than it had. It then takes a
-	// watch from the old revision without complaint, and tells it nothing.
+	// watch from the old revision without an error, and sends it no events.
 	errOutage = errors.New("a watch is not resumed across an outage")
 )
 

@@ -38,7 +38,7 @@ type Watch[T client.Object, V any] struct {
 	Optional bool
 
 	Parse func(T) V
-	// Replace gets everything that exists: first, and again after each gap.
+	// Replace gets everything that exists: first, and again after each outage.
 	Replace func([]V)
 	Put     func(V)
 	Delete  func(V)
