@@ -146,14 +146,11 @@ func (i *installation) checkUpgrades(pod *rig.RunningPod, front *corev1.Service,
 	}
 }
 
-// checkPermitted fails if the account lacked a permission that Portico asked for,
-// but for those of the resources named.
-func (i *installation) checkPermitted(pod *rig.RunningPod, but ...string) {
+// checkPermitted fails if the account lacked a permission that Portico asked for.
+func (i *installation) checkPermitted(pod *rig.RunningPod) {
 	i.t.Helper()
 	for _, line := range pod.Containers["portico"].Lines("forbidden") {
-		if !slices.ContainsFunc(but, func(resource string) bool { return strings.Contains(line, resource) }) {
-			i.t.Errorf("a role is short of something: %s", line)
-		}
+		i.t.Errorf("a role is short of something: %s", line)
 	}
 }
 
@@ -171,7 +168,7 @@ func testDefaultChart(i *installation) {
 	rig.Reaches(i.t, rig.At(pod.Addr, 5432), dbPod)
 	dns.WaitCondition(i.name+"/Exposed", "Serving")
 	front := i.waitFront("9/TCP", "53/TCP", "53/UDP", "5432/TCP")
-	i.checkPermitted(pod, "secrets")
+	i.checkPermitted(pod)
 
 	// Portico's admin interface is open to the pod network, and can start no drain.
 	for _, request := range []string{"GET /drain", "POST /drain", "POST /healthcheck/fail", "POST /quitquitquit"} {
@@ -202,7 +199,7 @@ func testCentralChart(i *installation) {
 	rig.Reaches(i.t, rig.At(envoy.Addr, 80), webPod)
 	web.WaitCondition(i.name+"/Exposed", "Serving")
 	i.waitFront("9/TCP", "80/TCP")
-	i.checkPermitted(portico, "secrets")
+	i.checkPermitted(portico)
 	if warnings := portico.Containers["portico"].Lines("beyond loopback"); len(warnings) > 0 {
 		i.t.Errorf("xDS is not under mutual TLS: %s", warnings)
 	}
@@ -301,7 +298,7 @@ func testPlainHostNetwork(i *installation) {
 		}
 		return nil
 	})
-	i.checkPermitted(pod, "secrets")
+	i.checkPermitted(pod)
 	for _, port := range []uint16{8001, 8002, 8003, 9001} {
 		rig.Closed(i.t, rig.At(pod.Addr, port))
 	}

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,7 +33,7 @@ type Cluster struct {
 func (c Cluster) follow(ctx context.Context, in *inbox, synced func()) error {
 	w := c.watches(in)
 	if source, ok := w.awaitSource(ctx, c.ServicesOnly); ok {
-		c.run(ctx, w, source, synced)
+		c.run(ctx, w, in, source, synced)
 	}
 	return nil
 }
@@ -50,10 +49,10 @@ func (c Cluster) load(ctx context.Context, in *inbox) error {
 	if err != nil {
 		return err
 	}
-	// Nobody needs to hear of an optional permission from one look at the cluster.
+	// A command that runs once does not report missing optional permissions.
 	w.log = w.log.WithOptions(zap.IncreaseLevel(zap.WarnLevel))
 	var complete bool
-	c.run(ctx, w, source, func() { complete = ctx.Err() == nil; cancel() })
+	c.run(ctx, w, in, source, func() { complete = ctx.Err() == nil; cancel() })
 	if !complete {
 		return context.Cause(ctx)
 	}
@@ -61,34 +60,54 @@ func (c Cluster) load(ctx context.Context, in *inbox) error {
 }
 
 func (c Cluster) watches(in *inbox) *watches {
-	return &watches{client: c.Client, inbox: in, log: in.log, namespaces: c.Namespaces, feeds: map[string]*feed{}}
+	return &watches{client: c.Client, config: in.config, log: in.log, namespaces: c.Namespaces, feeds: map[string]*feed{}}
 }
 
-// run watches until ctx ends.
-func (c Cluster) run(ctx context.Context, w *watches, source plan.Source, synced func()) {
-	config := w.inbox.config
-	w.startServices(ctx, source, func(err error) {
+// run watches until ctx ends. It calls synced once Envoy can be given a plan that
+// takes nothing away from it by mistake.
+func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Source, synced func()) {
+	defer w.running.Wait()
+	allFeatures := !c.ReadOnly && !c.ServicesOnly
+	needs := newNeeds(in, allFeatures)
+	w.send = needs.put
+
+	required := w.startServices(ctx, source, func(err error) {
 		w.log.Error("a permission that the main job needs is missing", zap.Error(err))
 	})
-	if front := config.Front; front != (model.Name{}) && len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
-		w.start(ctx, query{list: &corev1.ServiceList{}, namespace: front.Namespace, fields: "metadata.name=" + front.Name,
-			feature: "the front Service is not kept in step"})
+	if name := w.config.NodeName; name != "" {
+		// A failover does not depend on the Node, but listeners do: a first plan
+		// without it would close those on the node's addresses.
+		required = append(required, w.start(ctx, query{list: &corev1.NodeList{}, fields: "metadata.name=" + name, optional: true,
+			forbidden: w.logUnavailable("Services with a node selector are not served")}))
 	}
-	if config.NodeName != "" {
-		w.start(ctx, query{list: &corev1.NodeList{}, fields: "metadata.name=" + config.NodeName,
-			feature: "Services with a node selector are not served"})
+	var frontListed, leasesListed <-chan struct{}
+	if front := w.config.Front; front != (model.Name{}) && len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
+		frontListed = w.start(ctx, query{list: &corev1.ServiceList{}, namespace: front.Namespace, fields: "metadata.name=" + front.Name, optional: true,
+			forbidden: w.logUnavailable("the front Service is not kept in step")})
 	}
-	if !c.ReadOnly && !c.ServicesOnly {
-		w.start(ctx, query{list: &coordinationv1.LeaseList{}, namespace: c.Home, labels: model.ElectionLabel + "=" + config.Installation(),
-			feature: "Services that elect an active pod are not served"})
-		w.spawn(func(listed func()) { c.followRemotes(ctx, w, listed) })
+	if allFeatures {
+		leasesListed = w.start(ctx, query{list: &coordinationv1.LeaseList{}, namespace: c.Home, labels: model.ElectionLabel + "=" + w.config.Installation(),
+			forbidden: w.logUnavailable("Services that elect an active pod are not served")})
 	}
-	var waiting sync.WaitGroup
-	waiting.Go(func() {
-		if w.listed.Wait(); ctx.Err() == nil {
-			synced()
+	if !awaitAll(ctx, required...) {
+		return
+	}
+
+	// What else to wait for depends on the Services, which are known by now.
+	var needed []<-chan struct{}
+	if allFeatures {
+		remotesListed := make(chan struct{})
+		w.running.Go(func() { c.followRemotesWhileNamed(ctx, w, needs, closeOnce(remotesListed)) })
+		needed = append(needed, remotesListed)
+		if needs.anyElects() {
+			// Without its Lease a Service has no active pod, and its connections would be closed.
+			needed = append(needed, leasesListed)
 		}
-	})
-	w.running.Wait()
-	waiting.Wait()
+	}
+	if frontListed != nil {
+		w.awaitOptional(ctx, frontListed, "the front Service")
+	}
+	if awaitAll(ctx, needed...) {
+		synced()
+	}
 }

@@ -44,8 +44,13 @@ func (in *inbox) put(items ...item) {
 		in.facts[each.id] = each.fact
 	}
 	in.mu.Unlock()
+	notify(in.filled)
+}
+
+// notify fills a channel of capacity one, unless it is full.
+func notify(c chan<- struct{}) {
 	select {
-	case in.filled <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -57,14 +62,16 @@ func (in *inbox) take() (facts map[plan.Key]plan.Fact, since time.Time) {
 	return facts, in.since
 }
 
-// feed is one writer's way into the inbox. It remembers what it has put there,
-// so that a new list removes what went away in a gap.
+// feed is one watch's way into the inbox. It remembers what it has put there, so
+// that a new list removes what was deleted while the watch was down.
 type feed struct {
-	inbox *inbox
+	send  func(...item)
 	known map[plan.Key]struct{}
 }
 
-func (in *inbox) newFeed() *feed { return &feed{in, map[plan.Key]struct{}{}} }
+func newFeed(send func(...item)) *feed { return &feed{send, map[plan.Key]struct{}{}} }
+
+func (in *inbox) newFeed() *feed { return newFeed(in.put) }
 
 func (f *feed) put(each item) {
 	if each.fact != nil {
@@ -74,7 +81,7 @@ func (f *feed) put(each item) {
 	} else {
 		return
 	}
-	f.inbox.put(each)
+	f.send(each)
 }
 
 func (f *feed) remove(each item) { f.put(item{id: each.id}) }
@@ -93,5 +100,5 @@ func (f *feed) replace(items []item) {
 	for id := range gone {
 		changes = append(changes, item{id: id})
 	}
-	f.inbox.put(changes...)
+	f.send(changes...)
 }

@@ -20,7 +20,7 @@ import (
 // Source is where objects come from: a Cluster, or Files.
 type Source interface {
 	// follow feeds the inbox until ctx ends, and calls synced once everything
-	// that exists is in it. It outlasts every fault that may pass.
+	// that exists is in it. It retries after every transient error.
 	follow(ctx context.Context, in *inbox, synced func()) error
 	// load feeds the inbox once, and fails where follow would wait.
 	load(ctx context.Context, in *inbox) error
@@ -37,21 +37,21 @@ type Batch struct {
 
 // Loop owns a planner.
 type Loop struct {
-	source    Source
-	inbox     *inbox
-	planner   *plan.Planner
-	gate      chan struct{}
-	questions chan func()
+	source   Source
+	inbox    *inbox
+	planner  *plan.Planner
+	synced   chan struct{} // closed once the source has listed everything
+	requests chan func()
 }
 
 // NewLoop returns a Loop that does nothing until it is Run.
 func NewLoop(config plan.Config, source Source, log *zap.Logger) *Loop {
 	return &Loop{
-		source:    source,
-		inbox:     newInbox(&config, log),
-		planner:   plan.New(config),
-		gate:      make(chan struct{}),
-		questions: make(chan func()),
+		source:   source,
+		inbox:    newInbox(&config, log),
+		planner:  plan.New(config),
+		synced:   make(chan struct{}),
+		requests: make(chan func()),
 	}
 }
 
@@ -59,21 +59,21 @@ func NewLoop(config plan.Config, source Source, log *zap.Logger) *Loop {
 // with each change, until ctx ends. publish must not wait for I/O.
 func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
 	ended := make(chan error, 1)
-	go func() { ended <- l.source.follow(ctx, l.inbox, sync.OnceFunc(func() { close(l.gate) })) }()
+	go func() { ended <- l.source.follow(ctx, l.inbox, sync.OnceFunc(func() { close(l.synced) })) }()
 
 	// Half a cluster would look to Envoy like a cluster with half its Services deleted.
 	select {
 	case err := <-ended:
 		return err
-	case <-l.gate:
+	case <-l.synced:
 		publish(l.pass())
 	}
 	for {
 		select {
 		case err := <-ended:
 			return err
-		case answer := <-l.questions:
-			answer()
+		case handle := <-l.requests:
+			handle()
 		case <-l.inbox.filled:
 			if batch := l.pass(); len(batch.Changes) > 0 {
 				publish(batch)
@@ -96,13 +96,13 @@ func (l *Loop) pass() Batch {
 // such Service.
 func (l *Loop) Explain(ctx context.Context, name model.Name) (e model.Explanation, found bool, err error) {
 	select {
-	case <-l.gate:
+	case <-l.synced:
 	default:
 		return e, false, errors.New("the first list of Services has not arrived yet")
 	}
 	done := make(chan struct{})
 	select {
-	case l.questions <- func() { e, found = l.planner.Explain(name); close(done) }:
+	case l.requests <- func() { e, found = l.planner.Explain(name); close(done) }:
 		<-done
 		return e, found, nil
 	case <-ctx.Done():
@@ -112,7 +112,7 @@ func (l *Loop) Explain(ctx context.Context, name model.Name) (e model.Explanatio
 
 // Once plans what the source holds now.
 func Once(ctx context.Context, config plan.Config, source Source, log *zap.Logger) (*plan.Planner, error) {
-	config.ElectAlone = true // One look records nothing.
+	config.ElectAlone = true // Nothing will write an election Lease.
 	l := NewLoop(config, source, log)
 	if err := source.load(ctx, l.inbox); err != nil {
 		return nil, err

@@ -15,18 +15,18 @@ import (
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
-// byHand is a Source that the test feeds itself.
-type byHand struct {
+// fakeSource is a Source that the test feeds itself.
+type fakeSource struct {
 	feed   *feed
 	synced func()
 }
 
-func (s *byHand) follow(ctx context.Context, in *inbox, synced func()) error {
+func (s *fakeSource) follow(ctx context.Context, in *inbox, synced func()) error {
 	s.feed, s.synced = in.newFeed(), synced
 	<-ctx.Done()
 	return nil
 }
-func (*byHand) load(context.Context, *inbox) error { return nil }
+func (*fakeSource) load(context.Context, *inbox) error { return nil }
 
 func exposed(names ...string) (items []item) {
 	for _, name := range names {
@@ -39,7 +39,7 @@ func exposed(names ...string) (items []item) {
 
 func TestLoop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source := &byHand{}
+		source := &fakeSource{}
 		loop := NewLoop(plan.Config{}, source, zap.NewNop())
 		batches := make(chan Batch, 10)
 		go func() { _ = loop.Run(t.Context(), func(b Batch) { batches <- b }) }()
@@ -60,16 +60,16 @@ func TestLoop(t *testing.T) {
 		}
 		expect("at first")
 		source.feed.replace(exposed("a", "b"))
-		expect("before the gate")
+		expect("before the source has synced")
 		if _, _, err := loop.Explain(t.Context(), model.Name{Namespace: "shop", Name: "a"}); err == nil {
-			t.Error("Explain answered before the gate")
+			t.Error("Explain answered before the source had synced")
 		}
 		source.synced()
-		expect("at the gate", "[a=true b=true]")
+		expect("once it has synced", "[a=true b=true]")
 		source.feed.replace(exposed("a", "b"))
 		expect("after the same list")
 		source.feed.replace(exposed("b", "c"))
-		expect("after a gap", "[a=false c=true]")
+		expect("after a list with other Services", "[a=false c=true]")
 		source.feed.remove(exposed("b")[0])
 		expect("after a deletion", "[b=false]")
 	})
@@ -77,7 +77,7 @@ func TestLoop(t *testing.T) {
 
 func TestAnEmptyPlanIsPublished(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, batches := &byHand{}, make(chan Batch, 1)
+		source, batches := &fakeSource{}, make(chan Batch, 1)
 		go func() {
 			_ = NewLoop(plan.Config{}, source, zap.NewNop()).Run(t.Context(), func(b Batch) { batches <- b })
 		}()

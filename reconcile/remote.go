@@ -14,16 +14,16 @@ import (
 )
 
 const (
-	// answerPatience is how long start-up waits for a cluster that says nothing,
-	// and listPatience how long for one that answers and is still listing.
-	answerPatience = 4 * time.Second
-	listPatience   = 30 * time.Second
-	// staleAfter lets a watch be renewed, or a Secret rotated, without a word.
+	// answerTimeout is how long start-up waits for a cluster or an optional watch that
+	// does not answer, and listTimeout how long for a cluster that is still listing.
+	answerTimeout = 4 * time.Second
+	listTimeout   = 30 * time.Second
+	// staleAfter lets a watch be renewed, or a Secret rotated, with no change of status.
 	staleAfter = 2 * time.Second
-	// A cluster is asked a question every pulse, and has pulsePatience to answer.
-	pulse, pulsePatience = 3 * time.Second, 5 * time.Second
-	// remoteTick is how often time is turned into a fact.
-	remoteTick = 250 * time.Millisecond
+	// A cluster is probed every probeInterval, and has probeTimeout to answer.
+	probeInterval, probeTimeout = 3 * time.Second, 5 * time.Second
+	// freshnessInterval is how often the state of a cluster's watches is looked at.
+	freshnessInterval = 250 * time.Millisecond
 )
 
 // remote follows one remote cluster, through changes of its Secret.
@@ -32,20 +32,22 @@ type remote struct {
 	inbox *inbox
 	log   *zap.Logger
 
-	// settled is called once the planner has a fact of the cluster, or never will.
-	settled func()
+	// reported is closed once the planner has a fact of the cluster, or never will.
+	reported     chan struct{}
+	markReported func()
 
 	secret secret
 	stop   func() // ends the goroutine that owns the fields below, and waits for it
 
-	feeds   map[string]*feed
-	fact    plan.Cluster // as the planner has it; without a State, not at all
-	contact time.Time    // when the planner's knowledge was last complete
+	feeds      map[string]*feed
+	fact       plan.Cluster // as the planner has it; without a State, not at all
+	lastSynced time.Time    // when the planner's knowledge was last complete
 }
 
-func newRemote(name string, local Cluster, in *inbox, settled func()) *remote {
+func newRemote(name string, local Cluster, in *inbox) *remote {
+	reported := make(chan struct{})
 	return &remote{
-		local: local, inbox: in, log: in.log.With(zap.String("cluster", name)), settled: sync.OnceFunc(settled),
+		local: local, inbox: in, log: in.log.With(zap.String("cluster", name)), reported: reported, markReported: closeOnce(reported),
 		stop: func() {}, feeds: map[string]*feed{}, fact: plan.Cluster{Name: name},
 	}
 }
@@ -60,15 +62,15 @@ func (r *remote) use(ctx context.Context, s secret) {
 	client, reach, err := s.connect()
 	if err != nil {
 		r.log.Error("cannot use a remote cluster's Secret", zap.String("secret", s.name), zap.Error(err))
-		r.tell(plan.Cluster{Name: r.fact.Name, Fault: err.Error()})
-		r.forget()
+		r.report(plan.Cluster{Name: r.fact.Name, Fault: err.Error()})
+		r.dropFacts()
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	r.stop = func() { cancel(); running.Wait() }
 	running.Go(func() {
-		w := &watches{cluster: r.fact.Name, client: client, inbox: r.inbox, log: r.log, namespaces: r.local.Namespaces, feeds: r.feeds}
+		w := &watches{cluster: r.fact.Name, client: client, config: r.inbox.config, send: r.inbox.put, log: r.log, namespaces: r.local.Namespaces, feeds: r.feeds}
 		r.follow(ctx, w, reach)
 	})
 }
@@ -76,52 +78,51 @@ func (r *remote) use(ctx context.Context, s secret) {
 func (r *remote) remove() {
 	r.stop()
 	r.inbox.put(item{id: r.fact.Key()})
-	r.forget()
-	r.settled()
+	r.dropFacts()
+	r.markReported()
 }
 
-func (r *remote) forget() {
+func (r *remote) dropFacts() {
 	for _, f := range r.feeds {
 		f.replace(nil)
 	}
-	r.contact = time.Time{}
+	r.lastSynced = time.Time{}
 }
 
-func (r *remote) tell(fact plan.Cluster) {
+func (r *remote) report(fact plan.Cluster) {
 	if fact != r.fact {
 		r.fact = fact
 		r.inbox.put(item{fact.Key(), &fact})
 	}
-	r.settled()
+	r.markReported()
 }
 
 // follow watches the cluster, and tells the planner how fresh its facts are.
 func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
-	var answering, stumbled, listed atomic.Bool
+	var answering, unreadable, listed atomic.Bool
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { r.takePulse(ctx, w, &answering) })
+	watching.Go(func() { r.probe(ctx, w, &answering) })
 	watching.Go(func() {
 		source, err := w.findSource(ctx, false)
 		if err != nil {
-			stumbled.Store(true)
+			unreadable.Store(true)
 			var ok bool
 			if source, ok = w.awaitSource(ctx, false); !ok {
 				return
 			}
-			stumbled.Store(false)
+			unreadable.Store(false)
 		}
 		forbidden := func(err error) { r.log.Error("a permission is missing in a remote cluster", zap.Error(err)) }
-		w.startServices(ctx, source, forbidden)
+		lists := w.startServices(ctx, source, forbidden)
 		if reach == plan.ReachNodePort {
-			w.start(ctx, query{list: &corev1.NodeList{}, forbidden: forbidden})
+			lists = append(lists, w.start(ctx, query{list: &corev1.NodeList{}, forbidden: forbidden, needsPermission: true}))
 		}
-		w.listed.Wait()
-		listed.Store(ctx.Err() == nil)
+		listed.Store(awaitAll(ctx, lists...))
 		w.running.Wait()
 	})
 
-	start, tick := time.Now(), time.NewTicker(remoteTick)
+	start, tick := time.Now(), time.NewTicker(freshnessInterval)
 	defer tick.Stop()
 	for {
 		select {
@@ -130,28 +131,28 @@ func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
 		case <-tick.C:
 		}
 		next := plan.Cluster{Name: r.fact.Name, Reach: r.fact.Reach, State: model.Expired}
-		well := answering.Load() && !stumbled.Load() && w.client.Current()
-		switch lost, waited := time.Since(r.contact), time.Since(start); {
-		case listed.Load() && well:
-			r.contact, next.Reach, next.State = time.Now(), reach, model.Synced
-		case r.contact.IsZero() && (waited < answerPatience || well && waited < listPatience):
+		healthy := answering.Load() && !unreadable.Load() && w.client.Current()
+		switch age, waited := time.Since(r.lastSynced), time.Since(start); {
+		case listed.Load() && healthy:
+			r.lastSynced, next.Reach, next.State = time.Now(), reach, model.Synced
+		case r.lastSynced.IsZero() && (waited < answerTimeout || healthy && waited < listTimeout):
 			continue
-		case lost < staleAfter:
+		case age < staleAfter:
 			next.State = model.Synced
-		case lost < staleAfter+r.local.RemoteTTL:
+		case age < staleAfter+r.local.RemoteTTL:
 			next.State = model.Stale
 		}
-		if r.tell(next); listed.Load() && well {
+		if r.report(next); listed.Load() && healthy {
 			w.dropUnwatched()
 		}
 	}
 }
 
-// takePulse keeps asking the cluster for a Service. A watch cannot tell a quiet
+// probe keeps asking the cluster for a Service. A watch cannot tell a quiet
 // cluster from a silent connection, and a gateway may keep that alive for ever.
-func (r *remote) takePulse(ctx context.Context, w *watches, answering *atomic.Bool) {
+func (r *remote) probe(ctx context.Context, w *watches, answering *atomic.Bool) {
 	for {
-		bounded, cancel := context.WithTimeout(ctx, pulsePatience)
+		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := w.client.TryList(bounded, &corev1.ServiceList{}, w.scopes()[0])
 		cancel()
 		if ctx.Err() != nil {
@@ -160,7 +161,7 @@ func (r *remote) takePulse(ctx context.Context, w *watches, answering *atomic.Bo
 		if answering.Swap(err == nil) && err != nil {
 			r.log.Warn("a remote cluster has stopped answering", zap.Error(err))
 		}
-		pause := pulse
+		pause := probeInterval
 		if err != nil {
 			pause = time.Second
 		}

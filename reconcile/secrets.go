@@ -28,13 +28,39 @@ type secret struct {
 	name, label, reach, kubeconfig string
 }
 
-// followRemotes keeps one remote running for each cluster that a Secret names.
-func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
+// followRemotesWhileNamed reads the Secrets and their clusters only while some
+// Service names a remote cluster, so that an installation without any needs no
+// permission for Secrets. It calls listed when the first plan need wait no longer.
+func (c Cluster) followRemotesWhileNamed(ctx context.Context, w *watches, needs *needs, listed func()) {
+	for ctx.Err() == nil {
+		named, ok := needs.whileRemotesNamed(ctx)
+		if !ok {
+			listed()
+			awaitAll(ctx, needs.remotesNamed)
+			continue
+		}
+		remotes := c.followRemotes(named, w, needs.inbox, func() {
+			if needs.release(named) {
+				listed()
+			}
+		})
+		for _, r := range remotes {
+			if ctx.Err() == nil {
+				r.remove()
+			} else {
+				r.stop() // Once still has to plan from their facts.
+			}
+		}
+	}
+}
+
+// followRemotes keeps one remote running for each cluster that a Secret names, and
+// returns them when ctx ends. It calls listed once the planner has a fact of each
+// cluster in the first list of Secrets, or that list cannot be had.
+func (c Cluster) followRemotes(ctx context.Context, w *watches, in *inbox, listed func()) map[string]*remote {
 	secrets := map[string]secret{}
 	remotes := map[string]*remote{}
-	var settled, waiting sync.WaitGroup
-	first := true // Only the first list's clusters are waited for.
-	align := func() {
+	update := func() {
 		wanted := byCluster(secrets, w.log)
 		for name, r := range remotes {
 			if _, stays := wanted[name]; !stays {
@@ -44,18 +70,31 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
 		}
 		for name, s := range wanted {
 			if remotes[name] == nil {
-				done := func() {}
-				if first {
-					settled.Add(1)
-					done = settled.Done
-				}
-				remotes[name] = newRemote(name, c, w.inbox, done)
+				remotes[name] = newRemote(name, c, in)
 			}
 			remotes[name].use(ctx, s)
 		}
 	}
+
+	var firstRemotes []<-chan struct{}
+	secretsListed := make(chan struct{})
+	markListed := sync.OnceFunc(func() {
+		for _, r := range remotes {
+			firstRemotes = append(firstRemotes, r.reported)
+		}
+		close(secretsListed)
+	})
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	waiting.Go(func() {
+		if w.awaitOptional(ctx, secretsListed, "the Secrets of remote clusters") {
+			awaitAll(ctx, firstRemotes...)
+		}
+		listed()
+	})
+
 	kube.Watch[*corev1.Secret, secret]{
-		List: &corev1.SecretList{}, Namespace: c.Home, Labels: clusterLabel,
+		List: &corev1.SecretList{}, Namespace: c.Home, Labels: clusterLabel, Optional: true,
 		Parse: func(o *corev1.Secret) secret {
 			return secret{o.Name, o.Labels[clusterLabel], o.Annotations[reachAnnotation], string(o.Data[kubeconfigKey])}
 		},
@@ -64,20 +103,17 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, listed func()) {
 			for _, s := range all {
 				secrets[s.name] = s
 			}
-			if align(); first {
-				first = false
-				waiting.Go(func() { settled.Wait(); listed() })
-			}
+			update()
+			markListed()
 		},
-		Put:       func(s secret) { secrets[s.name] = s; align() },
-		Delete:    func(s secret) { delete(secrets, s.name); align() },
-		Forbidden: w.goWithout("remote clusters are not used", listed),
+		Put:    func(s secret) { secrets[s.name] = s; update() },
+		Delete: func(s secret) { delete(secrets, s.name); update() },
+		Forbidden: func(err error) {
+			w.log.Warn("a Service names a remote cluster, but Portico may not read Secrets", zap.Error(err))
+			markListed()
+		},
 	}.Run(ctx, w.client, w.log)
-	for _, r := range remotes {
-		r.stop()
-		r.settled()
-	}
-	waiting.Wait()
+	return remotes
 }
 
 // byCluster picks each cluster's Secret. Of two, the first by name counts, so a
@@ -109,7 +145,7 @@ func (s secret) connect() (*kube.Client, plan.Reach, error) {
 	if err != nil || len(config.Clusters) == 0 {
 		return nil, "", fmt.Errorf("its key %s does not hold a kubeconfig", kubeconfigKey)
 	}
-	if field := outsideReference(config); field != "" {
+	if field := externalReference(config); field != "" {
 		return nil, "", fmt.Errorf("its kubeconfig uses %s, and Portico runs and reads nothing for a Secret; put a token or certificate data in it", field)
 	}
 	client, err := kube.New(clientcmd.NewNonInteractiveClientConfig(*config, "", &clientcmd.ConfigOverrides{}, nil))
@@ -119,24 +155,24 @@ func (s secret) connect() (*kube.Client, plan.Reach, error) {
 	return client, reach, nil
 }
 
-// outsideReference names a field that would make client-go run a program or read
+// externalReference names a field that would make client-go run a program or read
 // a file of Portico's, such as its own token.
-func outsideReference(config *clientcmdapi.Config) string {
+func externalReference(config *clientcmdapi.Config) string {
 	var fields []string
-	note := func(field string, set bool) {
+	check := func(field string, set bool) {
 		if set {
 			fields = append(fields, field)
 		}
 	}
 	for _, user := range config.AuthInfos {
-		note("exec", user.Exec != nil)
-		note("auth-provider", user.AuthProvider != nil)
-		note("tokenFile", user.TokenFile != "")
-		note("client-certificate", user.ClientCertificate != "")
-		note("client-key", user.ClientKey != "")
+		check("exec", user.Exec != nil)
+		check("auth-provider", user.AuthProvider != nil)
+		check("tokenFile", user.TokenFile != "")
+		check("client-certificate", user.ClientCertificate != "")
+		check("client-key", user.ClientKey != "")
 	}
 	for _, cluster := range config.Clusters {
-		note("certificate-authority", cluster.CertificateAuthority != "")
+		check("certificate-authority", cluster.CertificateAuthority != "")
 	}
 	if len(fields) == 0 {
 		return ""

@@ -28,7 +28,7 @@ func TestUsableSecret(t *testing.T) {
 	}
 }
 
-func TestRefusedSecrets(t *testing.T) {
+func TestInvalidSecrets(t *testing.T) {
 	const exec = "exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: hush}"
 	good := kubeconfig("", "", "")
 	for _, tt := range []struct{ reach, kubeconfig, want string }{

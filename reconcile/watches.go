@@ -21,7 +21,8 @@ import (
 type watches struct {
 	cluster    string // empty for the local one
 	client     *kube.Client
-	inbox      *inbox
+	config     *plan.Config
+	send       func(...item)
 	log        *zap.Logger
 	namespaces []string
 	// feeds may outlive the watches, so that new credentials lose nothing.
@@ -30,53 +31,79 @@ type watches struct {
 	watched []string
 
 	running sync.WaitGroup
-	// listed waits until each watch's first list is in the inbox, or it has ended.
-	listed sync.WaitGroup
 }
 
 // query says what one watch is for.
 type query struct {
 	list                      client.ObjectList
 	namespace, labels, fields string
-	// feature says what is lost without the permission. The watch then counts as
-	// listed, and the rest goes on working.
-	feature string
-	// forbidden is called instead for a watch that cannot be done without.
-	forbidden func(error)
+	optional                  bool // as in kube.Watch
+	// forbidden is called when the permission is missing. The watch then counts as
+	// listed, and the rest goes on working, unless it needsPermission.
+	forbidden       func(error)
+	needsPermission bool
 }
 
-func (w *watches) spawn(run func(listed func())) {
-	w.listed.Add(1)
-	listed := sync.OnceFunc(w.listed.Done)
-	w.running.Go(func() {
-		defer listed()
-		run(listed)
-	})
-}
-
-func (w *watches) start(ctx context.Context, q query) {
+// start runs a watch, and returns a channel that is closed after its first list.
+func (w *watches) start(ctx context.Context, q query) <-chan struct{} {
 	key := fmt.Sprintf("%T %s", q.list, q.namespace)
 	if w.feeds[key] == nil {
-		w.feeds[key] = w.inbox.newFeed()
+		w.feeds[key] = newFeed(w.send)
 	}
 	feed := w.feeds[key]
 	w.watched = append(w.watched, key)
-	w.spawn(func(listed func()) {
-		if q.forbidden == nil {
-			q.forbidden = w.goWithout(q.feature, listed)
-		}
-		kube.Watch[client.Object, item]{
-			List: q.list, Namespace: q.namespace, Labels: q.labels, Fields: q.fields,
-			Parse:     func(o client.Object) item { return itemOf(w.inbox.config.Parse(w.cluster, o)) },
-			Replace:   func(items []item) { feed.replace(items); listed() },
-			Put:       feed.put,
-			Delete:    feed.remove,
-			Forbidden: q.forbidden,
-		}.Run(ctx, w.client, w.log)
-	})
+	listed := make(chan struct{})
+	markListed := closeOnce(listed)
+	watch := kube.Watch[client.Object, item]{
+		List: q.list, Namespace: q.namespace, Labels: q.labels, Fields: q.fields, Optional: q.optional,
+		Parse:   func(o client.Object) item { return itemOf(w.config.Parse(w.cluster, o)) },
+		Replace: func(items []item) { feed.replace(items); markListed() },
+		Put:     feed.put,
+		Delete:  feed.remove,
+		Forbidden: func(err error) {
+			if q.forbidden(err); !q.needsPermission {
+				markListed()
+			}
+		},
+	}
+	w.running.Go(func() { watch.Run(ctx, w.client, w.log) })
+	return listed
 }
 
-// dropUnwatched takes back what earlier watches read and these do not, as when
+func closeOnce(c chan struct{}) func() { return sync.OnceFunc(func() { close(c) }) }
+
+// awaitAll reports whether the channels were all closed before ctx ended.
+func awaitAll(ctx context.Context, channels ...<-chan struct{}) bool {
+	for _, c := range channels {
+		select {
+		case <-c:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// awaitOptional reports whether an optional watch's first list came within
+// answerTimeout, which is enough to retry after a transient error. The time starts
+// again while the API is out of reach altogether.
+func (w *watches) awaitOptional(ctx context.Context, listed <-chan struct{}, what string) bool {
+	for deadline := time.Now().Add(answerTimeout); time.Now().Before(deadline); {
+		select {
+		case <-listed:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-time.After(freshnessInterval):
+		}
+		if w.client.Staleness() > 0 {
+			deadline = time.Now().Add(answerTimeout)
+		}
+	}
+	w.log.Warn("cannot list " + what + " yet; going on without")
+	return false
+}
+
+// dropUnwatched removes what earlier watches read and these do not, as when
 // new credentials lead to another source of endpoints.
 func (w *watches) dropUnwatched() {
 	for key, feed := range w.feeds {
@@ -87,11 +114,8 @@ func (w *watches) dropUnwatched() {
 	}
 }
 
-func (w *watches) goWithout(feature string, listed func()) func(error) {
-	return func(err error) {
-		w.log.Info("without a permission, "+feature, zap.Error(err))
-		listed()
-	}
+func (w *watches) logUnavailable(consequence string) func(error) {
+	return func(err error) { w.log.Info("without a permission, "+consequence, zap.Error(err)) }
 }
 
 func (w *watches) scopes() []string {
@@ -102,13 +126,14 @@ func (w *watches) scopes() []string {
 }
 
 // startServices watches Services, and their endpoints unless source is empty.
-func (w *watches) startServices(ctx context.Context, source plan.Source, forbidden func(error)) {
+func (w *watches) startServices(ctx context.Context, source plan.Source, forbidden func(error)) (listed []<-chan struct{}) {
 	for _, namespace := range w.scopes() {
-		w.start(ctx, query{list: &corev1.ServiceList{}, namespace: namespace, forbidden: forbidden})
+		listed = append(listed, w.start(ctx, query{list: &corev1.ServiceList{}, namespace: namespace, forbidden: forbidden, needsPermission: true}))
 		if source != "" {
-			w.start(ctx, query{list: listFor(source), namespace: namespace, forbidden: forbidden})
+			listed = append(listed, w.start(ctx, query{list: listFor(source), namespace: namespace, forbidden: forbidden, needsPermission: true}))
 		}
 	}
+	return listed
 }
 
 func listFor(source plan.Source) client.ObjectList {
@@ -127,18 +152,18 @@ func (w *watches) findSource(ctx context.Context, servicesOnly bool) (plan.Sourc
 	if err := w.tryList(ctx, &corev1.ServiceList{}); err != nil || servicesOnly {
 		return "", err
 	}
-	var refusals []error
+	var denials []error
 	for _, source := range []plan.Source{plan.FromSlices, plan.FromEndpoints, plan.FromPods} {
-		if !w.inbox.config.Uses(source) {
+		if !w.config.Uses(source) {
 			continue
 		}
 		err := w.tryList(ctx, listFor(source))
 		if !errors.Is(err, kube.ErrForbidden) {
 			return source, err
 		}
-		refusals = append(refusals, err)
+		denials = append(denials, err)
 	}
-	return "", errors.Join(refusals...)
+	return "", errors.Join(denials...)
 }
 
 func (w *watches) tryList(ctx context.Context, list client.ObjectList) error {
@@ -152,15 +177,15 @@ func (w *watches) tryList(ctx context.Context, list client.ObjectList) error {
 
 // awaitSource is findSource until it succeeds or ctx ends.
 func (w *watches) awaitSource(ctx context.Context, servicesOnly bool) (plan.Source, bool) {
-	said := map[bool]bool{} // by whether it was a refusal, which may follow an outage
+	logged := map[bool]bool{} // by whether it was a 403 from RBAC, which may follow an outage
 	for {
 		source, err := w.findSource(ctx, servicesOnly)
 		if err == nil {
 			w.log.Debug("watching", zap.String("backends-from", string(source)))
 			return source, true
 		}
-		if forbidden := errors.Is(err, kube.ErrForbidden); !said[forbidden] && ctx.Err() == nil {
-			said[forbidden] = true
+		if forbidden := errors.Is(err, kube.ErrForbidden); !logged[forbidden] && ctx.Err() == nil {
+			logged[forbidden] = true
 			w.log.Error("cannot read the cluster; trying until it works", zap.Error(err))
 		}
 		select {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -101,6 +102,7 @@ type APIProxy struct {
 
 	requests []string
 	stalls   map[string]chan struct{}
+	failing  atomic.Pointer[string]
 	lag      lag
 }
 
@@ -122,6 +124,10 @@ func (e *Env) APIProxy() *APIProxy {
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{mockAuthority().keyPair(address.Addr().String())}},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			p.admit(r.Context(), r.Method+" "+r.URL.RequestURI())
+			if text := p.failing.Load(); text != nil && strings.Contains(r.URL.Path, *text) {
+				w.WriteHeader(http.StatusInternalServerError)
+				return
+			}
 			backend.ServeHTTP(w, r)
 		}),
 	}
@@ -155,6 +161,12 @@ func (p *APIProxy) Stall(text string) (release func()) {
 	released := make(chan struct{})
 	p.locked(func() { p.stalls[text] = released })
 	return sync.OnceFunc(func() { close(released) })
+}
+
+// Fail answers 500 to new requests whose path holds the text, until undo is called.
+func (p *APIProxy) Fail(text string) (undo func()) {
+	p.failing.Store(&text)
+	return func() { p.failing.Store(nil) }
 }
 
 // Requests returns the requests so far that hold the text, each as

@@ -1,0 +1,99 @@
+package reconcile
+
+import (
+	"context"
+	"sync"
+
+	"github.com/portico-proxy/portico/internal/plan"
+)
+
+// needs passes the local cluster's facts on to the inbox, and notes which
+// Services need election Leases or remote clusters.
+//
+// Remote clusters are read only while some Service names one. The fact of such a
+// Service is held back until they have been read: planned any earlier, it would
+// lose its endpoints for a moment, and report its clusters as unknown.
+type needs struct {
+	inbox *inbox
+	// remotesNamed has a value when usingRemotes may no longer be empty.
+	remotesNamed chan struct{}
+
+	mu                     sync.Mutex
+	electing, usingRemotes map[plan.Key]struct{}
+	holding                bool
+	held                   map[plan.Key]plan.Fact
+	stopRemotes            context.CancelFunc // nil while they are not read
+}
+
+// newNeeds holds nothing back for a process that never reads remote clusters.
+func newNeeds(in *inbox, readsRemotes bool) *needs {
+	return &needs{
+		inbox: in, remotesNamed: make(chan struct{}, 1), holding: readsRemotes,
+		electing: map[plan.Key]struct{}{}, usingRemotes: map[plan.Key]struct{}{}, held: map[plan.Key]plan.Fact{},
+	}
+}
+
+func (n *needs) put(items ...item) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	passed := make([]item, 0, len(items))
+	for _, each := range items {
+		delete(n.electing, each.id)
+		delete(n.usingRemotes, each.id)
+		delete(n.held, each.id)
+		needed := plan.NeedsOf(each.fact)
+		if needed.ElectionLease {
+			n.electing[each.id] = struct{}{}
+		}
+		if needed.RemoteClusters {
+			n.usingRemotes[each.id] = struct{}{}
+			notify(n.remotesNamed)
+		}
+		if needed.RemoteClusters && n.holding {
+			n.held[each.id] = each.fact
+		} else {
+			passed = append(passed, each)
+		}
+	}
+	n.inbox.put(passed...)
+	if len(n.usingRemotes) == 0 && n.stopRemotes != nil {
+		n.stopRemotes()
+		n.stopRemotes, n.holding = nil, true
+	}
+}
+
+func (n *needs) anyElects() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.electing) > 0
+}
+
+// whileRemotesNamed returns a context that ends once no Service names a remote
+// cluster. It reports false if none does now.
+func (n *needs) whileRemotesNamed(ctx context.Context) (context.Context, bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.usingRemotes) == 0 {
+		return nil, false
+	}
+	ctx, n.stopRemotes = context.WithCancel(ctx)
+	return ctx, true
+}
+
+// release passes on what was held back, and holds nothing more until the context
+// from whileRemotesNamed ends. It reports false if that has ended already.
+func (n *needs) release(named context.Context) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if named.Err() != nil {
+		return false
+	}
+	var items []item
+	for id, fact := range n.held {
+		items = append(items, item{id, fact})
+	}
+	n.inbox.put(items...)
+	clear(n.held)
+	n.holding = false
+	return true
+}
