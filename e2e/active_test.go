@@ -279,7 +279,7 @@ func testExclusive(t *testing.T, env *rig.Env, both replicas) {
 	both.hold(t, s, a)
 
 	s.Edit(rig.Annotate("portico/pool-allow", "*"))
-	s.WaitCondition("portico/Exposed", "InvalidAnnotation", "cannot go together")
+	s.WaitCondition("portico/Exposed", "InvalidAnnotation", "cannot be combined")
 }
 
 // patroni creates a pod that answers on 8008 as Patroni does for /primary.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/plan"
 )
@@ -121,7 +122,7 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, in *inbox, liste
 func byCluster(secrets map[string]secret, log *zap.Logger) map[string]secret {
 	picked := map[string]secret{}
 	for _, key := range slices.Sorted(maps.Keys(secrets)) {
-		name, err := plan.ParseClusterName(secrets[key].label)
+		name, err := annotation.ParseClusterName(secrets[key].label)
 		if earlier, taken := picked[name]; taken {
 			err = fmt.Errorf("the Secret %s is for the same cluster", earlier.name)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/admin"
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/cli"
 	"github.com/portico-proxy/portico/internal/model"
@@ -41,7 +42,7 @@ func TestPublicSurface(t *testing.T) {
 		flagsOf(cmd).VisitAll(func(f *flag.Flag) { names = append(names, "-"+f.Name+"="+f.DefValue) })
 		add("command "+titleOf(cmd), names)
 	}
-	add("annotation", plan.AnnotationKeys())
+	add("annotation", annotation.AllKeys())
 	add("condition", constants(t, "ConditionType"))
 	add("reason", constants(t, "Reason"))
 	for _, family := range ownMetrics(t) {

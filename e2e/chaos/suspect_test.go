@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portico-proxy/portico/e2e/rig"
-	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/annotation"
 )
 
 // entries has, for each annotation, values at the edges of what it takes and
@@ -80,7 +80,7 @@ func (s suspects) service() *corev1.Service {
 	}
 	service.Spec.IPFamilies = [][]corev1.IPFamily{nil, nil, {corev1.IPv6Protocol}, {corev1.IPv6Protocol, corev1.IPv4Protocol}}[s.IntN(4)]
 	service.Annotations["portico/hostnames"] = s.value("portico/hostnames")
-	keys := plan.AnnotationKeys()
+	keys := annotation.AllKeys()
 	for range s.IntN(6) {
 		key := s.oneOf(keys...)
 		service.Annotations[key] = s.value(key)

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portico-proxy/portico/e2e/rig"
-	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/annotation"
 )
 
 // unruly would clear a terminal, forge a line, turn text around, and be read as
@@ -27,7 +27,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	// Together the values come near the API's limit on annotations.
 	long := unruly + strings.Repeat("é", 5000)
 	annotated := env.Service("annotated", rig.Selectorless, func(s *corev1.Service) {
-		for _, key := range plan.AnnotationKeys() {
+		for _, key := range annotation.AllKeys() {
 			if key != corev1.AnnotationLoadBalancerSourceRangesKey { // The API checks that one.
 				rig.Annotate(key, long)(s)
 			}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestActivePassive(t *testing.T) {
-	const a, b, seatA, seatB = "10.0.0.1 pod=a", "10.0.0.2 pod=b", "a=10.0.0.1:80", "b=10.0.0.2:80"
+	const a, b, recordA, recordB = "10.0.0.1 pod=a", "10.0.0.2 pod=b", "a=10.0.0.1:80", "b=10.0.0.2:80"
 	const none, unrecorded = "NoReadyEndpoints: ...", "Active=false NoEligiblePod: ...not recorded yet..."
 	db := func(mode string, more ...string) api[*corev1.Service] {
 		return svc("db", "80:30080", append(more, "expose: true", "active: "+mode)...)
@@ -15,44 +15,44 @@ func TestActivePassive(t *testing.T) {
 	serves := func(endpoints string, more ...string) []string {
 		return append([]string{"30080/tcp ...", "backend shop/db-30080 [" + endpoints + "]..."}, more...)
 	}
-	tell(t, []story{
-		{name: "nobody serves before the record", objects: cast(db("elect"), pods("db", "80", b, a)), want: serves("", none, unrecorded, "propose "+seatA)},
-		{name: "no failback", objects: cast(db("elect"), pods("db", "80", a, b), elected("db", seatB, seatA)),
+	runCases(t, []planCase{
+		{name: "nobody serves before the record", objects: given(db("elect"), pods("db", "80", b, a)), want: serves("", none, unrecorded, "propose "+recordA)},
+		{name: "no failback", objects: given(db("elect"), pods("db", "80", a, b), elected("db", recordB, recordA)),
 			want: serves("10.0.0.1:80(cut) 10.0.0.2:80", "Active=true Elected: b is active, with 1 standby")},
-		{name: "a failed pod is held until its successor is recorded", objects: cast(db("elect"), pods("db", "80", a+" unready", b), elected("db", seatA)),
-			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+seatB+" "+seatA)},
-		{name: "a missing pod may be between slices", objects: cast(db("elect"), pods("db", "80", b), elected("db", seatA)),
-			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+seatB+" "+seatA+" after a wait")},
-		{name: "without a successor nothing is cut", objects: cast(db("elect"), elected("db", seatA)), want: serves("10.0.0.1:80(held)", none, "Active=false NoEligiblePod: no pod...")},
-		{name: "a pod made anew deposes its old address", objects: cast(db("elect"), pods("db", "80", "10.0.0.9 pod=a", a+" unready"), elected("db", seatA)),
-			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose a=10.0.0.9:80 "+seatA+"...")},
-		{name: "the last four stay deposed", objects: cast(db("elect"), pods("db", "80", a+" unready", b),
-			elected("db", seatA, "c=10.0.0.3:80", seatB, "d=10.0.0.4:80", "e=10.0.0.5:80", "f=10.0.0.6:80")),
-			want: serves("...", none, unrecorded, "propose "+seatB+" "+seatA+" c=10.0.0.3:80 d=10.0.0.4:80 e=10.0.0.5:80")},
-		{name: "a switchover serves until it is recorded", objects: cast(db("elect", "active-prefer: b"), pods("db", "80", a, b), elected("db", seatA)),
-			want: serves("10.0.0.1:80", "Active=true ...", "propose "+seatB+" "+seatA)},
+		{name: "a failed pod is held until its successor is recorded", objects: given(db("elect"), pods("db", "80", a+" unready", b), elected("db", recordA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+recordB+" "+recordA)},
+		{name: "a missing pod may be between slices", objects: given(db("elect"), pods("db", "80", b), elected("db", recordA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+recordB+" "+recordA+" after a wait")},
+		{name: "without a successor nothing is cut", objects: given(db("elect"), elected("db", recordA)), want: serves("10.0.0.1:80(held)", none, "Active=false NoEligiblePod: no pod...")},
+		{name: "a recreated pod is cut off at its old address", objects: given(db("elect"), pods("db", "80", "10.0.0.9 pod=a", a+" unready"), elected("db", recordA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose a=10.0.0.9:80 "+recordA+"...")},
+		{name: "the last four active pods stay in the record", objects: given(db("elect"), pods("db", "80", a+" unready", b),
+			elected("db", recordA, "c=10.0.0.3:80", recordB, "d=10.0.0.4:80", "e=10.0.0.5:80", "f=10.0.0.6:80")),
+			want: serves("...", none, unrecorded, "propose "+recordB+" "+recordA+" c=10.0.0.3:80 d=10.0.0.4:80 e=10.0.0.5:80")},
+		{name: "a switchover serves until it is recorded", objects: given(db("elect", "active-prefer: b"), pods("db", "80", a, b), elected("db", recordA)),
+			want: serves("10.0.0.1:80", "Active=true ...", "propose "+recordB+" "+recordA)},
 		{name: "the other family's slice changes nothing", want: serves("[fd00::1]:80", "Active=true ..."),
-			objects: cast(db("elect").with(dualStack), pods("db#4", "80", a), pods("db#6", "80", "fd00::1 pod=a"), elected("db", "a=[fd00::1]:80"))},
+			objects: given(db("elect").with(dualStack), pods("db#4", "80", a), pods("db#6", "80", "fd00::1 pod=a"), elected("db", "a=[fd00::1]:80"))},
 		{name: "a renamed port's pod is held until the record follows", want: serves("10.0.0.1:80(held)", none, "Active=false ..."),
-			objects: cast(svc("db", "pg=80:30080", "expose: true", "active: elect"), pods("db", "80", a, b), elected("db", seatA))},
-		{name: "and is cut off if it is deposed meanwhile", want: serves("10.0.0.1:80(cut) 10.0.0.2:80(held)", none, "Active=false ..."),
-			objects: cast(svc("db", "pg=80:30080", "expose: true", "active: elect"), pods("db", "80", a, b), elected("db", seatB, seatA))},
-		{name: "an earlier Service's record", objects: cast(db("elect").with(func(s *corev1.Service) { s.UID = "new" }), pods("db", "80", a, b), elected("db", seatB)),
-			want: serves("", none, unrecorded, "propose "+seatA)},
+			objects: given(svc("db", "pg=80:30080", "expose: true", "active: elect"), pods("db", "80", a, b), elected("db", recordA))},
+		{name: "and is cut off if another is elected meanwhile", want: serves("10.0.0.1:80(cut) 10.0.0.2:80(held)", none, "Active=false ..."),
+			objects: given(svc("db", "pg=80:30080", "expose: true", "active: elect"), pods("db", "80", a, b), elected("db", recordB, recordA))},
+		{name: "an earlier Service's record", objects: given(db("elect").with(func(s *corev1.Service) { s.UID = "new" }), pods("db", "80", a, b), elected("db", recordB)),
+			want: serves("", none, unrecorded, "propose "+recordA)},
 
-		{name: "exclusive follows the selector at once", objects: cast(db("exclusive"), pods("db", "80", b), elected("db", seatA)),
-			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+seatB+" "+seatA)},
-		{name: "exclusive with two", objects: cast(db("exclusive"), pods("db", "80", a, b), elected("db", seatA)),
+		{name: "exclusive follows the selector at once", objects: given(db("exclusive"), pods("db", "80", b), elected("db", recordA)),
+			want: serves("10.0.0.1:80(held)", none, unrecorded, "propose "+recordB+" "+recordA)},
+		{name: "exclusive with two", objects: given(db("exclusive"), pods("db", "80", a, b), elected("db", recordA)),
 			want: serves("10.0.0.1:80(held)", none, "Active=false Ambiguous: a, b ...")},
-		{name: "probe keeps unready pods known", objects: cast(db("probe", "health-check: http:8008/primary"), pods("db", "80", a, b+" unready")),
+		{name: "probe keeps unready pods known", objects: given(db("probe", "health-check: http:8008/primary"), pods("db", "80", a, b+" unready")),
 			want: serves("10.0.0.1:80?8008 10.0.0.2:80?8008(held)")},
-		{name: "probe needs a check", objects: cast(db("probe")), want: []string{"InvalidAnnotation: ...probe needs a check..."}},
-		{name: "not with a pool", objects: cast(db("elect", "pool-allow: *")), want: []string{"InvalidAnnotation: ...cannot go together with portico/pool-allow..."}},
+		{name: "probe needs a check", objects: given(db("probe")), want: []string{"InvalidAnnotation: ...probe needs a check..."}},
+		{name: "not with a pool", objects: given(db("elect", "pool-allow: *")), want: []string{"InvalidAnnotation: ...cannot be combined with portico/pool-allow..."}},
 
-		{name: "a companion needs no exposure", objects: cast(svc("db", "80", "active: elect", "companion: main"), pods("db", "80", a, b), elected("db", seatB, seatA)),
+		{name: "a companion needs no exposure", objects: given(svc("db", "80", "active: elect", "companion: main"), pods("db", "80", a, b), elected("db", recordB, recordA)),
 			want: []string{"Active=true ...", "companion main 80/tcp [10.0.0.2:80]"}},
-		{name: "a companion is never adopted", objects: cast(svc("db", "80", "companion: main"), svc("main", "80")), want: []string{"warning CompanionRefused: ...never adopted..."}},
-		{name: "a broken mode empties the companion", objects: cast(svc("db", "80", "active: elcet", "companion: main"), pods("db", "80", a, b)),
+		{name: "a companion is never adopted", objects: given(svc("db", "80", "companion: main"), svc("main", "80")), want: []string{"warning CompanionRefused: ...never adopted..."}},
+		{name: "an invalid mode empties the companion", objects: given(svc("db", "80", "active: elcet", "companion: main"), pods("db", "80", a, b)),
 			want: []string{"warning InvalidAnnotation: ...", "companion main 80/tcp []"}},
 	})
 }
@@ -83,7 +83,7 @@ func TestATypoKeepsTheElection(t *testing.T) {
 	config.ElectAlone = true
 	db := func(mode string) object { return svc("db", "80:30080", "expose: true", "active: "+mode) }
 	p := New(config)
-	for _, o := range cast(db("elect"), pods("db", "80", "10.0.0.2"), pods("db", "80", "10.0.0.1", "10.0.0.2"), db("elcet"), db("elect")) {
+	for _, o := range given(db("elect"), pods("db", "80", "10.0.0.2"), pods("db", "80", "10.0.0.1", "10.0.0.2"), db("elcet"), db("elect")) {
 		p.Set(o.fact(&config))
 		p.Flush()
 	}
@@ -91,11 +91,11 @@ func TestATypoKeepsTheElection(t *testing.T) {
 }
 
 func TestALostLeaseIsProposedAgain(t *testing.T) {
-	const seatA, seatB = "a=10.0.0.1:80", "b=10.0.0.2:80"
-	config, record := testConfig(), elected("db", seatB, seatA)
-	p := planAll(config, cast(svc("db", "80:30080", "expose: true", "active: elect"), pods("db", "80", "10.0.0.1 pod=a", "10.0.0.2 pod=b"), record))
+	const recordA, recordB = "a=10.0.0.1:80", "b=10.0.0.2:80"
+	config, record := testConfig(), elected("db", recordB, recordA)
+	p := planAll(config, given(svc("db", "80:30080", "expose: true", "active: elect"), pods("db", "80", "10.0.0.1 pod=a", "10.0.0.2 pod=b"), record))
 	id, _ := record.fact(&config)
 	p.Set(id, nil)
 	p.Flush()
-	expect(t, p.Outcomes()[0], "30080/tcp ...", "backend shop/db-30080 [10.0.0.1:80(cut) 10.0.0.2:80]", "Active=true ...", "propose "+seatB+" "+seatA)
+	expect(t, p.Outcomes()[0], "30080/tcp ...", "backend shop/db-30080 [10.0.0.1:80(cut) 10.0.0.2:80]", "Active=true ...", "propose "+recordB+" "+recordA)
 }

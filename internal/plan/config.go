@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -21,9 +24,9 @@ type Config struct {
 	NodePortProxy bool
 
 	BackendsFrom Source
-	// BackendCIDRs are the only networks that Envoy may be sent to. Empty is any.
+	// BackendCIDRs are the only networks that Envoy may connect to. Empty allows all.
 	BackendCIDRs []netip.Prefix
-	// AllowLoopback is for files, whose writer runs the machine.
+	// AllowLoopback allows loopback endpoints. It is for files, whose author is trusted.
 	AllowLoopback bool
 
 	BindAddresses []netip.Addr
@@ -34,7 +37,7 @@ type Config struct {
 	SNIIdleTimeout, TunnelIdleTimeout time.Duration
 	// OwnPorts are the other TCP ports of Envoy and Portico.
 	OwnPorts []uint16
-	// Reserved are not open to chosen and LoadBalancer ports.
+	// Reserved cannot be used as chosen or LoadBalancer ports.
 	Reserved PortRanges
 
 	Front               model.Name
@@ -42,12 +45,12 @@ type Config struct {
 	DefaultLoadBalancer bool
 	NodeName            string
 
-	// ElectAlone takes each proposed election as recorded. It is for where no
-	// Lease is written.
+	// ElectAlone applies each proposed election at once, without waiting for its
+	// Lease. It is for a process that writes no Leases.
 	ElectAlone bool
 }
 
-// Source is the kind of object that tells of a Service's pods.
+// Source is the kind of object that a Service's endpoints are read from.
 type Source string
 
 // The sources, as -backends-from spells them. Empty means Auto.
@@ -58,7 +61,7 @@ const (
 	FromPods      Source = "pods"
 )
 
-// Uses reports whether objects of that source may count.
+// Uses reports whether objects of that source are read.
 func (c *Config) Uses(source Source) bool {
 	return c.BackendsFrom == source || cmp.Or(c.BackendsFrom, Auto) == Auto
 }
@@ -73,16 +76,60 @@ func (c *Config) exposeKeys() []string {
 	case len(c.ExposeKeys) > 0:
 		return c.ExposeKeys
 	case c.Installation() == defaultName:
-		return defaultExposeKeys
+		return annotation.DefaultExposeKeys
 	}
 	return []string{c.Name + "/expose"}
 }
 
-var defaultExposeKeys = []string{prefix + "expose", "nodeport-proxy.k8s.io/expose"}
-
-// owns reports whether Envoy or Portico needs the port for itself.
-func (c *Config) owns(port model.Port) bool {
+// isOwnPort reports whether Envoy or Portico needs the port for itself.
+func (c *Config) isOwnPort(port model.Port) bool {
 	n := port.Number
 	return port.Protocol == model.TCP &&
 		(n == model.PlaceholderPort || n == c.SNIPort || n == c.TunnelPort || slices.Contains(c.OwnPorts, n))
 }
+
+// PortRanges is a set of port numbers, and a flag.Value.
+type PortRanges []annotation.PortRange
+
+// DefaultReserved returns the nodePort range and, on a node, the ports of sshd
+// and of Kubernetes itself.
+func DefaultReserved(onNode bool) PortRanges {
+	nodePorts := annotation.PortRange{First: 30000, Last: 32767}
+	if onNode {
+		return PortRanges{{First: 22, Last: 22}, {First: 2379, Last: 2380}, {First: 6443, Last: 6443}, {First: 10249, Last: 10259}, nodePorts}
+	}
+	return PortRanges{nodePorts}
+}
+
+// Set replaces the ranges by a list such as "22,30000-32767", which may be empty.
+func (r *PortRanges) Set(list string) error {
+	ranges := PortRanges{}
+	for _, item := range annotation.SplitList(list) {
+		parsed, err := annotation.ParsePortRange(item)
+		if err != nil {
+			return err
+		}
+		ranges = append(ranges, parsed)
+	}
+	*r = ranges
+	return nil
+}
+
+func (r *PortRanges) String() string {
+	items := make([]string, len(*r))
+	for i, each := range *r {
+		items[i] = strconv.Itoa(int(each.First))
+		if each.Last != each.First {
+			items[i] += "-" + strconv.Itoa(int(each.Last))
+		}
+	}
+	return strings.Join(items, ",")
+}
+
+func (r *PortRanges) contains(n uint16) bool {
+	return slices.ContainsFunc(*r, func(each annotation.PortRange) bool { return each.First <= n && n <= each.Last })
+}
+
+const prefix = annotation.Prefix
+
+func splitList(s string) []string { return annotation.SplitList(s) }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -14,10 +15,10 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// group is the one shape that EndpointSlices, Endpoints and Pods are brought to:
-// some addresses that share their ports.
-type group struct {
-	ports     []model.ServicePort // with the pods' numbers
+// subset is a set of addresses with the same ports. EndpointSlices, Endpoints and
+// Pods are all converted to it.
+type subset struct {
+	ports     []model.ServicePort // with the pods' port numbers
 	addresses []address
 }
 
@@ -31,35 +32,35 @@ type address struct {
 type readiness uint8
 
 const (
-	ready   readiness = iota
-	leaving           // terminating, and still serving
+	ready       readiness = iota
+	terminating           // and still serving
 	unready
 )
 
-func readinessOf(isReady, serving, terminating bool) readiness {
+func readinessOf(isReady, isServing, isTerminating bool) readiness {
 	switch {
 	case isReady:
 		return ready
-	case serving && terminating:
-		return leaving
+	case isServing && isTerminating:
+		return terminating
 	}
 	return unready
 }
 
-// groupsOf returns a Service's endpoints from the first source that has any.
-func groupsOf(v *view, s *service) []group {
+// subsetsOf returns a Service's endpoints from the first source that has any.
+func subsetsOf(v *view, s *service) []subset {
 	if s.kind == corev1.ServiceTypeExternalName {
 		return nil
 	}
-	var groups []group
+	var subsets []subset
 	for _, each := range read[*slice](v, s.id.as(slicesTopic)) {
-		groups = append(groups, each.group)
+		subsets = append(subsets, each.subset)
 	}
-	if groups != nil {
-		return groups
+	if subsets != nil {
+		return subsets
 	}
 	if e := get[*endpoints](v, s.id.as(endpointsObject)); e != nil {
-		return e.groups
+		return e.subsets
 	}
 	if len(s.selector) == 0 {
 		return nil
@@ -67,16 +68,16 @@ func groupsOf(v *view, s *service) []group {
 	selector := labels.SelectorFromValidatedSet(s.selector)
 	for _, p := range read[*pod](v, Key{podsTopic, s.id.cluster, s.name.Namespace}) {
 		if selector.Matches(p.labels) {
-			groups = append(groups, p.groupFor(s))
+			subsets = append(subsets, p.subsetFor(s))
 		}
 	}
-	return groups
+	return subsets
 }
 
 // slice is the Fact of an EndpointSlice.
 type slice struct {
-	topic Key
-	group group
+	topic  Key
+	subset subset
 }
 
 func (s *slice) topics() []Key { return []Key{s.topic} }
@@ -90,29 +91,29 @@ func parseSlice(cluster string, o *discoveryv1.EndpointSlice) Fact {
 	}
 	s := &slice{topic: Key{slicesTopic, cluster, o.Namespace + "/" + owner}}
 	for _, p := range o.Ports {
-		s.group.addPort(ptr.Deref(p.Name, ""), ptr.Deref(p.Port, 0), ptr.Deref(p.Protocol, ""))
+		s.subset.addPort(ptr.Deref(p.Name, ""), ptr.Deref(p.Port, 0), ptr.Deref(p.Protocol, ""))
 	}
-	s.group.addresses = make([]address, 0, len(o.Endpoints))
+	s.subset.addresses = make([]address, 0, len(o.Endpoints))
 	for _, e := range o.Endpoints {
 		if len(e.Addresses) == 0 {
 			continue
 		}
 		if ip := parseIP(e.Addresses[0]); ip.Is6() == (o.AddressType == discoveryv1.AddressTypeIPv6) {
 			c := e.Conditions
-			s.group.addAddress(ip, e.TargetRef, e.NodeName,
+			s.subset.addAddress(ip, e.TargetRef, e.NodeName,
 				readinessOf(ptr.Deref(c.Ready, true), ptr.Deref(c.Serving, true), ptr.Deref(c.Terminating, false)))
 		}
 	}
 	return s
 }
 
-// isRemoteCompanion tells what may point back at this cluster, and so make a loop.
+// isRemoteCompanion recognises endpoints that may point back at this cluster and make a loop.
 func isRemoteCompanion(cluster string, labels map[string]string) bool {
 	return cluster != "" && labels[model.CompanionLabel] != ""
 }
 
 // endpoints is the Fact of an Endpoints object.
-type endpoints struct{ groups []group }
+type endpoints struct{ subsets []subset }
 
 func (*endpoints) topics() []Key { return nil }
 
@@ -121,17 +122,17 @@ func parseEndpoints(cluster string, o *corev1.Endpoints) Fact {
 	if isRemoteCompanion(cluster, o.Labels) {
 		return nil
 	}
-	e := &endpoints{groups: make([]group, len(o.Subsets))}
-	for i, subset := range o.Subsets {
-		g := &e.groups[i]
-		for _, p := range subset.Ports {
-			g.addPort(p.Name, p.Port, p.Protocol)
+	e := &endpoints{subsets: make([]subset, len(o.Subsets))}
+	for i, from := range o.Subsets {
+		set := &e.subsets[i]
+		for _, p := range from.Ports {
+			set.addPort(p.Name, p.Port, p.Protocol)
 		}
-		for _, a := range subset.Addresses {
-			g.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, ready)
+		for _, a := range from.Addresses {
+			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, ready)
 		}
-		for _, a := range subset.NotReadyAddresses {
-			g.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, unready)
+		for _, a := range from.NotReadyAddresses {
+			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, unready)
 		}
 	}
 	return e
@@ -143,7 +144,7 @@ type pod struct {
 	name, node           string
 	labels               labels.Set
 	ips                  []netip.Addr
-	named                group // only its ports: the containers' named ones
+	named                subset // only its ports: the containers' named ones
 	serving, terminating bool
 }
 
@@ -166,63 +167,58 @@ func parsePod(cluster string, o *corev1.Pod) Fact {
 	for _, c := range o.Status.Conditions {
 		p.serving = p.serving || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	}
-	addPorts := func(c *corev1.Container) {
+	sidecars := slices.DeleteFunc(slices.Clone(o.Spec.InitContainers), func(c corev1.Container) bool {
+		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
+	})
+	for _, c := range slices.Concat(o.Spec.Containers, sidecars) {
 		for _, port := range c.Ports {
 			if port.Name != "" {
 				p.named.addPort(port.Name, port.ContainerPort, port.Protocol)
 			}
 		}
 	}
-	for i := range o.Spec.Containers {
-		addPorts(&o.Spec.Containers[i])
-	}
-	for i := range o.Spec.InitContainers {
-		if c := &o.Spec.InitContainers[i]; ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
-			addPorts(c)
-		}
-	}
 	return p
 }
 
-// groupFor does for one pod what the EndpointSlice controller does.
-func (p *pod) groupFor(s *service) group {
-	var g group
+// subsetFor does for one pod what the EndpointSlice controller does.
+func (p *pod) subsetFor(s *service) subset {
+	var set subset
 	for _, port := range s.ports {
 		number := cmp.Or(port.target.IntVal, int32(port.Port.Number))
 		if port.target.Type == intstr.String && port.target.StrVal != "" {
 			named, _ := p.named.number(port.target.StrVal, port.Port.Protocol)
 			number = int32(named)
 		}
-		g.addPort(port.Name, number, corev1.Protocol(port.Port.Protocol))
+		set.addPort(port.Name, number, corev1.Protocol(port.Port.Protocol))
 	}
 	state := readinessOf(s.publishNotReady || p.serving && !p.terminating, p.serving, p.terminating)
 	for _, ip := range p.ips {
-		g.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, state)
+		set.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, state)
 	}
-	return g
+	return set
 }
 
-func (g *group) addPort(name string, number int32, protocol corev1.Protocol) {
+func (set *subset) addPort(name string, number int32, protocol corev1.Protocol) {
 	if port, ok := portOf(number, protocol); ok {
-		g.ports = append(g.ports, model.ServicePort{Name: name, Port: port})
+		set.ports = append(set.ports, model.ServicePort{Name: name, Port: port})
 	}
 }
 
-func (g *group) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, state readiness) {
+func (set *subset) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, state readiness) {
 	a := address{ip: ip, node: ptr.Deref(node, ""), state: state}
 	if target != nil && cmp.Or(target.Kind, "Pod") == "Pod" {
-		// A slice's writer may put anything here, and it ends up in messages.
+		// Whoever writes the slice may put anything here, and it ends up in messages.
 		const longestName = 253
 		a.pod = model.Text(target.Name, longestName)
 	}
 	if ip.IsValid() {
-		g.addresses = append(g.addresses, a)
+		set.addresses = append(set.addresses, a)
 	}
 }
 
-// number returns the group's port of a name and protocol.
-func (g *group) number(name string, protocol model.Protocol) (uint16, bool) {
-	for _, p := range g.ports {
+// number returns the subset's port of a name and protocol.
+func (set *subset) number(name string, protocol model.Protocol) (uint16, bool) {
+	for _, p := range set.ports {
 		if p.Name == name && p.Port.Protocol == protocol {
 			return p.Port.Number, true
 		}
@@ -232,7 +228,7 @@ func (g *group) number(name string, protocol model.Protocol) (uint16, bool) {
 
 // parseIP reads an address as Kubernetes does, which allows leading zeros, and
 // returns the invalid Addr if it cannot. A mapped address becomes IPv4, so that
-// no check can be walked around.
+// it cannot bypass a check for IPv4 ranges.
 func parseIP(s string) netip.Addr {
 	ip, _ := netip.AddrFromSlice(netutils.ParseIPSloppy(s))
 	return ip.Unmap()

@@ -19,15 +19,15 @@ func TestEndpoints(t *testing.T) {
 		return append([]string{"30080/tcp ...", "backend shop/web-30080 [" + endpoints + "]"}, more...)
 	}
 	odd := func(edit func(*discoveryv1.EndpointSlice)) []object {
-		return cast(web(), pods("web", "8080", "10.0.0.1"), pods("web#odd", "8080", "10.0.0.2").with(edit))
+		return given(web(), pods("web", "8080", "10.0.0.1"), pods("web#odd", "8080", "10.0.0.2").with(edit))
 	}
 	first := serves("10.0.0.1:8080")
-	tell(t, []story{
-		{name: "sorted, across slices, each once", want: serves("10.0.0.2:8080 10.0.0.9:8081 10.0.0.10:8080"), objects: cast(web(),
+	runCases(t, []planCase{
+		{name: "sorted, across slices, each once", want: serves("10.0.0.2:8080 10.0.0.9:8081 10.0.0.10:8080"), objects: given(web(),
 			pods("web#1", "8080", "10.0.0.10", "10.0.0.2 unready"), pods("web#2", "8080", "10.0.0.2", "10.0.0.10"), pods("web#3", "8081", "10.0.0.9"))},
-		{name: "ready ones first", objects: cast(web(), pods("web", "8080", "10.0.0.1", "10.0.0.2 leaving", "10.0.0.3 unready")), want: first},
-		{name: "else the terminating", objects: cast(web(), pods("web", "8080", "10.0.0.1 leaving", "10.0.0.3 unready")), want: first},
-		{name: "none keeps the listener", objects: cast(web(), pods("web", "8080", "10.0.0.1 unready")), want: serves("", "NoReadyEndpoints: ... for 80/tcp; ...selector...")},
+		{name: "ready ones first", objects: given(web(), pods("web", "8080", "10.0.0.1", "10.0.0.2 terminating", "10.0.0.3 unready")), want: first},
+		{name: "else the terminating", objects: given(web(), pods("web", "8080", "10.0.0.1 terminating", "10.0.0.3 unready")), want: first},
+		{name: "none keeps the listener", objects: given(web(), pods("web", "8080", "10.0.0.1 unready")), want: serves("", "NoReadyEndpoints: ... for 80/tcp; ...selector...")},
 		{name: "only the first address", want: serves("10.0.0.1:8080 10.0.0.2:8080"),
 			objects: odd(func(s *discoveryv1.EndpointSlice) { s.Endpoints[0].Addresses = []string{"010.0.0.2", "10.0.0.3"} })},
 		{name: "no address", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.Endpoints[0].Addresses = nil })},
@@ -37,16 +37,16 @@ func TestEndpoints(t *testing.T) {
 		{name: "FQDN", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.AddressType = discoveryv1.AddressTypeFQDN })},
 		{name: "no Service label", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.Labels = nil })},
 		{name: "another namespace", want: first, objects: odd(func(s *discoveryv1.EndpointSlice) { s.Namespace = "other" })},
-		{name: "another family", want: first, objects: cast(web(), pods("web#4", "8080", "10.0.0.1"), pods("web#6", "8080", "fd00::2"))},
-		{name: "only another family", objects: cast(web(), pods("web#6", "8080", "fd00::2")), want: serves("", "NoReadyEndpoints: ...IP families")},
+		{name: "another family", want: first, objects: given(web(), pods("web#4", "8080", "10.0.0.1"), pods("web#6", "8080", "fd00::2"))},
+		{name: "only another family", objects: given(web(), pods("web#6", "8080", "fd00::2")), want: serves("", "NoReadyEndpoints: ...IP families")},
 		{name: "a dual-stack pod counts once", want: serves("10.0.0.1:8080 [fd00::2]:8080"),
-			objects: cast(web().with(dualStack), pods("web#4", "8080", "10.0.0.1 pod=a"), pods("web#6", "8080", "fd00::1 pod=a", "fd00::2 pod=b"))},
-		{name: "never a special address", want: serves("", "NoReadyEndpoints: ...loopback, link-local..."), objects: cast(web().with(dualStack),
+			objects: given(web().with(dualStack), pods("web#4", "8080", "10.0.0.1 pod=a"), pods("web#6", "8080", "fd00::1 pod=a", "fd00::2 pod=b"))},
+		{name: "never a special address", want: serves("", "NoReadyEndpoints: ...loopback, link-local..."), objects: given(web().with(dualStack),
 			pods("web#4", "8080", "127.0.0.1", "169.254.1.1", "224.0.0.1", "0.0.0.0", "255.255.255.255", "::ffff:127.0.0.1"), pods("web#6", "8080", "::1", "fe80::1", "ff02::1", "::"))},
 		{name: "files may name loopback", config: func(c *Config) { c.AllowLoopback = true }, want: serves("127.0.0.1:8080"),
-			objects: cast(web(), pods("web", "8080", "127.0.0.1", "169.254.1.1"))},
+			objects: given(web(), pods("web", "8080", "127.0.0.1", "169.254.1.1"))},
 		{name: "backend CIDRs", config: func(c *Config) { c.BackendCIDRs = []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")} }, want: first,
-			objects: cast(web(), pods("web", "8080", "10.0.0.1", "10.0.1.1"))},
+			objects: given(web(), pods("web", "8080", "10.0.0.1", "10.0.1.1"))},
 	})
 }
 
@@ -65,7 +65,7 @@ func TestSourceLeavesNoTrace(t *testing.T) {
 	address := func(name, ip string) []corev1.EndpointAddress {
 		return []corev1.EndpointAddress{{IP: ip, NodeName: new("n"), TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: name}}}
 	}
-	objects := cast(service,
+	objects := given(service,
 		pods("web", "http=8080", "10.0.0.1 pod=a node=n", "10.0.0.2 pod=b node=n unready"),
 		api[*corev1.Endpoints]{value: &corev1.Endpoints{ObjectMeta: metaOf("web"), Subsets: []corev1.EndpointSubset{{
 			Ports: []corev1.EndpointPort{{Name: "http", Port: 8080}}, Addresses: address("a", "10.0.0.1"), NotReadyAddresses: address("b", "10.0.0.2"),

@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -16,15 +18,12 @@ func (p *Planner) Explain(name model.Name) (model.Explanation, bool) {
 	if !ok {
 		return model.Explanation{}, false
 	}
-	e := model.Explanation{Outcome: p.plans[id].outcome}
-	if e.Outcome == nil {
-		e.Outcome = &model.Outcome{Service: name, UID: s.uid, Recorded: s.recorded}
-	}
+	e := model.Explanation{Outcome: cmp.Or(p.plans[id].outcome, &model.Outcome{Service: name, UID: s.uid, Recorded: s.recorded})}
 	if !e.Outcome.Exposing {
 		e.Hint = p.config.hint(s)
 	}
-	if s.wish != nil {
-		e.Modes, e.Settings = s.wish.modes(), p.config.settings(s.wish, e.Outcome.Exposing)
+	if s.request != nil {
+		e.Modes, e.Settings = s.request.modes(), p.config.settings(s.request, e.Outcome.Exposing)
 	}
 	return e, true
 }
@@ -34,62 +33,29 @@ func (c *Config) hint(s *service) string {
 		return "this is the front Service, which is never itself served"
 	}
 	value := "true"
-	if chosen := c.chosenFor(s); s.kind != corev1.ServiceTypeNodePort && chosen != "" {
+	if chosen := c.suggestPorts(s); s.kind != corev1.ServiceTypeNodePort && chosen != "" {
 		value = chosen
 	}
 	return fmt.Sprintf("kubectl -n %s annotate --overwrite service %s %s=%s", s.name.Namespace, s.name.Name, c.exposeKeys()[0], value)
 }
 
-func (w *wish) modes() []model.Mode {
-	var modes []model.Mode
-	for _, m := range []struct {
-		mode  model.Mode
-		asked bool
-	}{
-		{model.NodePort, w.exposure.nodePort},
-		{model.ChosenPort, len(w.exposure.chosen) > 0},
-		{model.LoadBalancer, w.loadBalancer},
-		{model.SNI, w.exposure.sni},
-		{model.Tunneling, w.exposure.tunneling},
-	} {
-		if m.asked {
-			modes = append(modes, m.mode)
-		}
-	}
-	return modes
-}
-
-// settings lists what the Service states and, if it is exposed, the defaults.
-func (c *Config) settings(w *wish, withDefaults bool) []model.Setting {
+// settings lists the Service's own settings and, if asked to, the defaults of the others.
+func (c *Config) settings(req *request, withDefaults bool) []model.Setting {
 	var settings []model.Setting
-	for _, a := range annotations {
-		setting := model.Setting{Name: a.name, Value: a.fallback, From: "default"}
-		switch g := w.find(a.name); {
-		case a.name == "accept-proxy-protocol" && c.AcceptProxy:
+	for key := range annotation.NumKeys {
+		setting := req.Explain(key)
+		switch {
+		case key == annotation.AcceptProxyProtocol && c.AcceptProxy:
 			setting.Value, setting.From = "true", "-accept-proxy-protocol"
-		case g != nil && g.fault == "":
-			setting.Value, setting.From = g.value, g.from
-		case g != nil && a.effect == usesDefault:
-			setting.From = "default, since " + g.from + " is invalid"
-		case g != nil:
-			setting.Value, setting.From = g.value, g.from+", invalid"
-		case a.fallback == "" || !withDefaults:
+		case req.Has(key):
+		case setting.Value == "" || !withDefaults:
 			continue
-		case a.name == "idle-timeout" && w.exposure.sni && c.SNIIdleTimeout > 0:
+		case key == annotation.IdleTimeout && req.Expose.SNI && c.SNIIdleTimeout > 0:
 			setting.Value, setting.From = c.SNIIdleTimeout.String()+" for SNI", "-sni-listener-idle-timeout"
-		case a.name == "idle-timeout" && w.exposure.tunneling && c.TunnelIdleTimeout > 0:
+		case key == annotation.IdleTimeout && req.Expose.Tunneling && c.TunnelIdleTimeout > 0:
 			setting.Value, setting.From = c.TunnelIdleTimeout.String()+" for tunnels", "-tunneling-stream-idle-timeout"
 		}
 		settings = append(settings, setting)
 	}
 	return settings
-}
-
-// AnnotationKeys returns the keys that a Service may have, for the default name.
-func AnnotationKeys() []string {
-	keys := []string{defaultExposeKeys[1], portMappingKey, olderRangesKey}
-	for _, a := range annotations {
-		keys = append(keys, prefix+a.name)
-	}
-	return keys
 }

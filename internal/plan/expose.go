@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,147 +9,47 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// exposure is the value of the expose annotation.
-type exposure struct {
-	nodePort, sni, tunneling bool
-	chosen                   []chosenPort
+// listener is a port that a Service asks for, with the Service port behind it.
+type listener struct {
+	mode   model.Mode
+	port   model.Port
+	target *servicePort
 }
 
-// chosenPort is LISTEN[-LAST][:SERVICE_PORT][/PROTOCOL].
-type chosenPort struct {
-	numbers  portRange
-	port     string
-	protocol model.Protocol // empty for every one that the port has
-}
-
-// listen is a port that a Service wants for itself.
-type listen struct {
-	mode model.Mode
-	on   model.Port
-	to   *servicePort
-}
-
-func parseExpose(w *wish, in input) error {
-	items, err := parseList(in.value, maxChosenPorts, func(s string) (string, error) { return strings.ToLower(s), nil })
-	if err != nil || slices.Equal(items, []string{"false"}) {
-		return err
-	}
-	var e exposure
-	count := 0
-	for _, item := range items {
-		switch item {
-		case "true", "nodeport":
-			e.nodePort = true
-		case "sni":
-			e.sni = true
-		case "tunneling":
-			e.tunneling = true
-		case "false":
-			return errors.New("false must stand alone")
-		default:
-			chosen, err := parseChosen(item)
-			if err != nil {
-				return err
-			}
-			e.chosen = append(e.chosen, chosen)
-			count += int(chosen.numbers.last-chosen.numbers.first) + 1
-		}
-	}
-	if count > maxChosenPorts {
-		return fmt.Errorf("it chooses %d ports, and the limit is %d", count, maxChosenPorts)
-	}
-	w.exposure = e
-	return nil
-}
-
-func parseChosen(item string) (c chosenPort, err error) {
-	if item[0] < '0' || item[0] > '9' {
-		return c, fmt.Errorf("%s is neither a mode nor a port", model.Quote(item))
-	}
-	ports, protocol, hasProtocol := cut(item, "/")
-	numbers, port, hasPort := cut(ports, ":")
-	if hasPort && port == "" {
-		return c, fmt.Errorf("%s has no Service port after the colon", model.Quote(item))
-	}
-	if hasProtocol {
-		if c.protocol, err = parseKeyword(protocol, model.TCP, model.UDP); err != nil {
-			return c, fmt.Errorf("the protocol of %s is neither tcp nor udp", model.Quote(item))
-		}
-	}
-	c.port = port
-	c.numbers, err = parsePortRange(numbers)
-	return c, err
-}
-
-// resolve works out the ports, hostnames and tunnels that the Service wants,
-// and reports those that it cannot have whatever other Services do.
-func (w *wish) resolve(c *Config, s *service) {
-	if !w.exposing() {
-		return
-	}
-	if s.front != nil {
-		w.refuse(model.ModeDisabled, "this is Portico's front Service, which is never itself served; remove %s", w.find("expose").from)
-		return
-	}
-	var wanted []listen
-	if w.exposure.nodePort {
-		wanted = w.nodePorts(c, s)
-	}
-	if w.loadBalancer {
-		for _, p := range s.ports {
-			wanted = append(wanted, listen{model.LoadBalancer, p.Port, p})
-		}
-	}
-	w.admit(c, append(wanted, w.chosenPorts(c, s)...))
-	if w.exposure.sni {
-		w.resolveHosts(c, s)
-	}
-	if w.exposure.tunneling {
-		w.resolveTunnels(c, s)
-	}
-	if chains := len(w.sources) * (len(w.listens) + len(w.hosts) + len(w.tunnels)); chains > maxChains {
-		w.reject("source-ranges", fmt.Errorf("ranges times ports and hostnames make %d, and the limit is %d; merge some ranges", chains, maxChains))
-	}
-	w.stakeClaims(c, s)
-}
-
-func (w *wish) refuse(reason model.Reason, format string, args ...any) {
-	w.problems = append(w.problems, refusal(reason, format, args...))
-}
-
-func (w *wish) nodePorts(c *Config, s *service) []listen {
+func (req *request) nodePorts(c *Config, s *service) []listener {
 	if s.kind != corev1.ServiceTypeNodePort {
 		advice := "change its type"
-		if chosen := c.chosenFor(s); chosen != "" {
-			advice += fmt.Sprintf(", or choose the ports with %s: %q", w.find("expose").from, chosen)
+		if chosen := c.suggestPorts(s); chosen != "" {
+			advice += fmt.Sprintf(", or choose the ports with %s: %q", req.Settings[annotation.Expose].From, chosen)
 		}
-		w.refuse(model.NotNodePort, "the Service is of type %s and not NodePort; %s", s.kind, advice)
+		req.addProblem(model.NotNodePort, "the Service is of type %s and not NodePort; %s", s.kind, advice)
 		return nil
 	}
-	var wanted []listen
+	var wanted []listener
 	for _, p := range s.ports {
 		switch {
 		case c.NodePortProxy && !isTCP(p):
 		case p.nodePort == 0:
-			w.refuse(model.NotNodePort, "port %s has no nodePort; give it one", p)
+			req.addProblem(model.NotNodePort, "port %s has no nodePort; give it one", p)
 		default:
-			wanted = append(wanted, listen{model.NodePort, s.resource(p), p})
+			wanted = append(wanted, listener{model.NodePort, s.resourcePort(p), p})
 		}
 	}
 	return wanted
 }
 
-// chosenFor returns a value of the expose annotation that would open the ports
-// of a Service of any type, or nothing if there is none.
-func (c *Config) chosenFor(s *service) string {
+// suggestPorts returns a value of the expose annotation that would open the ports
+// of a Service of any type. It is empty if there is none.
+func (c *Config) suggestPorts(s *service) string {
 	var items []string
-	for _, p := range s.portsWhere((*servicePort).carried) {
+	for _, p := range s.portsWhere((*servicePort).supported) {
 		own := int(p.Port.Number)
 		for n := own; n <= 65535; n += 10000 {
-			if c.owns(model.Port{Number: uint16(n), Protocol: model.TCP}) || c.Reserved.contains(uint16(n)) {
+			if c.isOwnPort(model.Port{Number: uint16(n), Protocol: model.TCP}) || c.Reserved.contains(uint16(n)) {
 				continue
 			}
 			item := strconv.Itoa(n)
@@ -165,53 +65,45 @@ func (c *Config) chosenFor(s *service) string {
 	return strings.Join(items, ",")
 }
 
-func (w *wish) chosenPorts(c *Config, s *service) []listen {
-	if c.NodePortProxy && len(w.exposure.chosen) > 0 {
-		w.refuse(model.ModeDisabled, "chosen ports need `portico serve`, and this is envoy-manager; use true, SNI or Tunneling")
-		return nil
+// chosenPorts returns the listeners of the chosen ports. The unmatched ones are those
+// that no Service port matches.
+func (req *request) chosenPorts(c *Config, s *service) (wanted []listener, unmatched map[claim]bool) {
+	if c.NodePortProxy && len(req.Expose.Chosen) > 0 {
+		req.addProblem(model.ModeDisabled, "chosen ports need `portico serve`, and this is envoy-manager; use true, SNI or Tunneling")
+		return nil, nil
 	}
-	var wanted []listen
-	var lost []claim
-	for _, chosen := range w.exposure.chosen {
-		for n := int(chosen.numbers.first); n <= int(chosen.numbers.last); n++ {
-			targets := chosen.targets(s, uint16(n))
+	unmatched = map[claim]bool{}
+	var numbers []int
+	for _, chosen := range req.Expose.Chosen {
+		for n := int(chosen.Listen.First); n <= int(chosen.Listen.Last); n++ {
+			targets := s.targetsOf(chosen, uint16(n))
 			for _, p := range targets {
-				wanted = append(wanted, listen{model.ChosenPort, model.Port{Number: uint16(n), Protocol: p.Port.Protocol}, p})
+				wanted = append(wanted, listener{model.ChosenPort, model.Port{Number: uint16(n), Protocol: p.Port.Protocol}, p})
 			}
 			if len(targets) == 0 {
-				lost = append(lost, claim(strconv.Itoa(n)))
-				w.setAdrift(uint16(n), chosen.protocol)
+				numbers = append(numbers, n)
+				// A chosen port without a protocol stands for both.
+				unmatched[portClaim(model.Port{Number: uint16(n), Protocol: cmp.Or(chosen.Protocol, model.TCP)})] = true
+				unmatched[portClaim(model.Port{Number: uint16(n), Protocol: cmp.Or(chosen.Protocol, model.UDP)})] = true
 			}
 		}
 	}
-	if len(lost) > 0 {
-		g := w.find("expose")
-		w.refuse(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "LISTEN:SERVICE_PORT"`,
-			g.from, model.Quote(g.value), listOf(lost), listOf(s.ports))
+	if len(numbers) > 0 {
+		expose := req.Settings[annotation.Expose]
+		req.addProblem(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "LISTEN:SERVICE_PORT"`,
+			expose.From, model.Quote(expose.Value), listOf(numbers), listOf(s.ports))
 	}
-	return wanted
+	return wanted, unmatched
 }
 
-// setAdrift notes a number that leads nowhere, in one protocol or else in both.
-func (w *wish) setAdrift(number uint16, protocol model.Protocol) {
-	if w.adrift == nil {
-		w.adrift = map[claim]bool{}
-	}
-	for _, each := range []model.Protocol{model.TCP, model.UDP} {
-		if protocol == "" || protocol == each {
-			w.adrift[claim(model.Port{Number: number, Protocol: each}.String())] = true
-		}
-	}
-}
-
-// targets returns the Service ports, one per protocol, that a number leads to.
-func (c chosenPort) targets(s *service, number uint16) []*servicePort {
-	fits := func(p *servicePort) bool { return c.protocol == "" || p.Port.Protocol == c.protocol }
-	if c.port != "" {
-		return s.portsWhere(func(p *servicePort) bool { return fits(p) && p.is(c.port) })
+// targetsOf returns the Service ports, one per protocol, behind one number of a chosen port.
+func (s *service) targetsOf(c annotation.ChosenPort, number uint16) []*servicePort {
+	fits := func(p *servicePort) bool { return c.Protocol == "" || p.Port.Protocol == c.Protocol }
+	if c.Port != "" {
+		return s.portsWhere(func(p *servicePort) bool { return fits(p) && p.is(c.Port) })
 	}
 	same := s.portsWhere(func(p *servicePort) bool { return fits(p) && p.Port.Number == number })
-	if len(same) > 0 || c.numbers.first != c.numbers.last {
+	if len(same) > 0 || c.Listen.First != c.Listen.Last {
 		return same
 	}
 	all := s.portsWhere(fits)
@@ -221,53 +113,98 @@ func (c chosenPort) targets(s *service, number uint16) []*servicePort {
 	return all
 }
 
-// admit keeps the wanted ports that are open to a Service at all.
-func (w *wish) admit(c *Config, wanted []listen) {
-	var unsupported, own, reserved, twice []model.Port
-	first := map[model.Port]listen{}
+// addListeners keeps the wanted listeners that a Service may have, and reports the others.
+func (req *request) addListeners(c *Config, wanted []listener) {
+	var unsupported, own, reserved, duplicate []model.Port
+	first := map[model.Port]listener{}
 	for _, l := range wanted {
-		earlier, seen := first[l.on]
+		earlier, seen := first[l.port]
 		switch {
-		case seen && earlier.to == l.to:
+		case seen && earlier.target == l.target:
 		case seen && earlier.mode == model.ChosenPort:
-			w.reject("expose", fmt.Errorf("it leads %s to both %s and %s; remove one", l.on, earlier.to, l.to))
+			req.Reject(annotation.Expose, fmt.Errorf("it maps %s to both %s and %s; remove one", l.port, earlier.target, l.target))
 		case seen:
-			twice = append(twice, l.on)
-		case !l.to.carried():
-			unsupported = append(unsupported, l.on)
-		case c.owns(l.on):
-			own = append(own, l.on)
-		case l.mode != model.NodePort && c.Reserved.contains(l.on.Number):
-			reserved = append(reserved, l.on)
+			duplicate = append(duplicate, l.port)
+		case !l.target.supported():
+			unsupported = append(unsupported, l.port)
+		case c.isOwnPort(l.port):
+			own = append(own, l.port)
+		case l.mode != model.NodePort && c.Reserved.contains(l.port.Number):
+			reserved = append(reserved, l.port)
 		default:
-			w.listens = append(w.listens, l)
+			req.listeners = append(req.listeners, l)
 		}
 		if !seen {
-			first[l.on] = l
+			first[l.port] = l
 		}
 	}
-	w.reserved = slices.Concat(own, reserved)
-	if len(twice) > 0 {
-		w.refuse(model.PortInUse, "%s already leads to another port of this Service; choose another number", listOf(twice))
+	req.reserved = slices.Concat(own, reserved)
+	if len(duplicate) > 0 {
+		req.addProblem(model.PortInUse, "%s already maps to another port of this Service; choose another number", listOf(duplicate))
 	}
 	if len(own) > 0 {
-		w.refuse(model.PortReserved, "%s is kept for Envoy or Portico itself; choose another number", listOf(own))
+		req.addProblem(model.PortReserved, "%s is used by Envoy or Portico itself; choose another number", listOf(own))
 	}
 	if len(reserved) > 0 {
-		w.refuse(model.PortReserved, "%s is reserved; choose a number outside %s", listOf(reserved), &c.Reserved)
+		req.addProblem(model.PortReserved, "%s is reserved; choose a number outside %s", listOf(reserved), &c.Reserved)
 	}
 	if len(unsupported) > 0 {
-		w.refuse(model.UnsupportedProtocol, "%s is not served, since Envoy carries only TCP and UDP; move it to another Service", listOf(unsupported))
+		req.addProblem(model.UnsupportedProtocol, "%s is not served, since Envoy carries only TCP and UDP; move it to another Service", listOf(unsupported))
 	}
 }
 
-func (w *wish) resolveTunnels(c *Config, s *service) {
+func (req *request) resolveTunnels(c *Config, s *service) {
 	switch ports := s.portsWhere(isTCP); {
 	case c.TunnelPort == 0:
-		w.refuse(model.ModeDisabled, "Tunneling is off in this installation; ask for -envoy-tunneling-port, or use another mode")
+		req.addProblem(model.ModeDisabled, "Tunneling is off in this installation; ask for -envoy-tunneling-port, or use another mode")
 	case len(ports) == 0:
-		w.refuse(model.UnsupportedProtocol, "Tunneling carries only TCP, and the Service has no TCP port; use another mode")
+		req.addProblem(model.UnsupportedProtocol, "Tunneling carries only TCP, and the Service has no TCP port; use another mode")
 	default:
-		w.tunnels = ports
+		req.tunnels = ports
 	}
+}
+
+// serverName is a TLS server name that a Service asks for.
+type serverName struct {
+	name   string
+	target *servicePort // nil while the Service keeps the name but cannot serve it
+}
+
+func (req *request) resolveServerNames(c *Config, s *service) {
+	switch {
+	case c.SNIPort == 0:
+		req.addProblem(model.ModeDisabled, "SNI is off in this installation; ask for -envoy-sni-port, or use another mode")
+		return
+	case !req.Has(annotation.Hostnames):
+		req.addProblem(model.InvalidAnnotation, `SNI needs a name; add %s: "shop.example.com"`, annotation.Hostnames)
+	}
+	ports := s.portsWhere(isTCP)
+	for _, h := range req.Hostnames {
+		target, err := hostnameTarget(h, ports)
+		earlier := slices.IndexFunc(req.serverNames, func(other serverName) bool { return other.name == h.Name })
+		if earlier < 0 {
+			req.serverNames = append(req.serverNames, serverName{h.Name, target})
+		} else if err == nil && req.serverNames[earlier].target != target {
+			err = fmt.Errorf("%s is on two ports; give each port its own name", h.Name)
+		}
+		if err != nil {
+			req.Reject(annotation.Hostnames, err)
+		}
+	}
+}
+
+// hostnameTarget picks a hostname's Service port from the TCP ones.
+func hostnameTarget(h annotation.Hostname, ports []*servicePort) (*servicePort, error) {
+	if h.Port == "" && !h.ByPortName {
+		if len(ports) != 1 {
+			return nil, fmt.Errorf(`the Service's TCP ports are %s; name one as in "SERVICE_PORT=%s"`, listOf(ports), h.Name)
+		}
+		return ports[0], nil
+	}
+	for _, p := range ports {
+		if p.Name == string(h.Port) || !h.ByPortName && p.is(h.Port) {
+			return p, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is not a TCP port of the Service; name one of %s", model.Quote(string(h.Port)), listOf(ports))
 }

@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"cmp"
+	"slices"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -10,8 +13,70 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// Parse reduces an object of a cluster, the local one if that is empty, to the
-// little that planning needs. The Fact is nil if it needs nothing. Parse may be
+// Fact is what the planner needs to know about one object. It is immutable.
+type Fact interface {
+	// topics are the keys under which plans find it, besides the object's own.
+	topics() []Key
+}
+
+// Key identifies an object, or a topic: a set of objects that a plan reads together.
+type Key struct {
+	kind    kind
+	cluster string // empty for the local one
+	name    string
+}
+
+type kind uint8
+
+const (
+	serviceObject kind = iota
+	sliceObject
+	endpointsObject
+	podObject
+	nodeObject
+	leaseObject
+	lastRecordObject
+	clusterObject
+	fileErrorsObject
+
+	slicesTopic    // a Service's EndpointSlices
+	podsTopic      // a namespace's Pods
+	nodesTopic     // a cluster's Nodes
+	clustersTopic  // all remote clusters
+	claimTopic     // the Services that want a port or a hostname
+	poolTopic      // the Services that ask to join a pool
+	electionTopic  // a Service's Lease
+	snatFrontTopic // the front Service, while its traffic is source-NATed
+)
+
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.cluster, other.cluster), cmp.Compare(k.name, other.name))
+}
+
+// as returns the key of another kind for the same name.
+func (k Key) as(other kind) Key { return Key{other, k.cluster, k.name} }
+
+// index maps a key to a sorted set of keys. Nearly all sets have one element,
+// which a slice holds in a tenth of a map's memory.
+type index map[Key][]Key
+
+func (x index) add(key, value Key) {
+	if i, found := slices.BinarySearchFunc(x[key], value, Key.compare); !found {
+		x[key] = slices.Insert(x[key], i, value)
+	}
+}
+
+func (x index) remove(key, value Key) {
+	if i, found := slices.BinarySearchFunc(x[key], value, Key.compare); found {
+		x[key] = slices.Delete(x[key], i, i+1)
+	}
+	if len(x[key]) == 0 {
+		delete(x, key)
+	}
+}
+
+// Parse reduces an object to the fields that planning needs. An empty cluster is
+// the local one. The Fact is nil if nothing of the object is needed. Parse may be
 // called from any goroutine.
 func (c *Config) Parse(cluster string, object runtime.Object) (Key, Fact) {
 	switch o := object.(type) {
@@ -43,12 +108,12 @@ func keyOf(k kind, cluster string, o metav1.Object) Key {
 	return Key{k, cluster, o.GetNamespace() + "/" + o.GetName()}
 }
 
-// fault holds the mistakes in a Service's files that the API would have refused.
-type fault struct{ messages []string }
+// fileErrors are the errors in a Service's files that the API server would reject.
+type fileErrors struct{ messages []string }
 
-func (*fault) topics() []Key { return nil }
+func (*fileErrors) topics() []Key { return nil }
 
-// Fault returns the Fact that closes a Service for mistakes in its files.
+// Fault returns the Fact that closes a Service for errors in its files.
 func Fault(service model.Name, messages []string) (Key, Fact) {
-	return Key{faultObject, "", service.String()}, &fault{messages}
+	return Key{fileErrorsObject, "", service.String()}, &fileErrors{messages}
 }

@@ -6,32 +6,34 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
 // frontends returns a Service's Frontends for the claims that it won. A closed
-// Service keeps only its hostnames, which lead nowhere.
+// Service keeps only its hostnames, without a Backend, so that their clients do not
+// reach another Service's wildcard.
 func (c *Config) frontends(s *service, won map[claim]bool, closed bool) []model.Frontend {
-	w := s.wish
+	req := s.request
 	var frontends []model.Frontend
 	var names, tunnels []model.Route
-	for _, h := range w.hosts {
+	for _, h := range req.serverNames {
 		var route model.Route
-		if h.to != nil && !closed && !w.suffers(closesSNI) {
-			route = c.route(s, h.to, model.SNI)
+		if h.target != nil && !closed && !req.HasEffect(annotation.ClosesSNI) {
+			route = c.route(s, h.target, model.SNI)
 		}
 		if route.Host = h.name; won[claim(h.name)] {
 			names = append(names, route)
 		}
 	}
 	if !closed {
-		for _, p := range w.tunnels {
+		for _, p := range req.tunnels {
 			route := c.route(s, p, model.Tunneling)
 			route.Host = fmt.Sprintf("%s.%s.svc.%s:%d", s.name.Name, s.name.Namespace, cmp.Or(c.ClusterDomain, "cluster.local"), p.Port.Number)
 			tunnels = append(tunnels, route)
 		}
-		for _, l := range w.listens {
-			if won[claim(l.on.String())] {
+		for _, l := range req.listeners {
+			if won[portClaim(l.port)] {
 				frontends = append(frontends, c.ownFrontend(s, l))
 			}
 		}
@@ -42,18 +44,18 @@ func (c *Config) frontends(s *service, won map[claim]bool, closed bool) []model.
 	return frontends
 }
 
-func (c *Config) ownFrontend(s *service, l listen) model.Frontend {
-	route := c.route(s, l.to, l.mode)
+func (c *Config) ownFrontend(s *service, l listener) model.Frontend {
+	route := c.route(s, l.target, l.mode)
 	name := route.Backend
-	if l.on != s.resource(l.to) {
-		name = model.OnPort(name, l.on.Number)
+	if l.port != s.resourcePort(l.target) {
+		name = model.OnPort(name, l.port.Number)
 	}
 	return model.Frontend{
 		Name:        name,
 		Mode:        l.mode,
-		Port:        l.on,
+		Port:        l.port,
 		Addresses:   c.bindAddresses(s.families),
-		AcceptProxy: isTCP(l.to) && (c.AcceptProxy || s.wish.acceptProxy),
+		AcceptProxy: isTCP(l.target) && (c.AcceptProxy || s.request.AcceptProxyProtocol),
 		Routes:      []model.Route{route},
 	}
 }
@@ -72,7 +74,7 @@ var (
 )
 
 // bindAddresses returns the configured addresses that are of a Service's
-// families, or all if none is: Envoy can carry one family to the other.
+// families, or all if none is, since Envoy can proxy from one family to the other.
 func (c *Config) bindAddresses(f families) []netip.Addr {
 	if len(c.BindAddresses) == 0 {
 		if f.ipv6 {

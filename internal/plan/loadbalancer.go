@@ -1,20 +1,18 @@
 package plan
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// balances reports whether a Service is a LoadBalancer of our class.
-func (c *Config) balances(o *corev1.Service) bool {
+// isOurLoadBalancer reports whether a Service is a LoadBalancer of our class.
+func (c *Config) isOurLoadBalancer(o *corev1.Service) bool {
 	if o.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return false
 	}
@@ -24,33 +22,17 @@ func (c *Config) balances(o *corev1.Service) bool {
 	return c.LoadBalancerClass != "" && *o.Spec.LoadBalancerClass == c.LoadBalancerClass
 }
 
-func parseNodeSelector(w *wish, in input) error {
-	const longest = 4096
-	if len(in.value) > longest {
-		return fmt.Errorf("it is longer than %d characters", longest)
-	}
-	selector, err := labels.Parse(strings.Join(splitList(in.value), ","))
-	if err != nil {
-		return errors.New(model.Text(err.Error(), 200))
-	}
-	if selector.Empty() {
-		return errors.New("the selector is empty")
-	}
-	w.nodeSelector = selector.String()
-	return nil
-}
-
-// planBalancer notes what decides a LoadBalancer Service's addresses.
+// planBalancer records what decides a LoadBalancer Service's addresses.
 func planBalancer(v *view, s *service, o *model.Outcome) {
 	onNodes := v.NodeName != ""
 	if onNodes && slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool { return f.Mode == model.NodePort }) {
-		o.Problems = append(o.Problems, warning(model.NodePortCaptured,
+		o.Problems = append(o.Problems, warningf(model.NodePortCaptured,
 			"Envoy is on the nodes' own network, where kube-proxy takes the traffic to a nodePort first; use a chosen port or type LoadBalancer"))
 	}
-	if !s.wish.loadBalancer {
+	if !s.request.loadBalancer {
 		return
 	}
-	b := &model.Balancer{IPv4: s.families.ipv4, IPv6: s.families.ipv6, Selector: s.wish.nodeSelector, Local: onNodes && s.localTraffic}
+	b := &model.Balancer{IPv4: s.families.ipv4, IPv6: s.families.ipv6, Selector: s.request.NodeSelector, Local: onNodes && s.localTraffic}
 	for _, backend := range o.Backends {
 		for _, e := range backend.Endpoints {
 			if b.Local && e.State == model.Open && e.Origin.Cluster == "" && e.Origin.Node != "" {
@@ -65,12 +47,11 @@ func planBalancer(v *view, s *service, o *model.Outcome) {
 
 // filterForNode returns an Outcome as this node's Envoy gets it. Status is
 // written from the unfiltered one, which is the same on every replica.
-func filterForNode(v *view, o *model.Outcome) *model.Outcome {
+func filterForNode(v *view, s *service, o *model.Outcome) *model.Outcome {
 	if o == nil || !o.Exposing || v.NodeName == "" {
 		return o
 	}
 	node := get[*Node](v, Key{nodeObject, "", v.NodeName})
-	s := get[*service](v, Key{serviceObject, "", o.Service.String()})
 	selected := o.Balancer != nil && node.matches(o.Balancer.Selector)
 	here := *o
 	here.Frontends = nil
@@ -97,15 +78,15 @@ func (n *Node) matches(selector string) bool {
 	return err == nil && (parsed.Empty() || n != nil && parsed.Matches(labels.Set(n.Labels)))
 }
 
-// listeners spreads a Frontend over a node's addresses. Envoy cannot change some
-// of a listener's addresses, so the Frontend keeps those of the Service's first
-// family, which never changes. Every other address gets a twin, which comes and
-// goes without closing a connection elsewhere.
+// listeners spreads a Frontend over a node's addresses. Envoy cannot update only some
+// of a listener's addresses, so the Frontend keeps those of the Service's primary IP
+// family, which never changes. Every other address gets a listener of its own, which
+// can be added and removed without closing the connections of the others.
 func (n *Node) listeners(c *Config, f model.Frontend, served families) []model.Frontend {
 	if n == nil {
 		return []model.Frontend{f}
 	}
-	// "::" would clash with the first family's socket. The node's own addresses stand in for it.
+	// "::" would conflict with the primary family's socket, so the node's addresses replace it.
 	wanted := slices.DeleteFunc(slices.Clone(f.Addresses), func(ip netip.Addr) bool { return ip == netip.IPv6Unspecified() })
 	for _, ip := range n.Addresses() {
 		// A LoadBalancer also binds whatever its status may list.
@@ -117,15 +98,15 @@ func (n *Node) listeners(c *Config, f model.Frontend, served families) []model.F
 	all, bound := []model.Frontend{f}, slices.Clone(f.Addresses)
 	for _, ip := range wanted {
 		if !binds(bound, ip) {
-			twin := f
-			twin.Name, twin.Addresses, twin.Freebind = model.OnAddress(f.Name, ip), []netip.Addr{ip}, true
-			all, bound = append(all, twin), append(bound, ip)
+			extra := f
+			extra.Name, extra.Addresses, extra.Freebind = model.OnAddress(f.Name, ip), []netip.Addr{ip}, true
+			all, bound = append(all, extra), append(bound, ip)
 		}
 	}
 	return all
 }
 
-// binds reports whether sockets on some addresses get the clients of ip.
+// binds reports whether a socket on one of the addresses accepts connections to ip.
 func binds(addresses []netip.Addr, ip netip.Addr) bool {
 	return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return model.Covers(a, ip) })
 }
@@ -140,12 +121,12 @@ func endpointsOn(node string, b *model.Backend) []model.Endpoint {
 	if len(endpoints) > 0 {
 		return endpoints
 	}
-	var last []candidate
+	var fallback []candidate
 	for _, s := range b.Skipped {
-		if s.Why == whyLeaving && !elsewhere(s.Endpoint) {
-			last = append(last, candidate{Endpoint: s.Endpoint, weight: podWeight})
+		if s.Why == skipTerminating && !elsewhere(s.Endpoint) {
+			fallback = append(fallback, candidate{Endpoint: s.Endpoint, weight: annotation.DefaultWeight})
 		}
 	}
-	endpoints, _ = toEndpoints(last)
+	endpoints, _ = toEndpoints(fallback)
 	return endpoints
 }

@@ -52,7 +52,7 @@ func NodeOf(o *corev1.Node) *Node {
 func (n *Node) Addresses() []netip.Addr { return slices.Concat(n.Annotated, n.External, n.Internal) }
 
 // door returns the address by which another cluster reaches the node's
-// nodePorts: the first that Envoy may be sent to, else the first.
+// nodePorts: the first that Envoy may connect to, or else the first.
 func (n *Node) door(c *Config, f families) (netip.Addr, bool) {
 	all := slices.DeleteFunc(n.Addresses(), func(ip netip.Addr) bool { return !f.has(ip) })
 	if len(all) == 0 {

@@ -15,10 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// object is anything that a test tells the planner of.
+// object is anything that a test gives to the planner.
 type object interface{ fact(*Config) (Key, Fact) }
 
 // api is an API object of a cluster.
@@ -46,7 +47,10 @@ func metaOf(name string) metav1.ObjectMeta {
 
 // portSpec reads "[NAME=]PORT[:NODEPORT][/PROTOCOL]".
 func portSpec(spec string) corev1.ServicePort {
-	name, rest, _ := cutPort(spec)
+	name, rest, named := strings.Cut(spec, "=")
+	if !named {
+		name, rest = "", spec
+	}
 	numbers, protocol, _ := strings.Cut(rest, "/")
 	port, nodePort, _ := strings.Cut(numbers, ":")
 	number := func(s string) int32 { n, _ := strconv.Atoi(s); return int32(n) }
@@ -60,7 +64,7 @@ func portSpec(spec string) corev1.ServicePort {
 // "KEY: VALUE", and a key without a slash is one of ours.
 func svc(name, ports string, annotations ...string) api[*corev1.Service] {
 	s := &corev1.Service{ObjectMeta: metaOf(name), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP}}
-	for _, spec := range splitList(ports) {
+	for _, spec := range annotation.SplitList(ports) {
 		if s.Spec.Ports = append(s.Spec.Ports, portSpec(spec)); portSpec(spec).NodePort != 0 {
 			s.Spec.Type = corev1.ServiceTypeNodePort
 		}
@@ -68,14 +72,14 @@ func svc(name, ports string, annotations ...string) api[*corev1.Service] {
 	for _, a := range annotations {
 		key, value, _ := strings.Cut(a, ": ")
 		if !strings.Contains(key, "/") {
-			key = prefix + key
+			key = annotation.Prefix + key
 		}
 		metav1.SetMetaDataAnnotation(&s.ObjectMeta, key, value)
 	}
 	return api[*corev1.Service]{value: s}
 }
 
-func bornIn(year int) func(*corev1.Service) {
+func createdIn(year int) func(*corev1.Service) {
 	return func(s *corev1.Service) { s.CreationTimestamp = metav1.Date(year, 1, 1, 0, 0, 0, 0, time.UTC) }
 }
 
@@ -98,12 +102,12 @@ func localTraffic(s *corev1.Service) {
 }
 
 // pods makes the EndpointSlice "SERVICE[#SUFFIX]". Each pod is its address and
-// any of "unready", "leaving", "pod=NAME" and "node=NAME".
+// any of "unready", "terminating", "pod=NAME" and "node=NAME".
 func pods(service, ports string, list ...string) api[*discoveryv1.EndpointSlice] {
 	owner, _, _ := strings.Cut(service, "#")
 	s := &discoveryv1.EndpointSlice{ObjectMeta: metaOf(service), AddressType: discoveryv1.AddressTypeIPv4}
 	s.Labels = map[string]string{discoveryv1.LabelServiceName: metaOf(owner).Name}
-	for _, spec := range splitList(ports) {
+	for _, spec := range annotation.SplitList(ports) {
 		p := portSpec(spec)
 		s.Ports = append(s.Ports, discoveryv1.EndpointPort{Name: &p.Name, Port: &p.Port, Protocol: &p.Protocol})
 	}
@@ -117,7 +121,7 @@ func pods(service, ports string, list ...string) api[*discoveryv1.EndpointSlice]
 			switch key, value, _ := strings.Cut(word, "="); key {
 			case "unready":
 				e.Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(false)}
-			case "leaving":
+			case "terminating":
 				e.Conditions = discoveryv1.EndpointConditions{Ready: new(false), Terminating: new(true)}
 			case "pod":
 				e.TargetRef = &corev1.ObjectReference{Kind: "Pod", Name: value}
@@ -140,18 +144,18 @@ func node(name, internalIP string) api[*corev1.Node] {
 	}}
 }
 
-// elected makes a Service's Lease. Each seat is "POD=ADDRESS" for the unnamed
+// elected makes a Service's Lease. Each pod is "POD=ADDRESS" for the unnamed
 // port, and the first is the active one.
-func elected(service string, seats ...string) api[*coordinationv1.Lease] {
+func elected(service string, recorded ...string) api[*coordinationv1.Lease] {
 	meta := metaOf(service)
 	record := model.Record{Service: meta.Namespace + "/" + meta.Name, UID: string(meta.UID)}
-	for i, spec := range seats {
+	for i, spec := range recorded {
 		pod, target, _ := strings.Cut(spec, "=")
-		seat := model.Seat{Pod: pod, Targets: map[string]netip.AddrPort{"": netip.MustParseAddrPort(target)}}
+		entry := model.Seat{Pod: pod, Targets: map[string]netip.AddrPort{"": netip.MustParseAddrPort(target)}}
 		if i == 0 {
-			record.Active = seat
+			record.Active = entry
 		} else {
-			record.Deposed = append(record.Deposed, seat)
+			record.Deposed = append(record.Deposed, entry)
 		}
 	}
 	text, _ := json.Marshal(record)

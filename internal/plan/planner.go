@@ -14,18 +14,12 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// Fact is what the planner needs to know of one object. It is immutable.
-type Fact interface {
-	// topics are the keys, beside the object's own, under which it is found.
-	topics() []Key
-}
-
-// Planner keeps every Service's plan up to date. It is for one goroutine.
+// Planner keeps every Service's plan up to date. It is not safe for concurrent use.
 type Planner struct {
 	config Config
 
 	facts   map[Key]Fact
-	about   index // topic to objects
+	byTopic index // topic to objects
 	readers index // topic or object to the Services that read it
 	dirty   map[Key]struct{}
 	plans   map[Key]result
@@ -33,7 +27,6 @@ type Planner struct {
 
 // result is one Service's plan.
 type result struct {
-	service model.Name
 	outcome *model.Outcome
 	onNode  *model.Outcome // the same pointer unless the node's filter applies
 	reads   []Key
@@ -44,7 +37,7 @@ func New(config Config) *Planner {
 	return &Planner{
 		config:  config,
 		facts:   map[Key]Fact{},
-		about:   index{},
+		byTopic: index{},
 		readers: index{},
 		dirty:   map[Key]struct{}{},
 		plans:   map[Key]result{},
@@ -61,24 +54,24 @@ func (p *Planner) Set(id Key, fact Fact) {
 	if old != nil {
 		delete(p.facts, id)
 		for _, topic := range old.topics() {
-			p.about.remove(topic, id)
-			p.touch(topic)
+			p.byTopic.remove(topic, id)
+			p.markReadersDirty(topic)
 		}
 	}
 	if fact != nil {
 		p.facts[id] = fact
 		for _, topic := range fact.topics() {
-			p.about.add(topic, id)
-			p.touch(topic)
+			p.byTopic.add(topic, id)
+			p.markReadersDirty(topic)
 		}
 	}
-	p.touch(id)
+	p.markReadersDirty(id)
 	if id.kind == serviceObject && id.cluster == "" {
 		p.dirty[id] = struct{}{}
 	}
 }
 
-func (p *Planner) touch(key Key) {
+func (p *Planner) markReadersDirty(key Key) {
 	for _, reader := range p.readers[key] {
 		p.dirty[reader] = struct{}{}
 	}
@@ -91,14 +84,14 @@ func (p *Planner) Flush() (changes, onNode []model.Change) {
 	for _, id := range dirty {
 		old := p.plans[id]
 		next := p.replan(id)
-		if p.keepSpare(id, next.outcome) {
+		if p.rememberRecord(id, next.outcome) {
 			next = p.replan(id)
 		}
 		p.subscribe(id, old.reads, next.reads)
 		if reflect.DeepEqual(old.outcome, next.outcome) && reflect.DeepEqual(old.onNode, next.onNode) {
 			next.outcome, next.onNode = old.outcome, old.onNode
 		} else {
-			name := cmp.Or(next.service, old.service)
+			name := cmp.Or(next.outcome, old.outcome).Service
 			changes = append(changes, model.Change{Service: name, Old: old.outcome, New: next.outcome})
 			onNode = append(onNode, model.Change{Service: name, Old: old.onNode, New: next.onNode})
 		}
@@ -108,7 +101,7 @@ func (p *Planner) Flush() (changes, onNode []model.Change) {
 			p.plans[id] = next
 		}
 	}
-	// A new map, since walking a cleared one costs as much as at its largest.
+	// A new map, since iterating over a cleared one takes as long as at its largest size.
 	p.dirty = map[Key]struct{}{}
 	return changes, onNode
 }
@@ -120,8 +113,8 @@ func (p *Planner) replan(id Key) result {
 	}
 	v := &view{Config: &p.config, planner: p}
 	outcome := planService(v, s)
-	onNode := filterForNode(v, outcome)
-	return result{service: s.name, outcome: outcome, onNode: onNode, reads: v.reads}
+	onNode := filterForNode(v, s, outcome)
+	return result{outcome: outcome, onNode: onNode, reads: v.reads}
 }
 
 func (p *Planner) subscribe(reader Key, old, next []Key) {
@@ -157,8 +150,8 @@ func (p *Planner) collect(pick func(result) *model.Outcome) []*model.Outcome {
 	return all
 }
 
-// view is all that one Service's plan may see. It gives facts and never another
-// Outcome, so one pass settles everything.
+// view records what one Service's plan reads. It gives Facts and never another
+// Outcome, so one pass over the Services is enough.
 type view struct {
 	*Config
 	planner *Planner
@@ -176,7 +169,7 @@ func get[F Fact](v *view, id Key) F {
 // on the topic, even if it is empty.
 func read[F Fact](v *view, topic Key) []F {
 	v.reads = append(v.reads, topic)
-	ids := v.planner.about[topic]
+	ids := v.planner.byTopic[topic]
 	facts := make([]F, len(ids))
 	for i, id := range ids {
 		facts[i] = v.planner.facts[id].(F)

@@ -17,7 +17,7 @@ import (
 
 func TestOnlyReadersAreReplanned(t *testing.T) {
 	config := testConfig()
-	p := planAll(config, cast(svc("a", "80:30080", "expose: true"), svc("b", "80", "expose: 80"), svc("c", "80", "expose: 80"), svc("idle", "80")))
+	p := planAll(config, given(svc("a", "80:30080", "expose: true"), svc("b", "80", "expose: 80"), svc("c", "80", "expose: 80"), svc("idle", "80")))
 	for _, step := range []struct {
 		name   string
 		object object
@@ -40,7 +40,7 @@ func TestOnlyReadersAreReplanned(t *testing.T) {
 	}
 }
 
-// anyObject draws from a world small enough for objects to meet often.
+// anyObject draws from so few names and ports that objects often refer to each other or conflict.
 func anyObject(t *rapid.T) object {
 	pick := func(from ...string) string { return rapid.SampledFrom(from).Draw(t, "") }
 	name, cluster := pick("a", "b", "c", "far/a", "portico/front"), pick("", "", "", "east")
@@ -53,15 +53,15 @@ func anyObject(t *rapid.T) object {
 			"pool-allow: *", "pool-allow: shop", "pool-weights: a=1, b=3", "join: shop/a", "join: shop/b;priority=1, shop/c",
 			"clusters: local > *", "clusters: east", "export: true", "active: elect", "active: exclusive", "companion: c", "node-selector: edge",
 		}), 0, 5).Draw(t, "annotations")
-		edit := rapid.SampledFrom([]func(*corev1.Service){bornIn(2020), bornIn(2021), holding("80/tcp, x.example.com"), loadBalancer, dualStack, localTraffic})
+		edit := rapid.SampledFrom([]func(*corev1.Service){createdIn(2020), createdIn(2021), holding("80/tcp, x.example.com"), loadBalancer, dualStack, localTraffic})
 		return svc(name, ports, annotations...).with(edit.Draw(t, "")).with(edit.Draw(t, "")).in(cluster)
 	case "slice":
-		list := rapid.SliceOfN(rapid.SampledFrom([]string{"10.0.0.1 pod=p node=n", "10.0.0.1 unready", "10.0.0.2 pod=q", "10.0.0.3 leaving node=n"}), 0, 3).Draw(t, "pods")
+		list := rapid.SliceOfN(rapid.SampledFrom([]string{"10.0.0.1 pod=p node=n", "10.0.0.1 unready", "10.0.0.2 pod=q", "10.0.0.3 terminating node=n"}), 0, 3).Draw(t, "pods")
 		s := pods(name, ports, list...).in(cluster)
 		s.value.Name = pick("one", "two", "three") // So a slice may pass from one Service to another.
 		return s
 	}
-	return rapid.SampledFrom(cast(
+	return rapid.SampledFrom(given(
 		&Cluster{Name: "east", Reach: ReachPod, State: model.Synced}, &Cluster{Name: "east", Reach: ReachNodePort, State: model.Stale},
 		&Cluster{Name: "east", State: model.Expired}, elected(name, "p=10.0.0.1:80"), elected(name, "q=10.0.0.2:80", "p=10.0.0.1:80"),
 		node("n", "192.0.2.1").in(cluster), node("n", "192.0.2.2").in(cluster).with(func(n *corev1.Node) { n.Labels = map[string]string{"edge": ""} }),
@@ -76,23 +76,23 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 	for seed := range histories {
 		config := testConfig()
 		config.NodeName = []string{"", "n"}[seed%2]
-		p, world, told := New(config), map[Key]object{}, map[model.Name]*model.Outcome{}
+		p, world, reported := New(config), map[Key]object{}, map[model.Name]*model.Outcome{}
 		served := newServed(t, config)
 		flush := func() {
 			_, changes := p.Flush()
 			served.apply(changes)
 			for _, c := range changes {
-				if c.Old != told[c.Service] {
+				if c.Old != reported[c.Service] {
 					t.Fatalf("seed %d: the change of %s does not start from the last one", seed, c.Service)
 				}
-				if told[c.Service] = c.New; c.New == nil {
-					delete(told, c.Service)
+				if reported[c.Service] = c.New; c.New == nil {
+					delete(reported, c.Service)
 				}
 			}
 		}
 		for i, o := range history.Example(seed) {
 			id, fact := o.fact(&config)
-			// No Lease is lost, since that alone is meant to be remembered.
+			// No Lease is lost, since the planner remembers the record of a lost Lease on purpose.
 			if world[id] = o; (i+seed)%7 == 0 && id.kind != leaseObject {
 				delete(world, id)
 				fact = nil
@@ -105,7 +105,7 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 			}
 			flush()
 			scratch := planAll(config, slices.Collect(maps.Values(world)))
-			sum := slices.SortedFunc(maps.Values(told), func(a, b *model.Outcome) int { return a.Service.Compare(b.Service) })
+			sum := slices.SortedFunc(maps.Values(reported), func(a, b *model.Outcome) int { return a.Service.Compare(b.Service) })
 			if diff := diffOutcomes(scratch.Outcomes(), p.Outcomes()) + diffOutcomes(scratch.OnNode(), sum); diff != "" {
 				t.Fatalf("seed %d, step %d: -from scratch +step by step:\n%s", seed, i, diff)
 			}
@@ -123,7 +123,7 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 		for id := range world {
 			p.Set(id, nil)
 		}
-		if flush(); len(told)+len(p.facts)+len(p.about)+len(p.readers)+len(p.plans) > 0 {
+		if flush(); len(reported)+len(p.facts)+len(p.byTopic)+len(p.readers)+len(p.plans) > 0 {
 			t.Fatalf("seed %d: something is left: %+v", seed, p)
 		}
 	}

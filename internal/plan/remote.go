@@ -1,128 +1,167 @@
 package plan
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// remote is a Service's exported twin in another cluster.
-type remote struct {
-	*service
-	ref    string // the entry of the clusters annotation that it answers to
-	reach  Reach
-	groups []group
-	nodes  []*Node
+// Cluster is the Fact of a remote cluster. Its Services, pods and Nodes are Facts
+// of their own, under its name.
+type Cluster struct {
+	Name  string
+	Reach Reach
+	// State is Synced, Stale or Expired: the caller keeps the time, as the planner has no clock.
+	State model.Reason
+	// Fault says why the cluster's Secret cannot be used.
+	Fault string
 }
 
-// readRemotes returns the twins that may serve, and reports on every cluster.
+// Key returns the key of the Fact.
+func (c *Cluster) Key() Key { return Key{clusterObject, "", c.Name} }
+
+func (*Cluster) topics() []Key { return []Key{{kind: clustersTopic}} }
+
+// Reach is how Envoy gets to a remote cluster's pods.
+type Reach string
+
+// The ways to reach a cluster, as its Secret spells them.
+const (
+	ReachPod          Reach = "pod"
+	ReachNodePort     Reach = "nodeport"
+	ReachLoadBalancer Reach = "loadbalancer"
+)
+
+// ParseReach reads the value of a Secret's portico/reach annotation.
+func ParseReach(value string) (Reach, error) {
+	reach := Reach(strings.ToLower(strings.TrimSpace(value)))
+	if reach != ReachPod && reach != ReachNodePort && reach != ReachLoadBalancer {
+		return "", fmt.Errorf("portico/reach is %s, and must be pod, nodeport or loadbalancer", model.Quote(value))
+	}
+	return reach, nil
+}
+
+// remote is the exported Service of the same name in another cluster.
+type remote struct {
+	*service
+	ref     string // the entry of the clusters annotation that selected it
+	reach   Reach
+	subsets []subset
+	nodes   []*Node
+}
+
+// readRemotes returns the remote Services to use, and sets the Remotes condition.
 func readRemotes(v *view, s *service, o *model.Outcome) []remote {
 	var remotes []remote
-	var report findings
-	for _, ref := range slices.Concat(s.wish.clusters...) {
-		for _, c := range clustersFor(v, s.wish, ref.name, &report) {
-			if r, ok := readRemote(v, s, c, ref.name, &report); ok {
+	var condition conditionBuilder
+	for _, ref := range slices.Concat(s.request.Clusters...) {
+		for _, c := range clustersFor(v, s.request, ref.Name, &condition) {
+			if r, ok := readRemote(v, s, c, ref.Name, &condition); ok {
 				remotes = append(remotes, r)
 			}
 		}
 	}
-	if len(report) == 0 && s.wish.usesRemotes() {
-		report.add(model.NotExported, `no other cluster exports %s; annotate it there with %sexport: "true"`, s.name, prefix)
+	if len(condition) == 0 && s.request.usesRemotes() {
+		condition.add(model.NotExported, `no other cluster exports %s; annotate it there with %s: "true"`, s.name, annotation.Export)
 	}
-	report.conclude(o, model.Remotes, model.Synced, model.NotExported, model.PortMismatch, model.Stale, model.Expired, model.UnknownCluster)
+	condition.addTo(o, model.Remotes, model.Synced, model.NotExported, model.PortMismatch, model.Stale, model.Expired, model.UnknownCluster)
 	return remotes
 }
 
 // clustersFor returns the usable clusters that an entry stands for.
-func clustersFor(v *view, w *wish, ref string, report *findings) []*Cluster {
-	if ref == localCluster {
+func clustersFor(v *view, req *request, ref string, condition *conditionBuilder) []*Cluster {
+	if ref == annotation.LocalCluster {
 		return nil
 	}
-	if ref == otherClusters {
+	if ref == annotation.OtherClusters {
+		refs := slices.Concat(req.Clusters...)
 		return slices.DeleteFunc(read[*Cluster](v, Key{kind: clustersTopic}), func(c *Cluster) bool {
-			return c.Fault != "" || w.namesCluster(c.Name)
+			return c.Fault != "" || slices.ContainsFunc(refs, func(named annotation.ClusterRef) bool { return named.Name == c.Name })
 		})
 	}
 	switch c := get[*Cluster](v, Key{clusterObject, "", ref}); {
 	case c == nil:
-		report.add(model.UnknownCluster, "%s is unknown: check the name, or ask for a Secret labelled %scluster: %s in Portico's namespace", ref, prefix, ref)
+		condition.add(model.UnknownCluster, "%s is unknown: check the name, or ask for a Secret labelled portico/cluster: %s in Portico's namespace", ref, ref)
 	case c.Fault != "":
-		report.add(model.UnknownCluster, "the Secret of %s cannot be used: %s", ref, c.Fault)
+		condition.add(model.UnknownCluster, "the Secret of %s cannot be used: %s", ref, c.Fault)
 	default:
 		return []*Cluster{c}
 	}
 	return nil
 }
 
-func readRemote(v *view, s *service, c *Cluster, ref string, report *findings) (remote, bool) {
+func readRemote(v *view, s *service, c *Cluster, ref string, condition *conditionBuilder) (remote, bool) {
 	if c.State == model.Expired {
-		report.add(model.Expired, "the API of %s cannot be reached, and its endpoints are not used; check that cluster and its Secret", c.Name)
+		condition.add(model.Expired, "the API of %s cannot be reached, and its endpoints are not used; check that cluster and its Secret", c.Name)
 		return remote{}, false
 	}
-	twin := get[*service](v, Key{serviceObject, c.Name, s.id.name})
-	if twin == nil {
-		if ref != otherClusters {
-			report.add(model.NotExported, `%s does not export %s; annotate it there with %sexport: "true"`, c.Name, s.name, prefix)
+	exported := get[*service](v, Key{serviceObject, c.Name, s.id.name})
+	if exported == nil {
+		if ref != annotation.OtherClusters {
+			condition.add(model.NotExported, `%s does not export %s; annotate it there with %s: "true"`, c.Name, s.name, annotation.Export)
 		}
 		return remote{}, false
 	}
-	r := remote{service: twin, ref: ref, reach: c.Reach, groups: groupsOf(v, twin)}
+	r := remote{service: exported, ref: ref, reach: c.Reach, subsets: subsetsOf(v, exported)}
 	if r.reach == ReachNodePort {
 		r.nodes = read[*Node](v, Key{kind: nodesTopic, cluster: c.Name})
 	}
 	unmatched := s.portsWhere(func(p *servicePort) bool {
-		_, _, ok := r.portsFor(p, s.checkOf(p))
-		return p.carried() && !ok
+		port, _ := r.portsFor(p, s.healthCheckFor(p))
+		return p.supported() && port == nil
 	})
 	switch {
 	case c.State == model.Stale:
-		report.add(model.Stale, "the API of %s cannot be reached; its last known endpoints are kept for now", c.Name)
+		condition.add(model.Stale, "the API of %s cannot be reached; its last known endpoints are kept for now", c.Name)
 	case len(unmatched) > 0:
-		report.add(model.PortMismatch, "in %s, nothing matches port %s: the Service there needs a port of the same name and protocol%s",
-			c.Name, listOf(unmatched), r.furtherNeeds(s.wish))
-	case r.reach == ReachLoadBalancer && !slices.ContainsFunc(twin.recorded.Ingress, func(in model.Ingress) bool { return in.IP.IsValid() }):
-		report.add(model.PortMismatch, "in %s, the Service has no load balancer with an IP address yet", c.Name)
+		condition.add(model.PortMismatch, "in %s, nothing matches port %s: the Service there needs a port of the same name and protocol%s",
+			c.Name, listOf(unmatched), r.extraRequirements(s.request))
+	case r.reach == ReachLoadBalancer && !slices.ContainsFunc(exported.recorded.Ingress, func(in model.Ingress) bool { return in.IP.IsValid() }):
+		condition.add(model.PortMismatch, "in %s, the Service has no load balancer with an IP address yet", c.Name)
 	default:
-		report.add(model.Synced, "following %s", c.Name)
+		condition.add(model.Synced, "following %s", c.Name)
 	}
 	return r, true
 }
 
-func (r remote) furtherNeeds(w *wish) (needs string) {
+func (r remote) extraRequirements(req *request) (needs string) {
 	if r.reach == ReachNodePort {
 		needs = ", with a nodePort"
 	}
-	if r.reach != ReachPod && w.healthCheck != nil && w.healthCheck.port != 0 {
+	if r.reach != ReachPod && req.HealthCheck != nil && req.HealthCheck.Port != 0 {
 		needs += ", and one whose targetPort is the health check's"
 	}
 	return needs
 }
 
-// portsFor returns the twin's port for one of ours and, unless pods are reached
-// directly, the outer port that leads to the one being checked.
-func (r remote) portsFor(p *servicePort, check *healthCheck) (port *servicePort, checkPort uint16, ok bool) {
-	same := r.portsWhere(func(q *servicePort) bool { return q.Name == p.Name && q.Port.Protocol == p.Port.Protocol })
-	if len(same) == 0 || r.outer(same[0]) == 0 {
-		return nil, 0, false
+// portsFor returns the remote port that matches one of ours, or nil. Unless pods are reached
+// directly, it also returns the external port in front of the health check's port.
+func (r remote) portsFor(p *servicePort, check *annotation.Check) (port *servicePort, checkPort uint16) {
+	port = first(r.ports, func(q *servicePort) bool { return q.Name == p.Name && q.Port.Protocol == p.Port.Protocol })
+	if port == nil || r.externalPort(port) == 0 {
+		return nil, 0
 	}
-	if r.reach == ReachPod || check == nil || check.port == 0 {
-		return same[0], 0, true
+	if r.reach == ReachPod || check == nil || check.Port == 0 {
+		return port, 0
 	}
-	checked := r.portsWhere(func(q *servicePort) bool {
-		return isTCP(q) && r.outer(q) != 0 && (q.target.IntVal == int32(check.port) || slices.ContainsFunc(r.groups, func(g group) bool {
-			number, _ := g.number(q.Name, model.TCP)
-			return number == check.port
+	checked := first(r.ports, func(q *servicePort) bool {
+		return isTCP(q) && r.externalPort(q) != 0 && (q.target.IntVal == int32(check.Port) || slices.ContainsFunc(r.subsets, func(set subset) bool {
+			number, _ := set.number(q.Name, model.TCP)
+			return number == check.Port
 		}))
 	})
-	if len(checked) == 0 {
-		return nil, 0, false
+	if checked == nil {
+		return nil, 0
 	}
-	return same[0], r.outer(checked[0]), true
+	return port, r.externalPort(checked)
 }
 
-// outer returns the number that a port has on the cluster's nodes or balancer.
-func (r remote) outer(p *servicePort) uint16 {
+// externalPort returns the number that a port has on the cluster's nodes or balancer.
+func (r remote) externalPort(p *servicePort) uint16 {
 	if r.reach == ReachNodePort {
 		return p.nodePort
 	}
@@ -130,23 +169,23 @@ func (r remote) outer(p *servicePort) uint16 {
 }
 
 // clusters returns a Service's own pods in all its clusters, for one port.
-func (m *membership) clusters(p *servicePort, check *healthCheck) member {
-	local := m.podCandidates(m.owner, m.own, p)
-	if m.owner.wish.clusters == nil {
-		return member{candidates: local}
+func (src *endpointSources) clusters(p *servicePort, check *annotation.Check) endpointSet {
+	local := src.podCandidates(src.service, src.local, p)
+	if src.service.request.Clusters == nil {
+		return endpointSet{candidates: local}
 	}
-	var all member
-	for tier, refs := range m.owner.wish.clusters {
+	var all endpointSet
+	for tier, refs := range src.service.request.Clusters {
 		for _, ref := range refs {
-			part := member{tier: uint16(tier), share: ref.share, fixed: ref.fixed}
-			if ref.name == localCluster {
-				part.candidates = local
-				all.parts = append(all.parts, part)
+			child := endpointSet{tier: uint16(tier), share: ref.Share, hasShare: ref.HasShare}
+			if ref.Name == annotation.LocalCluster {
+				child.candidates = local
+				all.children = append(all.children, child)
 			}
-			for _, r := range m.remotes {
-				if r.ref == ref.name {
-					part.candidates = r.candidates(m.Config, p, check)
-					all.parts = append(all.parts, part)
+			for _, r := range src.remotes {
+				if r.ref == ref.Name {
+					child.candidates = r.candidates(src.Config, p, check)
+					all.children = append(all.children, child)
 				}
 			}
 		}
@@ -154,47 +193,47 @@ func (m *membership) clusters(p *servicePort, check *healthCheck) member {
 	return all
 }
 
-func (r remote) candidates(c *Config, p *servicePort, check *healthCheck) []candidate {
-	port, checkPort, ok := r.portsFor(p, check)
-	if !ok {
+func (r remote) candidates(c *Config, p *servicePort, check *annotation.Check) []candidate {
+	port, checkPort := r.portsFor(p, check)
+	if port == nil {
 		return nil
 	}
 	if r.reach == ReachPod {
-		return c.podCandidates(r.service, r.groups, port)
+		return c.podCandidates(r.service, r.subsets, port)
 	}
-	// Envoy is not sent to these pods, so -backend-cidrs is not for them.
-	pods := slices.DeleteFunc((&Config{}).podCandidates(r.service, r.groups, port), func(pod candidate) bool {
-		return pod.state != ready || pod.why != ""
+	// Envoy does not connect to these pods itself, so -backend-cidrs does not apply.
+	pods := slices.DeleteFunc((&Config{}).podCandidates(r.service, r.subsets, port), func(pod candidate) bool {
+		return pod.state != ready || pod.skip != ""
 	})
-	doors := r.doors(c, pods)
-	open := 0
-	for _, door := range doors {
-		if door.why == "" {
-			open++
+	entries := r.entryAddresses(c, pods)
+	usable := 0
+	for _, entry := range entries {
+		if entry.skip == "" {
+			usable++
 		}
 	}
-	for i := range doors {
-		door := &doors[i]
-		door.Address, door.CheckPort = netip.AddrPortFrom(door.Address.Addr(), r.outer(port)), checkPort
+	for i := range entries {
+		entry := &entries[i]
+		entry.Address, entry.CheckPort = netip.AddrPortFrom(entry.Address.Addr(), r.externalPort(port)), checkPort
 		if r.reach == ReachLoadBalancer || !r.localTraffic {
-			door.weight = podWeight * float64(len(pods)) / float64(max(open, 1))
+			entry.weight = annotation.DefaultWeight * float64(len(pods)) / float64(max(usable, 1))
 		}
-		if door.weight == 0 && door.why == "" {
-			door.why = "no ready pod is behind it"
+		if entry.weight == 0 && entry.skip == "" {
+			entry.skip = "no ready pod is behind it"
 		}
 	}
-	return doors
+	return entries
 }
 
-// doors returns the addresses of the cluster's balancer, or of its ready nodes,
-// each of those weighted by the pods on it.
-func (r remote) doors(c *Config, pods []candidate) []candidate {
-	var doors []candidate
+// entryAddresses returns the addresses of the cluster's load balancer, or of its
+// ready nodes. A node's weight is that of the pods on it.
+func (r remote) entryAddresses(c *Config, pods []candidate) []candidate {
+	var entries []candidate
 	add := func(ip netip.Addr, node string, weight float64) {
-		door := candidate{why: c.barred(ip), weight: weight}
-		door.Address = netip.AddrPortFrom(ip, 0)
-		door.Origin = model.Origin{Cluster: r.id.cluster, Service: r.name, Node: node}
-		doors = append(doors, door)
+		entry := candidate{skip: c.barred(ip), weight: weight}
+		entry.Address = netip.AddrPortFrom(ip, 0)
+		entry.Origin = model.Origin{Cluster: r.id.cluster, Service: r.name, Node: node}
+		entries = append(entries, entry)
 	}
 	for _, in := range r.recorded.Ingress {
 		if r.reach == ReachLoadBalancer && in.IP.IsValid() {
@@ -203,12 +242,12 @@ func (r remote) doors(c *Config, pods []candidate) []candidate {
 	}
 	onNode := map[string]float64{}
 	for _, pod := range pods {
-		onNode[pod.Origin.Node] += podWeight
+		onNode[pod.Origin.Node] += annotation.DefaultWeight
 	}
 	for _, n := range r.nodes {
 		if ip, ok := n.door(c, r.families); ok && n.Ready {
 			add(ip, n.Name, onNode[n.Name])
 		}
 	}
-	return doors
+	return entries
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -28,11 +28,11 @@ type service struct {
 	// externalTrafficPolicy: Local.
 	publishNotReady, localTraffic bool
 
-	companionOf string // the UID of the source, if this is our companion
+	companionOf string // if this is one of our companions, the UID of its owner
 	recorded    model.Status
 	front       *model.Front
-	// wish is nil for the many Services that ask nothing of Portico.
-	wish *wish
+	// request is nil for the many Services that ask nothing of Portico.
+	request *request
 }
 
 type servicePort struct {
@@ -69,8 +69,8 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 		s.selector = o.Spec.Selector
 	}
 	if cluster != "" {
-		// Of a remote Service, only its consent and its addresses count.
-		if exported, _ := parseBool(o.Annotations[prefix+"export"]); !exported {
+		// A remote Service is only a source of endpoints, and only if it is exported.
+		if !annotation.Mentions(o) || !annotation.Parse(o, nil).Export {
 			return nil
 		}
 		s.recorded.Conditions = nil
@@ -85,23 +85,23 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 			s.front.Ports = append(s.front.Ports, p.Port)
 		}
 	}
-	s.wish = c.parseWish(s, o)
+	s.request = c.parseRequest(s, o)
 	return s
 }
 
 func (s *service) topics() []Key {
 	var topics []Key
 	if s.front != nil && !s.localTraffic && s.kind != corev1.ServiceTypeClusterIP {
-		topics = append(topics, Key{kind: maskingFrontTopic})
+		topics = append(topics, Key{kind: snatFrontTopic})
 	}
-	if s.wish == nil {
+	if s.request == nil {
 		return topics
 	}
-	for claim := range s.wish.claims {
+	for claim := range s.request.claims {
 		topics = append(topics, claim.topic())
 	}
-	for _, join := range s.wish.joins {
-		topics = append(topics, Key{poolTopic, "", join.pool.String()})
+	for _, join := range s.request.Join {
+		topics = append(topics, Key{poolTopic, "", join.Pool.String()})
 	}
 	return topics
 }
@@ -124,15 +124,12 @@ func portOf(number int32, protocol corev1.Protocol) (model.Port, bool) {
 	return model.Port{Number: uint16(number), Protocol: cmp.Or(model.Protocol(protocol), model.TCP)}, true
 }
 
-// carried reports whether Envoy can carry the port's protocol.
-func (p *servicePort) carried() bool {
+// supported reports whether Envoy can proxy the port's protocol.
+func (p *servicePort) supported() bool {
 	return p.Port.Protocol == model.TCP || p.Port.Protocol == model.UDP
 }
 
-// is reports whether ref, as a user writes it, is the port's number or name.
-func (p *servicePort) is(ref string) bool {
-	return ref == p.Name || ref == strconv.Itoa(int(p.Port.Number))
-}
+func (p *servicePort) is(ref annotation.PortRef) bool { return ref.Matches(p.ServicePort) }
 
 func (p *servicePort) String() string {
 	if p.Name == "" {
@@ -141,7 +138,7 @@ func (p *servicePort) String() string {
 	return p.Port.String() + " (" + p.Name + ")"
 }
 
-// portsWhere returns the Service's ports that pass a test.
+// portsWhere returns the Service's ports that match.
 func (s *service) portsWhere(test func(*servicePort) bool) []*servicePort {
 	var ports []*servicePort
 	for _, p := range s.ports {
@@ -152,10 +149,18 @@ func (s *service) portsWhere(test func(*servicePort) bool) []*servicePort {
 	return ports
 }
 
+// first returns the first item that matches, or nil.
+func first[T any](items []*T, test func(*T) bool) *T {
+	if i := slices.IndexFunc(items, test); i >= 0 {
+		return items[i]
+	}
+	return nil
+}
+
 func isTCP(p *servicePort) bool { return p.Port.Protocol == model.TCP }
 
-// resource returns the port that a Service port's resources are named after.
-func (s *service) resource(p *servicePort) model.Port {
+// resourcePort returns the port that a Service port's resources are named after.
+func (s *service) resourcePort(p *servicePort) model.Port {
 	if s.kind == corev1.ServiceTypeNodePort && p.nodePort != 0 {
 		return model.Port{Number: p.nodePort, Protocol: p.Port.Protocol}
 	}

@@ -2,119 +2,58 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
 const (
-	defaultConnectTimeout = 5 * time.Second
 	defaultUDPIdleTimeout = time.Minute
-	// DNS clients use a new source port for each question.
+	// DNS clients use a new source port for each query.
 	defaultDNSIdleTimeout = 5 * time.Second
-	// Each session holds a descriptor, and Envoy's global limit does not count them.
+	// Each session holds a file descriptor, which Envoy's global connection limit does not count.
 	defaultUDPSessions = 4096
-
-	longestTimeout = 365 * 24 * time.Hour
 )
 
-func parseIdleTimeout(w *wish, in input) error {
-	d, err := parseDuration(in.value, 0, longestTimeout)
-	if err != nil {
-		return err
-	}
-	if d > 0 && d < time.Millisecond {
-		return errors.New("Envoy counts in whole milliseconds") //nolint:staticcheck // A name.
-	}
-	w.idleTimeout = &d
-	return nil
-}
-
-func parseConnectTimeout(w *wish, in input) (err error) {
-	w.connectTimeout, err = parseDuration(in.value, time.Millisecond, time.Hour)
-	return err
-}
-
-func parseMaxConnections(w *wish, in input) (err error) {
-	w.maxConnections, err = parseNumber(in.value, 1, math.MaxInt32)
-	return err
-}
-
-func parseBalance(w *wish, in input) (err error) {
-	w.balance, err = parseKeyword(in.value, model.RoundRobin, model.LeastConnections, model.SourceIP)
-	return err
-}
-
-func sessionAffinity(o *corev1.Service) (from, value string, ok bool) {
-	return "spec.sessionAffinity", string(model.SourceIP), o.Spec.SessionAffinity == corev1.ServiceAffinityClientIP
-}
-
-func parseAcceptProxy(w *wish, in input) (err error) {
-	w.acceptProxy, err = parseBool(in.value)
-	return err
-}
-
-// proxyRule is one entry of the proxy-protocol annotation.
-type proxyRule struct {
-	port    string // empty for all
-	version uint8
-}
-
-func parseSendProxy(w *wish, in input) error {
-	rules, err := parseList(in.value, maxEntries, func(item string) (proxyRule, error) {
-		ref, value, err := cutPort(item)
-		if err != nil {
-			return proxyRule{}, err
-		}
-		if ref != "" && !slices.ContainsFunc(in.service.ports, func(p *servicePort) bool { return p.is(ref) }) {
-			return proxyRule{}, fmt.Errorf("the Service has no port %s, only %s", model.Quote(ref), listOf(in.service.ports))
-		}
-		version, err := parseKeyword(value, "v1", "v2")
-		if version == "v1" {
-			return proxyRule{ref, 1}, nil
-		}
-		return proxyRule{ref, 2}, err
-	})
-	if err != nil {
-		return err
-	}
-	for _, p := range in.service.ports {
-		if _, sure := proxyVersion(rules, p); !sure {
-			return fmt.Errorf("it gives port %s both versions", p)
+// checkProxyProtocol checks the PROXY protocol rules against the Service's ports.
+func (req *request) checkProxyProtocol(s *service) {
+	for _, rule := range req.ProxyProtocol {
+		if rule.Port != "" && first(s.ports, func(p *servicePort) bool { return p.is(rule.Port) }) == nil {
+			req.Reject(annotation.ProxyProtocol, fmt.Errorf("the Service has no port %s; name one of %s", model.Quote(string(rule.Port)), listOf(s.ports)))
 		}
 	}
-	w.sendProxy = rules
-	return nil
+	for _, p := range s.ports {
+		if _, ok := proxyVersion(req.ProxyProtocol, p); !ok {
+			req.Reject(annotation.ProxyProtocol, fmt.Errorf("it gives port %s both versions; remove one", p))
+		}
+	}
 }
 
-// proxyVersion returns a port's version: that of its own rule, else that for all.
-func proxyVersion(rules []proxyRule, p *servicePort) (version uint8, sure bool) {
+// proxyVersion returns the version of a port's own rule, or else of the rule for all
+// ports. It reports false if two rules conflict.
+func proxyVersion(rules []annotation.ProxyRule, p *servicePort) (version uint8, ok bool) {
 	var own, common uint8
 	for _, rule := range rules {
 		slot := &own
-		if rule.port == "" {
+		if rule.Port == "" {
 			slot = &common
-		} else if !p.is(rule.port) {
+		} else if !p.is(rule.Port) {
 			continue
 		}
-		if *slot != 0 && *slot != rule.version {
+		if *slot != 0 && *slot != rule.Version {
 			return 0, false
 		}
-		*slot = rule.version
+		*slot = rule.Version
 	}
 	return cmp.Or(own, common), true
 }
 
-// route returns the way to a Service port, in a mode.
+// route returns the Route to a Service port in one mode.
 func (c *Config) route(s *service, p *servicePort, mode model.Mode) model.Route {
-	route := model.Route{Backend: model.ResourceName(s.name, s.resource(p)), Sources: s.wish.sources}
-	idle := s.wish.idleTimeout
+	route := model.Route{Backend: model.ResourceName(s.name, s.resourcePort(p)), Sources: s.request.SourceRanges}
+	idle := s.request.IdleTimeout
 	switch {
 	case idle != nil && (*idle > 0 || isTCP(p)):
 		route.IdleTimeout = *idle
@@ -130,30 +69,49 @@ func (c *Config) route(s *service, p *servicePort, mode model.Mode) model.Route 
 	return route
 }
 
-// emptyBackend returns a Service port's Backend with its settings alone.
+// emptyBackend returns a Service port's Backend with its settings but no endpoints.
 func (s *service) emptyBackend(p *servicePort) model.Backend {
-	w := s.wish
+	req := s.request
 	b := model.Backend{
-		Name:           model.ResourceName(s.name, s.resource(p)),
+		Name:           model.ResourceName(s.name, s.resourcePort(p)),
 		Service:        s.name,
 		Port:           p.ServicePort,
-		ConnectTimeout: defaultConnectTimeout,
-		MaxConnections: w.maxConnections,
-		Balance:        cmp.Or(w.balance, model.RoundRobin),
-		Active:         w.active,
+		ConnectTimeout: annotation.DefaultConnectTimeout,
+		MaxConnections: req.MaxConnections,
+		Balance:        cmp.Or(req.Balance, model.RoundRobin),
+		Active:         req.Active,
 	}
 	if isTCP(p) {
-		b.ConnectTimeout = cmp.Or(w.connectTimeout, defaultConnectTimeout)
-		b.SendProxy, _ = proxyVersion(w.sendProxy, p)
+		b.ConnectTimeout = cmp.Or(req.ConnectTimeout, annotation.DefaultConnectTimeout)
+		b.SendProxy, _ = proxyVersion(req.ProxyProtocol, p)
 	} else {
-		b.MaxConnections = cmp.Or(w.maxConnections, defaultUDPSessions)
+		b.MaxConnections = cmp.Or(req.MaxConnections, defaultUDPSessions)
 	}
 	// Envoy does not count a pod's UDP sessions, and would pick at random.
-	if w.elects() || !isTCP(p) && b.Balance == model.LeastConnections {
+	if req.elects() || !isTCP(p) && b.Balance == model.LeastConnections {
 		b.Balance = model.RoundRobin
 	}
-	if check := s.checkOf(p); check != nil {
+	if check := s.healthCheckFor(p); check != nil {
 		b.HealthCheck = &check.HealthCheck
 	}
 	return b
+}
+
+// healthCheckFor returns the check that Envoy runs for a Service port, or nil.
+func (s *service) healthCheckFor(p *servicePort) *annotation.Check {
+	req := s.request
+	switch {
+	case req.elects():
+		return nil // A cluster has one check, which is needed to close the old active pod's connections.
+	case req.HealthCheck != nil && (req.HealthCheck.Port != 0 || s.tcpPort(p.Port.Number) != nil):
+		return req.HealthCheck
+	case req.usesRemotes() && isTCP(p):
+		return &annotation.DefaultCheck // A remote API server may be reachable while its pods are not.
+	}
+	return nil
+}
+
+// tcpPort returns the Service's TCP port of a number, or nil.
+func (s *service) tcpPort(number uint16) *servicePort {
+	return first(s.ports, func(p *servicePort) bool { return isTCP(p) && p.Port.Number == number })
 }

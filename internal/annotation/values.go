@@ -1,4 +1,4 @@
-package plan
+package annotation
 
 import (
 	"errors"
@@ -17,12 +17,12 @@ const (
 	maxChosenPorts = 1024
 	maxHostnames   = 256
 	maxRanges      = 512
-	// maxServicePorts bounds what tunnels, a LoadBalancer or a companion take on
-	// unasked: each port holds its own list of the pods.
-	maxServicePorts = 4096
-	// maxChains bounds ranges times ports and hostnames: Envoy holds a filter
-	// chain for each pair.
-	maxChains = 4096
+	// MaxServicePorts limits spec.ports. Tunnels, LoadBalancers and companions serve
+	// every port, and each port has its own list of endpoints.
+	MaxServicePorts = 4096
+	// MaxFilterChains limits source ranges times ports and hostnames, because
+	// Envoy holds a filter chain for each pair.
+	MaxFilterChains = 4096
 	// maxEntries is for the lists of pools, clusters and PROXY protocol.
 	maxEntries = 256
 )
@@ -38,10 +38,11 @@ func listItems(s string) iter.Seq[string] {
 	}
 }
 
-func splitList(s string) []string { return slices.Collect(listItems(s)) }
+// SplitList returns the items of a list that is separated by commas or line breaks.
+func SplitList(s string) []string { return slices.Collect(listItems(s)) }
 
-// parseList parses each item of a list that must have from one to limit. It
-// counts first, so that a list past the limit takes no memory.
+// parseList parses a list of at least one and at most limit items. It counts
+// them first, so that a list past the limit takes no memory.
 func parseList[T any](s string, limit int, parse func(string) (T, error)) ([]T, error) {
 	count := 0
 	for range listItems(s) {
@@ -53,9 +54,8 @@ func parseList[T any](s string, limit int, parse func(string) (T, error)) ([]T, 
 	if count > limit {
 		return nil, fmt.Errorf("it has %d entries, and the limit is %d", count, limit)
 	}
-	items := splitList(s)
-	values := make([]T, len(items))
-	for i, item := range items {
+	values := make([]T, count)
+	for i, item := range SplitList(s) {
 		var err error
 		if values[i], err = parse(item); err != nil {
 			return nil, err
@@ -70,8 +70,16 @@ func cut(s, separator string) (before, after string, found bool) {
 	return strings.TrimSpace(before), strings.TrimSpace(after), found
 }
 
+// PortRef is the name or the number of a Service port. Empty means that none is given.
+type PortRef string
+
+// Matches reports whether the reference is to this port.
+func (r PortRef) Matches(p model.ServicePort) bool {
+	return string(r) == p.Name || string(r) == strconv.Itoa(int(p.Port.Number))
+}
+
 // cutPort splits "[SERVICE_PORT=]VALUE".
-func cutPort(s string) (ref, value string, err error) {
+func cutPort(s string) (port PortRef, value string, err error) {
 	ref, value, found := cut(s, "=")
 	if !found {
 		return "", ref, nil
@@ -79,7 +87,7 @@ func cutPort(s string) (ref, value string, err error) {
 	if ref == "" {
 		return "", "", fmt.Errorf("%s has no port before the =", model.Quote(s))
 	}
-	return strings.ToLower(ref), value, nil
+	return PortRef(strings.ToLower(ref)), value, nil
 }
 
 // parseOptions reads "key=value;key=value", giving each value to its key's parser.
@@ -120,10 +128,10 @@ func parseBool(s string) (bool, error) {
 	return word == "true", err
 }
 
-func parseNumber(s string, least, most uint32) (uint32, error) {
+func parseNumber(s string, low, high uint32) (uint32, error) {
 	n, err := strconv.ParseUint(strings.TrimSpace(s), 10, 32)
-	if err != nil || uint32(n) < least || uint32(n) > most {
-		return 0, fmt.Errorf("%s is not a number from %d to %d", model.Quote(s), least, most)
+	if err != nil || uint32(n) < low || uint32(n) > high {
+		return 0, fmt.Errorf("%s is not a number from %d to %d", model.Quote(s), low, high)
 	}
 	return uint32(n), nil
 }
@@ -133,13 +141,13 @@ func parsePort(s string) (uint16, error) {
 	return uint16(n), err
 }
 
-func parseDuration(s string, least, most time.Duration) (time.Duration, error) {
+func parseDuration(s string, low, high time.Duration) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(s)))
 	if err != nil {
 		return 0, fmt.Errorf("%s is not a duration with a unit (ms, s, m or h)", model.Quote(s))
 	}
-	if d < least || d > most {
-		return 0, fmt.Errorf("%s is not between %v and %v", model.Quote(s), least, most)
+	if d < low || d > high {
+		return 0, fmt.Errorf("%s is not between %v and %v", model.Quote(s), low, high)
 	}
 	return d, nil
 }

@@ -11,7 +11,7 @@ import (
 
 func TestPools(t *testing.T) {
 	pool := func(owner []string, blue, green string) []object {
-		return cast(svc("web", "80:30080", append(owner, "expose: true")...),
+		return given(svc("web", "80:30080", append(owner, "expose: true")...),
 			svc("blue", "81", "join: "+blue), pods("blue", "81", "10.0.1.1", "10.0.1.2", "10.0.1.3"),
 			svc("far/green", "82", "join: "+green), pods("far/green", "82", "10.0.2.1"))
 	}
@@ -20,10 +20,10 @@ func TestPools(t *testing.T) {
 	}
 	all := []string{"pool-allow: *"}
 	member := func(ports, join string) api[*corev1.Service] { return svc("blue", ports, "join: "+join) }
-	const refused = "PoolMember=false NotAllowed: there is no pool shop/web that allows this Service;..."
-	tell(t, []story{
+	const rejected = "PoolMember=false NotAllowed: there is no pool shop/web that allows this Service;..."
+	runCases(t, []planCase{
 		{name: "by capacity", objects: pool(all, "web", "shop/web;capacity=300"), want: serves("10.0.1.1:81 10.0.1.2:81 10.0.1.3:81 10.0.2.1:82*3")},
-		{name: "uninvited", objects: pool([]string{"pool-allow: far/green"}, "web", "shop/web"), want: serves("10.0.2.1:82")},
+		{name: "a member that is not allowed gets nothing", objects: pool([]string{"pool-allow: far/green"}, "web", "shop/web"), want: serves("10.0.2.1:82")},
 		{name: "drained", objects: pool(all, "web;capacity=0", "shop/web"), want: serves("10.0.2.1:82")},
 		{name: "by priority", objects: pool(all, "web;priority=2", "shop/web"), want: serves("10.0.2.1:82 10.0.1.1:81^2 10.0.1.2:81^2 10.0.1.3:81^2")},
 		{name: "by fixed shares", objects: pool(append(all, "pool-weights: blue=90, far/green=10"), "web", "shop/web"),
@@ -32,19 +32,19 @@ func TestPools(t *testing.T) {
 			want: serves("10.0.2.1:82", "warning SettingIgnored: ...shop/red, which is not a member...")},
 		{name: "a pod of two members", objects: append(pool(all, "other", "shop/web"), pods("web", "82", "10.0.0.1", "10.0.2.1")), want: serves("10.0.0.1:82 10.0.2.1:82*2")},
 
-		{name: "joined", objects: cast(member("81", "web"), svc("web", "80", "pool-allow: shop")), want: []string{"PoolMember=true Joined: in the pool shop/web"}},
-		{name: "not allowed", objects: cast(member("81", "web"), svc("web", "80", "pool-allow: other")), want: []string{refused}},
-		{name: "a missing pool reads alike", objects: cast(member("81", "web")), want: []string{refused}},
-		{name: "no matching port", objects: cast(member("a=81, b=82", "web"), svc("web", "c=80", "pool-allow: *")), want: []string{"PoolMember=false PortMismatch: ..."}},
-		{name: "named ports", objects: cast(member("a=81, b=82", "web;port=b;pool-port=443"), svc("web", "c=80, d=443", "pool-allow: *")), want: []string{"PoolMember=true ..."}},
-		{name: "a bad port", objects: cast(member("81", "web;port=a b")), want: []string{"warning InvalidAnnotation: ...", "PoolMember=false InvalidAnnotation: ...not a port's name..."}},
-		{name: "a bad option", objects: cast(member("81", "web;priority=8")), want: []string{"warning InvalidAnnotation: ...", "PoolMember=false InvalidAnnotation: ...0 to 7..."}},
+		{name: "joined", objects: given(member("81", "web"), svc("web", "80", "pool-allow: shop")), want: []string{"PoolMember=true Joined: in the pool shop/web"}},
+		{name: "not allowed", objects: given(member("81", "web"), svc("web", "80", "pool-allow: other")), want: []string{rejected}},
+		{name: "a missing pool gets the same message", objects: given(member("81", "web")), want: []string{rejected}},
+		{name: "no matching port", objects: given(member("a=81, b=82", "web"), svc("web", "c=80", "pool-allow: *")), want: []string{"PoolMember=false PortMismatch: ..."}},
+		{name: "named ports", objects: given(member("a=81, b=82", "web;port=b;pool-port=443"), svc("web", "c=80, d=443", "pool-allow: *")), want: []string{"PoolMember=true ..."}},
+		{name: "a bad port", objects: given(member("81", "web;port=a b")), want: []string{"warning InvalidAnnotation: ...", "PoolMember=false InvalidAnnotation: ...not a port's name..."}},
+		{name: "a bad option", objects: given(member("81", "web;priority=8")), want: []string{"warning InvalidAnnotation: ...", "PoolMember=false InvalidAnnotation: ...0 to 7..."}},
 	})
 }
 
 func TestRemoteClusters(t *testing.T) {
 	east := func(reach Reach, state model.Reason, clusters string, more ...object) []object {
-		return append(cast(svc("web", "80:30080", "expose: true", "clusters: "+clusters), pods("web", "80", "10.0.0.1"),
+		return append(given(svc("web", "80:30080", "expose: true", "clusters: "+clusters), pods("web", "80", "10.0.0.1"),
 			&Cluster{Name: "east", Reach: reach, State: state},
 			svc("web", "80:31000", "export: true").in("east"), pods("web", "80", "10.1.0.1 node=a", "10.1.0.2 node=a", "10.1.0.3 node=b").in("east"),
 			node("a", "192.0.2.1").in("east"), node("b", "192.0.2.2").in("east")), more...)
@@ -53,7 +53,7 @@ func TestRemoteClusters(t *testing.T) {
 		return []string{"30080/tcp ...", "backend shop/web-30080 [" + endpoints + "] check &{ 1s 1s 3 1}", "Remotes=" + condition}
 	}
 	const synced = "true Synced: following east"
-	twin := func(s api[*corev1.Service]) []object {
+	withRemote := func(s api[*corev1.Service]) []object {
 		objects := east(ReachPod, model.Synced, "local, east")
 		objects[3] = s.in("east")
 		return objects
@@ -64,7 +64,7 @@ func TestRemoteClusters(t *testing.T) {
 		return objects
 	}
 	companion := pods("web#c", "80", "10.0.0.9").in("east").with(func(s *discoveryv1.EndpointSlice) { s.Labels[model.CompanionLabel] = "portico" })
-	tell(t, []story{
+	runCases(t, []planCase{
 		{name: "merge, without a companion's", objects: east(ReachPod, model.Synced, "local,EAST", companion), want: serves("10.0.0.1:80 10.1.0.1:80 10.1.0.2:80 10.1.0.3:80", synced)},
 		{name: "failover to all others", objects: east(ReachPod, model.Synced, "local > *", &Cluster{Name: "west", State: model.Synced}),
 			want: serves("10.0.0.1:80 10.1.0.1:80^1 10.1.0.2:80^1 10.1.0.3:80^1", synced)},
@@ -77,10 +77,10 @@ func TestRemoteClusters(t *testing.T) {
 		{name: "stale", objects: east(ReachPod, model.Stale, "east"), want: serves("10.1.0.1:80 10.1.0.2:80 10.1.0.3:80", "false Stale: ...")},
 		{name: "expired", objects: east(ReachPod, model.Expired, "local,east"), want: serves("10.0.0.1:80", "false Expired: ...")},
 		{name: "unknown", objects: east(ReachPod, model.Synced, "local,west"), want: serves("10.0.0.1:80", "false UnknownCluster: west ...")},
-		{name: "not exported", objects: twin(svc("web", "80")), want: serves("10.0.0.1:80", "false NotExported: ...")},
-		{name: "another port name", objects: twin(svc("web", "http=80", "export: true")), want: serves("10.0.0.1:80", "false PortMismatch: ...")},
+		{name: "not exported", objects: withRemote(svc("web", "80")), want: serves("10.0.0.1:80", "false NotExported: ...")},
+		{name: "another port name", objects: withRemote(svc("web", "http=80", "export: true")), want: serves("10.0.0.1:80", "false PortMismatch: ...")},
 		{name: "shares for some", objects: east(ReachPod, model.Synced, "local=1,east"), want: []string{"InvalidAnnotation: ...every cluster has a share or none..."}},
 		{name: "a companion has the serving tier", want: []string{"Remotes=" + synced, "companion near 80/tcp [10.0.0.1:80]"},
-			objects: append(cast(svc("web", "80", "clusters: local > east", "companion: near")), east(ReachPod, model.Synced, "")[1:]...)},
+			objects: append(given(svc("web", "80", "clusters: local > east", "companion: near")), east(ReachPod, model.Synced, "")[1:]...)},
 	})
 }

@@ -10,20 +10,20 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// story is some objects and what must be planned for one of them, the first. In
-// want, "..." stands for any text, and Backends, or their want of endpoints, count only if it
-// names one.
-type story struct {
+// planCase is some objects, and the Outcome that the first of them must get. In want,
+// "..." matches any text. Backends and NoReadyEndpoints are compared only if want has a backend.
+type planCase struct {
 	name    string
 	config  func(*Config)
 	objects []object
 	want    []string
 }
 
-func cast(objects ...object) []object { return objects }
+func given(objects ...object) []object { return objects }
 
 func testConfig() Config {
 	return Config{
@@ -32,10 +32,10 @@ func testConfig() Config {
 	}
 }
 
-// tell runs each story with the objects arriving one by one, forwards and backwards.
-func tell(t *testing.T, stories []story) {
+// runCases runs each case with the objects arriving one by one, forwards and backwards.
+func runCases(t *testing.T, cases []planCase) {
 	t.Helper()
-	for _, s := range stories {
+	for _, s := range cases {
 		t.Run(s.name, func(t *testing.T) {
 			config := testConfig()
 			if s.config != nil {
@@ -71,7 +71,7 @@ func expect(t *testing.T, o *model.Outcome, want ...string) {
 	}
 }
 
-// describe writes an Outcome a line a part, leaving out what is at its default.
+// describe prints one line for each part of an Outcome, and leaves out defaults.
 func describe(o *model.Outcome) (lines []string) {
 	if o == nil {
 		return nil
@@ -85,7 +85,7 @@ func describe(o *model.Outcome) (lines []string) {
 	}
 	for _, b := range o.Backends {
 		lines = append(lines, words("backend", b.Name, describeEndpoints(b.Endpoints),
-			when(b.ConnectTimeout != defaultConnectTimeout, "connect %v", b.ConnectTimeout), when(b.MaxConnections > 0, "max %d", b.MaxConnections),
+			when(b.ConnectTimeout != annotation.DefaultConnectTimeout, "connect %v", b.ConnectTimeout), when(b.MaxConnections > 0, "max %d", b.MaxConnections),
 			when(b.Balance != model.RoundRobin, "%s", b.Balance), when(b.SendProxy > 0, "v%d", b.SendProxy), when(b.HealthCheck != nil, "check %v", b.HealthCheck)))
 	}
 	for _, p := range o.Problems {
@@ -95,11 +95,11 @@ func describe(o *model.Outcome) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s=%v %s: %s", c.Type, c.True, c.Reason, c.Message))
 	}
 	if e := o.Election; e != nil && e.Proposal != nil {
-		var seats []string
+		var recorded []string
 		for _, s := range append([]model.Seat{e.Proposal.Active}, e.Proposal.Deposed...) {
-			seats = append(seats, s.Pod+"="+s.Targets[""].String())
+			recorded = append(recorded, s.Pod+"="+s.Targets[""].String())
 		}
-		lines = append(lines, words("propose", words(seats...), when(e.Hesitate, "after a wait")))
+		lines = append(lines, words("propose", words(recorded...), when(e.Hesitate, "after a wait")))
 	}
 	if c := o.Companion; c != nil {
 		for _, p := range c.Ports {
@@ -129,7 +129,7 @@ func when(condition bool, format string, args ...any) string {
 func words(all ...string) string { return strings.Join(strings.Fields(strings.Join(all, " ")), " ") }
 
 func addresses(list string) (all []netip.Addr) {
-	for _, s := range splitList(list) {
+	for _, s := range annotation.SplitList(list) {
 		all = append(all, netip.MustParseAddr(s))
 	}
 	return all

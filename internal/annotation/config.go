@@ -1,0 +1,193 @@
+// Package annotation parses a Service's annotations into a typed Config. The table
+// in table.go defines them all. What depends on the Service's ports, on flags or on
+// other objects is checked by the planner, which reports it through Config.Reject.
+package annotation
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/suggest"
+)
+
+// Config is a Service's annotations, parsed. A field is zero if its annotation is
+// absent or does not parse.
+type Config struct {
+	Expose              Exposure
+	Hostnames           []Hostname
+	SourceRanges        []netip.Prefix
+	ProxyProtocol       []ProxyRule
+	AcceptProxyProtocol bool
+	IdleTimeout         *time.Duration
+	ConnectTimeout      time.Duration
+	MaxConnections      uint32
+	Balance             model.Balance
+	HealthCheck         *Check
+	NodeSelector        string
+	PoolAllow           []string
+	PoolWeights         map[model.Name]float64
+	Join                []PoolRef
+	Clusters            [][]ClusterRef // by failover tier
+	Export              bool
+	Active              model.ActiveMode
+	ActivePrefer        string
+	Companion           string
+
+	Settings [NumKeys]*Setting // nil where the Service has none
+	service  model.Name
+	warnings []model.Problem
+}
+
+// Setting is the text behind one field of a Config, and where it came from.
+type Setting struct {
+	From  string // an annotation's key, or a field of the spec
+	Value string
+	Error string // the whole message for the user; empty if the value is valid
+}
+
+// Parse reads a Service's annotations. Expose is read from the first of exposeKeys
+// that the Service has.
+func Parse(o *corev1.Service, exposeKeys []string) Config {
+	c := Config{service: model.Name{Namespace: o.Namespace, Name: o.Name}}
+	for key := range NumKeys {
+		if from, value, ok := find(o, key, exposeKeys); ok {
+			c.set(key, Setting{From: from, Value: value})
+		}
+	}
+	c.checkKeys(o)
+	c.checkActive()
+	return c
+}
+
+func find(o *corev1.Service, key Key, exposeKeys []string) (from, value string, ok bool) {
+	names := []string{key.String()}
+	if key == Expose {
+		names = exposeKeys
+	}
+	for _, name := range names {
+		if value, ok := o.Annotations[name]; ok {
+			return name, value, true
+		}
+	}
+	if table[key].alternative == nil {
+		return "", "", false
+	}
+	return table[key].alternative(o)
+}
+
+// set parses a setting into its field, wherever the text came from. An invalid
+// value changes no field.
+func (c *Config) set(key Key, s Setting) {
+	c.Settings[key] = &s
+	r, before := table[key], *c
+	if err := r.parse(c, s); err != nil {
+		*c = before
+		example := `"` + r.example + `" (` + strings.ReplaceAll(strings.ToLower(r.form[:1])+r.form[1:], "`", "") + ")"
+		if s.From == portMappingKey {
+			example = `{"https": "shop.example.com"}`
+		}
+		c.Reject(key, fmt.Errorf("%w; write it like %s", err, example))
+	}
+}
+
+// Has reports whether the Service has a setting, valid or not.
+func (c *Config) Has(key Key) bool { return c.Settings[key] != nil }
+
+// Invalid reports whether the Service has a setting that cannot be used.
+func (c *Config) Invalid(key Key) bool { return c.Has(key) && c.Settings[key].Error != "" }
+
+// Reject marks a setting that the Service has as invalid. The first cause is kept.
+func (c *Config) Reject(key Key, cause error) {
+	if s := c.Settings[key]; s.Error == "" {
+		// Quote the value, unless the cause already starts with it.
+		value, text := model.Quote(s.Value), cause.Error()
+		if !strings.HasPrefix(text, value) {
+			text = value + ": " + text
+		}
+		s.Error = fmt.Sprintf("%s: %s. Until then %s", s.From, text, table[key].ifInvalid)
+	}
+}
+
+// HasEffect reports whether an invalid setting has that effect.
+func (c *Config) HasEffect(e Effect) bool {
+	for key := range NumKeys {
+		if c.Invalid(key) && table[key].ifInvalid == e {
+			return true
+		}
+	}
+	return false
+}
+
+// Problems reports the invalid settings and the unknown keys. On a Service that is
+// not exposed, it leaves out the settings that have no effect there.
+func (c *Config) Problems(exposed bool) []model.Problem {
+	var problems []model.Problem
+	for key := range NumKeys {
+		if r := table[key]; c.Invalid(key) && (exposed || r.worksUnexposed) {
+			closes := exposed && (r.ifInvalid == ClosesService || r.ifInvalid == ClosesSNI && c.Expose.SNI)
+			problems = append(problems, model.Problem{Reason: model.InvalidAnnotation, Message: c.Settings[key].Error, Warning: !closes})
+		}
+	}
+	return append(problems, c.warnings...)
+}
+
+// Explain returns the value that applies for a key, and where it came from.
+func (c *Config) Explain(key Key) model.Setting {
+	r := table[key]
+	switch s := c.Settings[key]; {
+	case s == nil:
+		return model.Setting{Name: r.name, Value: r.defaultText, From: "default"}
+	case s.Error == "":
+		return model.Setting{Name: r.name, Value: s.Value, From: s.From}
+	case r.ifInvalid == usesDefault:
+		return model.Setting{Name: r.name, Value: r.defaultText, From: "default, since " + s.From + " is invalid"}
+	default:
+		return model.Setting{Name: r.name, Value: s.Value, From: s.From + ", invalid"}
+	}
+}
+
+// Mentions reports whether a Service has an annotation or a label with Prefix, in any letter case.
+func Mentions(o *corev1.Service) bool {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(o.Annotations)), maps.Keys(o.Labels))
+	return slices.ContainsFunc(keys, hasPrefix)
+}
+
+func hasPrefix(key string) bool {
+	return len(key) >= len(Prefix) && strings.EqualFold(key[:len(Prefix)], Prefix)
+}
+
+// checkKeys warns of misspelt keys, and of labels that should be annotations.
+func (c *Config) checkKeys(o *corev1.Service) {
+	const maxWarnings = 8
+	warn := func(format string, args ...any) {
+		if len(c.warnings) < maxWarnings {
+			c.warnings = append(c.warnings, model.Problem{Reason: model.UnknownAnnotation, Message: fmt.Sprintf(format, args...), Warning: true})
+		}
+	}
+	names := make([]string, NumKeys)
+	for key := range NumKeys {
+		names[key] = table[key].name
+	}
+	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
+		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
+			continue
+		}
+		if closest, ok := suggest.Closest(key[len(Prefix):], names); ok {
+			warn("%s is ignored; did you mean %s%s?", model.Quote(key), Prefix, closest)
+		} else {
+			warn("%s is ignored: Portico has no such annotation", model.Quote(key))
+		}
+	}
+	for key := range NumKeys {
+		if _, isLabel := o.Labels[key.String()]; isLabel && !c.Has(key) {
+			warn("the label %s is ignored; make it an annotation", key)
+		}
+	}
+}

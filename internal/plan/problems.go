@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// problemf formats a Problem as one printable line. No argument is trusted: in a
+// file, even a Service's type may hold anything.
+func problemf(reason model.Reason, format string, args ...any) model.Problem {
+	return model.Problem{Reason: reason, Message: model.Text(fmt.Sprintf(format, args...), model.MaxMessage)}
+}
+
+func warningf(reason model.Reason, format string, args ...any) model.Problem {
+	p := problemf(reason, format, args...)
+	p.Warning = true
+	return p
+}
+
+// maxListed is how many items a message names.
+const maxListed = 10
+
+// listOf joins items for a message.
+func listOf[T any](items []T) string {
+	if len(items) == 0 {
+		return "none"
+	}
+	words := make([]string, min(len(items), maxListed))
+	for i := range words {
+		words[i] = fmt.Sprint(items[i])
+	}
+	if more := len(items) - len(words); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), more)
+	}
+	return strings.Join(words, ", ")
+}
+
+// conditionBuilder builds one condition from a message for each pool or cluster.
+type conditionBuilder []model.Problem
+
+func (b *conditionBuilder) add(reason model.Reason, format string, args ...any) {
+	if entry := problemf(reason, format, args...); !slices.Contains(*b, entry) {
+		*b = append(*b, entry)
+	}
+}
+
+// addTo adds the condition to an Outcome, unless it has no message. The reasons are
+// ordered from the one that makes it true to the worst. The worst that was added is used.
+func (b conditionBuilder) addTo(o *model.Outcome, t model.ConditionType, reasons ...model.Reason) {
+	if len(b) == 0 {
+		return
+	}
+	slices.SortStableFunc(b, func(x, y model.Problem) int {
+		return cmp.Compare(slices.Index(reasons, y.Reason), slices.Index(reasons, x.Reason))
+	})
+	var sentences []string
+	for _, entry := range b[:min(len(b), maxListed)] {
+		sentences = append(sentences, entry.Message)
+	}
+	if more := len(b) - len(sentences); more > 0 {
+		sentences = append(sentences, fmt.Sprintf("and %d more", more))
+	}
+	o.Conditions = append(o.Conditions, model.Condition{
+		Type: t, True: b[0].Reason == reasons[0], Reason: b[0].Reason, Message: strings.Join(sentences, "; "),
+	})
+}
+
+// ignoredSettings warns of settings that have no effect on how the Service is served.
+func (c *Config) ignoredSettings(s *service, o *model.Outcome) []model.Problem {
+	if len(o.Backends) == 0 {
+		return nil
+	}
+	req := s.request
+	anyBackend := func(test func(model.Backend) bool) bool { return slices.ContainsFunc(o.Backends, test) }
+	shared := slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool { return f.Mode.Shared() })
+	tcp := anyBackend(func(b model.Backend) bool { return b.Port.Port.Protocol == model.TCP })
+	udp := anyBackend(func(b model.Backend) bool { return b.Port.Port.Protocol == model.UDP })
+	namesUDP := slices.ContainsFunc(req.ProxyProtocol, func(r annotation.ProxyRule) bool {
+		return r.Port != "" && !slices.ContainsFunc(s.ports, func(p *servicePort) bool { return isTCP(p) && p.is(r.Port) })
+	})
+
+	var problems []model.Problem
+	for _, rule := range []struct {
+		key     annotation.Key
+		ignored bool
+		where   string
+	}{
+		{annotation.Hostnames, !req.Expose.SNI, "unless the Service is exposed with SNI"},
+		{annotation.ProxyProtocol, !tcp || namesUDP, "on UDP"},
+		{annotation.AcceptProxyProtocol, req.AcceptProxyProtocol && !tcp, "on UDP"},
+		{annotation.AcceptProxyProtocol, req.AcceptProxyProtocol && !c.AcceptProxy && shared,
+			"on the shared SNI and tunnel ports, which follow -accept-proxy-protocol"},
+		{annotation.AcceptProxyProtocol, !req.AcceptProxyProtocol && c.AcceptProxy && tcp, "while -accept-proxy-protocol requires the header everywhere"},
+		{annotation.IdleTimeout, udp && req.IdleTimeout != nil && *req.IdleTimeout == 0, "on UDP when it is 0, since sessions must end"},
+		{annotation.ConnectTimeout, !tcp, "on UDP"},
+		{annotation.Balance, req.elects(), "while one pod is active"},
+		{annotation.Balance, !req.elects() && udp && req.Balance == model.LeastConnections,
+			"on UDP when it is least-connections, since Envoy does not count a pod's sessions; they go round robin"},
+		{annotation.HealthCheck, req.elects(), "with elect or exclusive, which go by readiness; use probe"},
+		{annotation.HealthCheck, !req.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil }),
+			"on UDP without a TCP port to check; name one as in tcp:8080"},
+		{annotation.NodeSelector, !req.loadBalancer || c.NodeName == "", "unless Portico serves the Service as a LoadBalancer on nodes"},
+		{annotation.PoolWeights, !req.Has(annotation.PoolAllow), "without " + annotation.PoolAllow.String()},
+		{annotation.ActivePrefer, req.Active != model.Elect, "without " + annotation.Active.String() + ": elect"},
+	} {
+		if rule.ignored && req.Has(rule.key) && !req.Invalid(rule.key) {
+			problems = append(problems, warningf(model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where))
+		}
+	}
+	return problems
+}
+
+// rangeWarnings warns of the ways in which clients can bypass the source ranges.
+func rangeWarnings(v *view, s *service, frontends []model.Frontend) []model.Problem {
+	if s.request.SourceRanges == nil {
+		return nil
+	}
+	var problems []model.Problem
+	if slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 }) {
+		problems = append(problems, warningf(model.RangesBypassable,
+			"kube-proxy serves this Service's nodePorts to anyone who can reach a node, whatever the source ranges; "+
+				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes"))
+	}
+	checksPeerAddress := slices.ContainsFunc(frontends, func(f model.Frontend) bool {
+		return !f.AcceptProxy && (!f.Mode.Shared() || !v.AcceptProxy)
+	})
+	if checksPeerAddress && len(read[*service](v, Key{kind: snatFrontTopic})) > 0 {
+		problems = append(problems, warningf(model.RangesBypassable,
+			"the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; "+
+				"ask for Local there, or for PROXY protocol", v.Front))
+	}
+	return problems
+}

@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// request is what a Service asks of Portico, as far as that follows from the
+// Service and the flags alone.
+type request struct {
+	annotation.Config
+	// managed is false for a Service that belongs to another installation.
+	managed      bool
+	loadBalancer bool // of a class that this installation serves
+
+	listeners   []listener
+	serverNames []serverName
+	tunnels     []*servicePort
+	claims      map[claim]rank
+	reserved    []model.Port // asked for, but no Service may have them
+	problems    []model.Problem
+}
+
+// parseRequest returns nil for a Service that asks nothing of Portico.
+func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
+	loadBalancer := c.isOurLoadBalancer(o) && s.front == nil
+	hasExposeKey := slices.ContainsFunc(c.exposeKeys(), func(key string) bool { return metav1.HasAnnotation(o.ObjectMeta, key) })
+	if !loadBalancer && !hasExposeKey && !annotation.Mentions(o) {
+		return nil
+	}
+	req := &request{
+		Config:       annotation.Parse(o, c.exposeKeys()),
+		managed:      loadBalancer || hasExposeKey || c.Installation() == defaultName,
+		loadBalancer: loadBalancer,
+	}
+	req.checkProxyProtocol(s)
+	if req.exposing() {
+		req.resolve(c, s)
+	}
+	return req
+}
+
+// exposing reports whether the Service asks to be served, even with an invalid value.
+func (req *request) exposing() bool { return len(req.modes()) > 0 || req.Invalid(annotation.Expose) }
+
+func (req *request) modes() []model.Mode {
+	var modes []model.Mode
+	for _, m := range []struct {
+		mode  model.Mode
+		asked bool
+	}{
+		{model.NodePort, req.Expose.NodePort},
+		{model.ChosenPort, len(req.Expose.Chosen) > 0},
+		{model.LoadBalancer, req.loadBalancer},
+		{model.SNI, req.Expose.SNI},
+		{model.Tunneling, req.Expose.Tunneling},
+	} {
+		if m.asked {
+			modes = append(modes, m.mode)
+		}
+	}
+	return modes
+}
+
+// elects reports whether the active pod is recorded in a Lease.
+func (req *request) elects() bool { return req.Active == model.Elect || req.Active == model.Exclusive }
+
+// usesRemotes reports whether the Service names any cluster but the local one.
+func (req *request) usesRemotes() bool {
+	return slices.ContainsFunc(slices.Concat(req.Clusters...), func(ref annotation.ClusterRef) bool { return ref.Name != annotation.LocalCluster })
+}
+
+// resolve works out the ports, hostnames and tunnels that the Service asks for.
+// It reports those that it cannot have even if no other Service claims them.
+func (req *request) resolve(c *Config, s *service) {
+	if s.front != nil {
+		req.addProblem(model.ModeDisabled, "this is Portico's front Service, which is never itself served; remove %s", req.Settings[annotation.Expose].From)
+		return
+	}
+	var wanted []listener
+	if req.Expose.NodePort {
+		wanted = req.nodePorts(c, s)
+	}
+	if req.loadBalancer {
+		for _, p := range s.ports {
+			wanted = append(wanted, listener{model.LoadBalancer, p.Port, p})
+		}
+	}
+	chosen, unmatchedPorts := req.chosenPorts(c, s)
+	req.addListeners(c, append(wanted, chosen...))
+	if req.Expose.SNI {
+		req.resolveServerNames(c, s)
+	}
+	if req.Expose.Tunneling {
+		req.resolveTunnels(c, s)
+	}
+	if chains := len(req.SourceRanges) * (len(req.listeners) + len(req.serverNames) + len(req.tunnels)); chains > annotation.MaxFilterChains {
+		req.Reject(annotation.SourceRanges, fmt.Errorf("ranges times ports and hostnames make %d, and the limit is %d; merge some ranges", chains, annotation.MaxFilterChains))
+	}
+	req.collectClaims(c, s, unmatchedPorts)
+}
+
+func (req *request) addProblem(reason model.Reason, format string, args ...any) {
+	req.problems = append(req.problems, problemf(reason, format, args...))
+}
+
+// Needs says what a Service's plan reads besides Services and their endpoints.
+type Needs struct{ RemoteClusters, ElectionLease bool }
+
+// NeedsOf returns the zero Needs for any Fact but a local Service's.
+func NeedsOf(fact Fact) Needs {
+	s, ok := fact.(*service)
+	if !ok || s.request == nil {
+		return Needs{}
+	}
+	return Needs{RemoteClusters: s.request.usesRemotes(), ElectionLease: s.request.elects() || s.request.Invalid(annotation.Active)}
+}
