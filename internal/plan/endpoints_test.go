@@ -72,7 +72,7 @@ func TestSourceLeavesNoTrace(t *testing.T) {
 		}}}},
 		pod("a", "web", "10.0.0.1", "True", corev1.PodRunning), pod("b", "web", "10.0.0.2", "False", corev1.PodRunning),
 		pod("done", "web", "10.0.0.3", "True", corev1.PodSucceeded), pod("new", "web", "", "True", corev1.PodPending),
-		pod("stranger", "db", "10.0.0.4", "True", corev1.PodRunning), pod("other/far", "web", "10.0.0.5", "True", corev1.PodRunning))
+		pod("unselected", "db", "10.0.0.4", "True", corev1.PodRunning), pod("other/far", "web", "10.0.0.5", "True", corev1.PodRunning))
 
 	want := planAll(Config{}, objects).Outcomes()
 	expect(t, want[0], "30080/tcp ...", "backend shop/web-30080 [10.0.0.1:8080]")
