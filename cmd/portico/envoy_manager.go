@@ -15,13 +15,13 @@ var managerProgram = cli.Command{
 }
 
 func declareManager(f *cli.Flags) cli.Job {
-	o, borrow := cli.DeclareOld(f)
-	borrow("listen-address", "envoy-node-name", "envoy-admin-port", "envoy-stats-port", "namespace",
+	o, addServeFlags := cli.DeclareNodePortProxy(f)
+	addServeFlags("listen-address", "envoy-node-name", "envoy-admin-port", "envoy-stats-port", "namespace",
 		"sni-listener-idle-timeout", "tunneling-connection-idle-timeout", "tunneling-stream-idle-timeout",
 		"downstream-tcp-keepalive-time", "downstream-tcp-keepalive-interval", "downstream-tcp-keepalive-probes",
 		"upstream-tcp-keepalive-time", "upstream-tcp-keepalive-interval", "upstream-tcp-keepalive-probes")
-	f.Preset("listen-address", ":8001")
-	f.Preset("envoy-node-name", "kube")
+	f.SetDefault("listen-address", ":8001")
+	f.SetDefault("envoy-node-name", "kube")
 	f.Lookup("envoy-node-name").Usage = "ID: Serve only the Envoys with this node id."
 	o.Envoy.LegacyStats, o.Envoy.SharedAccessLog = true, true
 	return func(ctx context.Context, c cli.Call) error {

@@ -49,7 +49,7 @@ var explainCommand = cli.Command{
 	},
 }
 
-// failureOf is that of the Service which the query leads to, not of its rivals.
+// failureOf looks only at the Service that the query leads to, not at others that asked for it.
 func failureOf(x report.Explanation) error {
 	switch {
 	case len(x.Services) == 0:

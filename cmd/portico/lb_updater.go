@@ -16,7 +16,7 @@ var updaterProgram = cli.Command{
 }
 
 func declareUpdater(f *cli.Flags) cli.Job {
-	o, _ := cli.DeclareOld(f)
+	o, _ := cli.DeclareNodePortProxy(f)
 	cli.Value(f, &o.Plan.Front.Name, "lb-name", "nodeport-lb", cli.ParseServiceName, "NAME: The Service in front of Envoy.")
 	cli.Value(f, &o.Plan.Front.Namespace, "lb-namespace", "nodeport-proxy", cli.ParseNamespace, "NAMESPACE: The namespace of that Service.")
 	namespaced := f.Bool("namespaced", false, "Read only the Services of that namespace.")

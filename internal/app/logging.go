@@ -50,8 +50,8 @@ func warningLogger(w io.Writer) *zap.Logger {
 	}), zap.WarnLevel)
 }
 
-// newLogger also takes over the Kubernetes libraries' logs. Portico tells of
-// their failures in its own words, once, so they are heard only when debugging.
+// newLogger also takes over the Kubernetes libraries' logs. Portico reports their
+// failures itself, once, so their lines are written only when debugging.
 func newLogger(w io.Writer, encoder zapcore.Encoder, level zapcore.Level) *zap.Logger {
 	log := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(w)), level))
 	libraries := logr.Discard()

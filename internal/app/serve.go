@@ -37,7 +37,7 @@ func (o *ServeOptions) LoadBalancers() bool {
 }
 
 // writersFor gives the writers what the flags say. The front Service always has
-// the port first, since the API refuses a Service without any.
+// the port first, since the API rejects a Service without any.
 func (o *ServeOptions) writersFor(first writeback.FixedPort) *writeback.Config {
 	fixed := []writeback.FixedPort{first, {Name: "sni-listener", Number: o.Plan.SNIPort}, {Name: "tunneling-listener", Number: o.Plan.TunnelPort}}
 	return &writeback.Config{

@@ -12,9 +12,9 @@ import (
 const (
 	// handoverTimeout bounds telling the other replicas, which needs the API.
 	handoverTimeout = 2 * time.Second
-	// balancerNotice is how long a drain lasts even with no connection, so that
+	// minimumDrain is how long a drain lasts even with no connection, so that
 	// balancers stop sending new ones before Envoy goes.
-	balancerNotice = 5 * time.Second
+	minimumDrain = 5 * time.Second
 	// exitTimeout bounds the wait for the stages to end.
 	exitTimeout = time.Second
 )
@@ -45,7 +45,7 @@ func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 	if p.DrainTimeout > 0 && stopping.Err() == nil {
 		drain, cancel := context.WithTimeout(stopping, p.DrainTimeout)
 		defer cancel()
-		p.sidecar.Drain(drain, balancerNotice, p.log)
+		p.sidecar.Drain(drain, minimumDrain, p.log)
 	}
 }
 

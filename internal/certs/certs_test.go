@@ -56,19 +56,19 @@ func write(t *testing.T, paths, content fileSet) {
 	check(t, os.WriteFile(paths.clientCA, []byte(content.clientCA), 0o600))
 }
 
-// handshake returns the name in the server's certificate, or "refused".
+// handshake returns the name in the server's certificate, or "rejected".
 func handshake(t *testing.T, server *tls.Config, as *identity) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer func() { check(t, l.Close()) }()
-	verdict := make(chan error, 1)
+	serverErr := make(chan error, 1)
 	go func() {
 		conn, err := l.Accept()
 		if err == nil {
 			err = errors.Join(tls.Server(conn, server).Handshake(), conn.Close())
 		}
-		verdict <- err
+		serverErr <- err
 	}()
 
 	client := &tls.Config{InsecureSkipVerify: true} // the test looks at the certificate itself
@@ -79,8 +79,8 @@ func handshake(t *testing.T, server *tls.Config, as *identity) string {
 		client.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	conn, err := tls.Dial("tcp", l.Addr().String(), client)
-	if errors.Join(err, <-verdict) != nil {
-		return "refused"
+	if errors.Join(err, <-serverErr) != nil {
+		return "rejected"
 	}
 	defer func() { _ = conn.Close() }()
 	return conn.ConnectionState().PeerCertificates[0].Subject.CommonName
@@ -101,19 +101,19 @@ func TestRotation(t *testing.T) {
 		older, newer string // what each client sees
 		log          string
 	}{
-		{"at first", fileSet{first.cert, first.key, older.cert}, "first", "refused", ""},
-		{"a certificate ahead of its key", fileSet{second.cert, first.key, older.cert}, "first", "refused", "keeping"},
-		{"then the key", fileSet{second.cert, second.key, older.cert}, "second", "refused", "reloaded"},
-		{"an empty CA file", fileSet{second.cert, second.key, ""}, "second", "refused", "keeping"},
-		{"half of a bundle", fileSet{second.cert, second.key, newer.cert + older.cert[:100]}, "second", "refused", "keeping"},
+		{"at first", fileSet{first.cert, first.key, older.cert}, "first", "rejected", ""},
+		{"a certificate ahead of its key", fileSet{second.cert, first.key, older.cert}, "first", "rejected", "keeping"},
+		{"then the key", fileSet{second.cert, second.key, older.cert}, "second", "rejected", "reloaded"},
+		{"an empty CA file", fileSet{second.cert, second.key, ""}, "second", "rejected", "keeping"},
+		{"half of a bundle", fileSet{second.cert, second.key, newer.cert + older.cert[:100]}, "second", "rejected", "keeping"},
 		{"both authorities", fileSet{second.cert, second.key, newer.cert + older.cert}, "second", "second", "reloaded"},
-		{"the older one retired", fileSet{second.cert, second.key, newer.cert}, "refused", "second", "reloaded"},
+		{"the older one retired", fileSet{second.cert, second.key, newer.cert}, "rejected", "second", "reloaded"},
 	} {
 		write(t, paths, step.files)
 		if o, n := handshake(t, config, &older), handshake(t, config, &newer); o != step.older || n != step.newer {
 			t.Errorf("%s: the clients saw %q and %q, want %q and %q", step.name, o, n, step.older, step.newer)
 		}
-		if got := handshake(t, config, nil); got != "refused" {
+		if got := handshake(t, config, nil); got != "rejected" {
 			t.Errorf("%s: a client without a certificate got in", step.name)
 		}
 		var said []string

@@ -51,15 +51,13 @@ func (f *Flags) Sections() []Section {
 	return append(slices.Clip(f.closed), open)
 }
 
-func (f *Flags) names() []string {
-	var names []string
+func (f *Flags) names() (names []string) {
 	f.VisitAll(func(fl *flag.Flag) { names = append(names, fl.Name) })
 	return names
 }
 
 // Given lists the flags that are on the command line.
-func (f *Flags) Given() []string {
-	var names []string
+func (f *Flags) Given() (names []string) {
 	f.Visit(func(fl *flag.Flag) { names = append(names, fl.Name) })
 	return names
 }
@@ -83,18 +81,18 @@ func (f *Flags) ParseAll(args []string) ([]string, error) {
 }
 
 // Value declares a flag whose text goes through parse, as its default does.
-func Value[T any](f *Flags, target *T, name, preset string, parse func(string) (T, error), usage string) {
+func Value[T any](f *Flags, target *T, name, defaultText string, parse func(string) (T, error), usage string) {
 	f.Func(name, usage, func(text string) (err error) {
 		*target, err = parse(text)
 		return err
 	})
-	if preset != "" {
-		f.Preset(name, preset)
+	if defaultText != "" {
+		f.SetDefault(name, defaultText)
 	}
 }
 
-// Preset gives a flag another default.
-func (f *Flags) Preset(name, text string) {
+// SetDefault gives a flag another default.
+func (f *Flags) SetDefault(name, text string) {
 	fl := f.Lookup(name)
 	if err := fl.Value.Set(text); err != nil {
 		panic(fmt.Sprintf("the default of -%s: %v", name, err))
@@ -106,7 +104,7 @@ func (f *Flags) Preset(name, text string) {
 func list[T comparable](f *Flags, target *[]T, name string, parse func(string) (T, error), usage string) {
 	Value(f, target, name, "", func(text string) (values []T, err error) {
 		items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
-		// An empty list often means "any", which a slip must not lead to.
+		// An empty list often means "any", which a typo must not lead to.
 		if len(items) == 0 && text != "" {
 			return nil, errors.New("the list has no entry")
 		}

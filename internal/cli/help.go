@@ -25,25 +25,21 @@ func (p Program) overview() string {
 	return b.String()
 }
 
-func (cmd Command) usage(title string, f *Flags) string {
+func (cmd Command) help(title string, f *Flags) string {
 	if len(f.names()) > 0 {
 		title += " [flags]"
 	}
-	return strings.TrimSpace(title + " " + cmd.Argument)
-}
-
-func (cmd Command) help(title string, f *Flags) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s\nUsage:\n  %s\n\nExamples:\n", wrap(cmd.About, ""), cmd.usage(title, f))
+	fmt.Fprintf(&b, "%s\nUsage:\n  %s\n\nExamples:\n", wrap(cmd.About, ""), strings.TrimSpace(title+" "+cmd.Argument))
 	for _, e := range cmd.Examples {
 		fmt.Fprintf(&b, "  # %s\n  %s\n", e.Why, e.Line)
 	}
 	for _, s := range f.Sections() {
 		fmt.Fprintf(&b, "\n%s:\n", s.Title)
 		for _, fl := range s.Flags {
-			synopsis, meaning, preset := Describe(fl)
-			if preset != "" {
-				synopsis += "  (default " + preset + ")"
+			synopsis, meaning, defaultText := Describe(fl)
+			if defaultText != "" {
+				synopsis += "  (default " + defaultText + ")"
 			}
 			fmt.Fprintf(&b, "  %s\n%s", synopsis, wrap(meaning, "      "))
 		}
@@ -53,7 +49,7 @@ func (cmd Command) help(title string, f *Flags) string {
 
 // Describe splits a flag's usage, which starts with the form of its value and a
 // colon unless it is a switch. The default is empty if it goes without saying.
-func Describe(fl *flag.Flag) (synopsis, meaning, preset string) {
+func Describe(fl *flag.Flag) (synopsis, meaning, defaultText string) {
 	synopsis, meaning = "-"+fl.Name, fl.Usage
 	if value, ok := fl.Value.(interface{ IsBoolFlag() bool }); !ok || !value.IsBoolFlag() {
 		var form string
@@ -61,9 +57,9 @@ func Describe(fl *flag.Flag) (synopsis, meaning, preset string) {
 		synopsis += " " + form
 	}
 	if !slices.Contains([]string{"false", "0", "0s"}, fl.DefValue) {
-		preset = fl.DefValue
+		defaultText = fl.DefValue
 	}
-	return synopsis, meaning, preset
+	return synopsis, meaning, defaultText
 }
 
 func wrap(text, indent string) string {
@@ -97,9 +93,9 @@ func (p Program) unknownCommand(name string) error {
 // the given words in its name.
 func unknownFlag(name string, known []string) error {
 	closest, ok := suggest.Closest(name, known)
-	holders := slices.DeleteFunc(slices.Clone(known), func(k string) bool { return !strings.Contains("-"+k+"-", "-"+name+"-") })
-	if len(holders) == 1 {
-		closest, ok = holders[0], true
+	containing := slices.DeleteFunc(slices.Clone(known), func(k string) bool { return !strings.Contains("-"+k+"-", "-"+name+"-") })
+	if len(containing) == 1 {
+		closest, ok = containing[0], true
 	}
 	if ok {
 		return fmt.Errorf("unknown flag -%s; did you mean -%s?", model.Text(name, 80), closest)

@@ -42,25 +42,24 @@ func CompleteServe(o *app.ServeOptions, given []string) error {
 	return Complete(&o.Options, given)
 }
 
-// DeclareOld adds the flags that both of nodeport-proxy's programs have. borrow
-// adds more of serve's.
-func DeclareOld(f *Flags) (o *app.ServeOptions, borrow func(names ...string)) {
+// DeclareNodePortProxy adds the flags that both of nodeport-proxy's programs have.
+func DeclareNodePortProxy(f *Flags) (o *app.ServeOptions, addServeFlags func(names ...string)) {
 	all := NewFlags()
 	o = DeclareServe(all)
-	borrow = func(names ...string) {
+	addServeFlags = func(names ...string) {
 		for _, name := range names {
 			fl := all.Lookup(name)
 			f.Var(fl.Value, name, fl.Usage)
 			f.Lookup(name).DefValue = fl.DefValue
 		}
 	}
-	borrow("log-debug", "log-format", "kubeconfig", "expose-annotation-key", "envoy-sni-port", "envoy-tunneling-port")
+	addServeFlags("log-debug", "log-format", "kubeconfig", "expose-annotation-key", "envoy-sni-port", "envoy-tunneling-port")
 	f.Lookup("log-debug").Usage = "Log details, the Kubernetes libraries' too."
-	f.Preset("expose-annotation-key", "nodeport-proxy.k8s.io/expose")
+	f.SetDefault("expose-annotation-key", "nodeport-proxy.k8s.io/expose")
 	f.Lookup("expose-annotation-key").Usage = "KEY: The annotation that exposes a Service."
 	// Neither opens a port, or asks for a permission, that the original did not.
 	// They run apart, and agree on what is served because they plan alike.
 	o.Plan.NodePortProxy, o.Cluster.ReadOnly, o.Admin = true, true, app.Socket{}
 	o.Envoy.BindAddresses = []netip.Addr{netip.IPv4Unspecified()}
-	return o, borrow
+	return o, addServeFlags
 }
