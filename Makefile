@@ -48,6 +48,12 @@ test-envoys: tools ## Run the end-to-end tests on each release in ENVOYS
 		PORTICO_ENVOY=$(PORTICO_TOOLS)/envoy-$$version/envoy $(call test,./e2e/...) || status=1; \
 	done; exit $$status
 
+.PHONY: test-upgrade
+test-upgrade: tools ## Run an earlier release and this tree as two replicas; PREVIOUS= names its binary
+	$(if $(PREVIOUS),,$(error Set PREVIOUS to the portico binary of an earlier release))
+	$(call test,-tags=upgrade ./e2e -previous=$(abspath $(PREVIOUS)))
+test-upgrade: RUN = ^TestUpgrade$$
+
 SEED ?= $(shell echo $$RANDOM)
 ROUNDS ?= 5
 FUZZTIME ?= 1m
@@ -68,8 +74,8 @@ bench: tools ## Measure, and rewrite docs/performance.md; PEER= names a control 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint
 	@hack/tools.sh golangci-lint
-	$(RACE) go vet $(PACKAGES)
-	$(RACE) golangci-lint run $(PACKAGES)
+	$(RACE) go vet -tags=upgrade $(PACKAGES)
+	$(RACE) golangci-lint run --build-tags=upgrade $(PACKAGES)
 
 .PHONY: update
 update: tools ## Rewrite golden files, generated docs and the plain manifests
