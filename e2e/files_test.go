@@ -72,7 +72,7 @@ func TestServeFollowsAFolder(t *testing.T) {
 	rig.Closed(t, portico.At(30081))
 	rig.Reaches(t, port, a, b)
 
-	t.Log("mended by a rename")
+	t.Log("fixed by a rename")
 	rig.Must(t, os.Rename(rig.File(t, "new.yaml", nodePortManifest("web", 30080, a)), web))
 	rig.Reaches(t, port, a)
 

@@ -95,6 +95,11 @@ func bearing(o runtime.Object) any {
 	switch v := o.(type) {
 	case *corev1.Service:
 		v.Spec.ClusterIP, v.Spec.ClusterIPs = "", nil
+		// Portico reads none of these, and treats an empty external traffic policy as Cluster.
+		v.Spec.SessionAffinityConfig, v.Spec.InternalTrafficPolicy, v.Spec.AllocateLoadBalancerNodePorts = nil, nil, nil
+		if v.Spec.ExternalTrafficPolicy == "" {
+			v.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
+		}
 		for i := range v.Spec.Ports {
 			v.Spec.Ports[i].NodePort = 0
 		}

@@ -1,18 +1,18 @@
 package manifest
 
 import (
-	"bytes"
 	"cmp"
-	stdjson "encoding/json"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
+	"regexp"
+	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/json"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
@@ -21,192 +21,161 @@ import (
 // maxShown bounds a name or a field's path in a message. No valid name is longer.
 const maxShown = 253
 
-// decoder makes one object of its tree. Paths are spelt "spec.ports[0].port".
+// identity is what two definitions of one object have in common.
+type identity struct {
+	kind string
+	name model.Name
+}
+
+func (id identity) String() string { return id.kind + " " + strings.TrimPrefix(id.name.String(), "/") }
+
+// object is one definition, with its mistakes.
+type object struct {
+	id       identity
+	position tree.Position
+	value    apiObject
+	faults   []string
+	// annotationsLost is set when a mistake may have dropped a Service's annotations.
+	// The planner then ignores the Service, so the faults must also become warnings.
+	annotationsLost bool
+}
+
+// decoder makes one object of its tree.
 type decoder struct {
 	object
 	file *file
 	root *tree.Node
 }
 
-func decodeObject(f *file, k *kind, root *tree.Node) object {
+func decodeObject(f *file, t metav1.TypeMeta, root *tree.Node) object {
 	metadata := root.Get("metadata")
-	name := model.Name{Name: model.Text(metadata.TextOf("name"), maxShown+1)}
-	if k != nodeKind {
-		name.Namespace = model.Text(cmp.Or(metadata.TextOf("namespace"), metav1.NamespaceDefault), maxShown)
+	name := model.Name{Name: model.Text(metadata.Get("name").Text, maxShown+1)}
+	if t.Kind != "Node" {
+		name.Namespace = model.Text(cmp.Or(metadata.Get("namespace").Text, metav1.NamespaceDefault), maxShown)
 	}
-	d := decoder{object: object{id: identity{k, name}, place: f.place(root.Line)}, file: f, root: root}
-	d.dropRepeats(root, "")
-	if k == podKind || k == nodeKind {
-		dropVastNumbers(root.Get("spec"))
-		dropVastNumbers(root.Get("status"))
-	}
-
-	value, unknown, err := d.unmarshal(root)
-	if err != nil {
-		d.mend(root, "", func(n tree.Node) tree.Node { return n })
-		if value, unknown, err = d.unmarshal(root); err != nil {
-			d.fault(root.Line, "", model.Text(err.Error(), maxShown))
-		}
-	}
-	for _, err := range unknown {
-		if field, ok := errors.AsType[json.FieldError](err); ok {
-			f.warnf(d.lineOf(field.FieldPath()), "%s: unknown field %s", d.id, model.Quote(field.FieldPath()))
-		}
-	}
-	value.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(k.apiVersion, k.name))
-	value.SetName(name.Name)
-	value.SetNamespace(name.Namespace)
-	value.SetManagedFields(nil) // often half of an object, and never read
-	setDefaults(value)
-	d.value = value
-	if len(d.faults) == 0 { // or else a value that mend dropped would be reported again
+	d := decoder{object{id: identity{t.Kind, name}, position: root.Position, value: kinds[t]()}, f, root}
+	d.checkRepeatedKeys(root)
+	d.decode(root, reflect.ValueOf(d.value).Elem())
+	d.value.GetObjectKind().SetGroupVersionKind(t.GroupVersionKind())
+	d.value.SetName(name.Name)
+	d.value.SetNamespace(name.Namespace)
+	d.value.SetManagedFields(nil) // often half of an object, and never read
+	if len(d.faults) == 0 {       // or else a value of the wrong type would be reported again
 		d.validate()
 	}
 	return d.object
 }
 
-func (d *decoder) unmarshal(n *tree.Node) (value apiObject, unknown []error, err error) {
-	value = d.id.kind.empty()
-	unknown, err = json.UnmarshalStrict(n.AppendJSON(nil), value, json.DisallowUnknownFields)
-	return value, unknown, err
-}
-
-// dropRepeats keeps the last of a repeated key. If the values differ it is a fault:
-// a second "annotations" must not quietly undo the first one's source ranges.
-func (d *decoder) dropRepeats(n *tree.Node, path string) {
-	if n.Kind == tree.Map && len(n.Children) > 1 {
-		index := make(map[string]int, len(n.Children))
-		kept := n.Children[:0]
-		for _, child := range n.Children {
-			i, repeated := index[child.Key]
-			if !repeated {
-				index[child.Key] = len(kept)
-				kept = append(kept, child)
-				continue
-			}
-			if !bytes.Equal(kept[i].AppendJSON(nil), child.AppendJSON(nil)) {
-				d.fault(child.Line, join(path, child.Key), fmt.Sprintf("is given twice, first on line %d", kept[i].Line))
-			}
-			kept[i] = child
+// checkRepeatedKeys allows a key twice only with one value: a second "annotations"
+// must not quietly undo the first one's source ranges.
+func (d *decoder) checkRepeatedKeys(n *tree.Node) {
+	seen := map[string]*tree.Node{}
+	for _, child := range n.Children {
+		if earlier := seen[child.Key]; earlier != nil && !equal(earlier, child) {
+			d.faultf(child, "is given twice, first on line %d", earlier.Line)
 		}
-		n.Children = kept
-	}
-	for i := range n.Children {
-		if len(n.Children[i].Children) > 0 {
-			d.dropRepeats(&n.Children[i], childPath(n, path, i))
-		}
+		seen[child.Key] = child
+		d.checkRepeatedKeys(child)
 	}
 }
 
-// mend finds the values under n that do not decode, by trying each one alone: the
-// JSON decoder stops at the first, and does not say where it is. alone wraps a
-// value in n's place into an otherwise empty object.
-//
-// A number or boolean where text belongs is read as the text that was written, as
-// it can mean nothing else. Any other such value is a fault, and is dropped so that
-// the rest still tells which Service to refuse.
-func (d *decoder) mend(n *tree.Node, path string, alone func(tree.Node) tree.Node) {
-	try := func(n tree.Node) error {
-		root := alone(n)
-		_, _, err := d.unmarshal(&root)
-		return err
-	}
-	err := try(*n)
+func equal(a, b *tree.Node) bool {
+	return a.Key == b.Key && a.Kind == b.Kind && cmp.Or(a.Literal, a.Text) == cmp.Or(b.Literal, b.Text) &&
+		slices.EqualFunc(a.Children, b.Children, equal)
+}
+
+// hugeNumber matches the likes of 1e-999999999, which as a resource quantity would
+// be worked out to the last digit. Portico reads no quantity.
+var hugeNumber = regexp.MustCompile(`^\s*[-+]?([0-9.]{100}|[0-9.]*[eE][-+]?[0-9]{4,}\s*$)`)
+
+// decode stores n in a part of the object. A JSON decoder would stop at the first
+// mistake and not know its line. This goes on, so that the rest of the object still
+// tells which Service is affected, and leaves only single values to encoding/json.
+func (d *decoder) decode(n *tree.Node, into reflect.Value) {
+	t := into.Type()
+	_, decodesItself := into.Addr().Interface().(json.Unmarshaler)
+	into.SetZero() // the last of a repeated key wins
 	switch {
-	case err == nil:
-	case len(n.Children) > 0 && try(tree.Node{Kind: n.Kind}) == nil:
-		for i := range n.Children {
-			d.mend(&n.Children[i], childPath(n, path, i), func(child tree.Node) tree.Node {
-				child.Key = n.Children[i].Key
-				return alone(tree.Node{Kind: n.Kind, Children: []tree.Node{child}})
-			})
-		}
-	case (n.Kind == tree.Bool || n.Kind == tree.Number) && wanted(err) == "text" && try(tree.Node{Kind: tree.String, Text: n.Text}) == nil:
-		n.Kind = tree.String
-		d.file.warnf(n.Line, "%s: %s: read as %s; put it in quotes, or a cluster will refuse it", d.id, path, model.Quote(n.Text))
-	default:
-		message := fmt.Sprintf("%s is not valid: %s", describe(n), model.Text(err.Error(), maxShown))
-		if want := wanted(err); want != "" {
-			message = fmt.Sprintf("must be %s, not %s", want, describe(n))
-		}
-		d.fault(n.Line, path, message)
-		*n = tree.Node{Key: n.Key, Line: n.Line}
-	}
-}
-
-// wanted names the type that a value should have had, if that is what err is about.
-func wanted(err error) string {
-	mismatch, ok := errors.AsType[*stdjson.UnmarshalTypeError](err)
-	if !ok {
-		return ""
-	}
-	switch mismatch.Type.Kind() {
-	case reflect.String:
-		return "text"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list"
-	case reflect.Map, reflect.Struct:
-		return "a map"
-	default:
-		return "a whole number within range"
-	}
-}
-
-func describe(n *tree.Node) string {
-	switch n.Kind {
-	case tree.Map:
-		return "a map"
-	case tree.List:
-		return "a list"
-	case tree.String:
-		return "the text " + model.Quote(n.Text)
-	default:
-		return model.Text(n.Text, maxShown)
-	}
-}
-
-func (d *decoder) fault(line int, path, message string) {
-	d.obscured = d.obscured || d.id.kind == serviceKind && (path == "metadata" || path == "metadata.annotations")
-	if len(d.faults) < maxFaults {
-		d.faults = append(d.faults, fmt.Sprintf("%s: %s: %s %s", d.file.place(line), d.id, cmp.Or(path, "it"), message))
-	}
-}
-
-// lineOf finds the line of a field, or of the nearest one above it that is there.
-func (d *decoder) lineOf(path string) int {
-	n := d.root
-	for path != "" {
-		var next *tree.Node
-		if n.Kind == tree.List {
-			var index string
-			index, path, _ = strings.Cut(strings.TrimPrefix(path, "["), "]")
-			if i, err := strconv.Atoi(index); err == nil && i >= 0 && i < len(n.Children) {
-				next = &n.Children[i]
+	case n.Kind == tree.Null, t == reflect.TypeFor[resource.Quantity]() && hugeNumber.MatchString(n.Text):
+	case t.Kind() == reflect.Pointer:
+		into.Set(reflect.New(t.Elem()))
+		d.decode(n, into.Elem())
+	case n.Kind == tree.Map && t.Kind() == reflect.Struct && !decodesItself:
+		fields := value.TypeReflectEntryOf(t).Fields() // by JSON name
+		for _, child := range n.Children {
+			if field, ok := fields[child.Key]; ok {
+				d.decode(child, field.GetFrom(into))
+			} else {
+				d.file.warnf(child, "%s: unknown field %s", d.id, model.Quote(d.path(child)))
 			}
-		} else if next = n.Get(path); next != nil { // the last key may hold dots
-			path = ""
-		} else if end := strings.IndexAny(path, ".["); end > 0 {
-			next, path = n.Get(path[:end]), path[end:]
 		}
-		if next == nil {
-			break
+	case n.Kind == tree.Map && t.Kind() == reflect.Map:
+		into.Set(reflect.MakeMap(t))
+		for _, child := range n.Children {
+			element := reflect.New(t.Elem()).Elem()
+			d.decode(child, element)
+			into.SetMapIndex(reflect.ValueOf(child.Key).Convert(t.Key()), element)
 		}
-		n, path = next, strings.TrimPrefix(path, ".")
+	case n.Kind == tree.List && t.Kind() == reflect.Slice:
+		into.Set(reflect.MakeSlice(t, len(n.Children), len(n.Children)))
+		for i, child := range n.Children {
+			d.decode(child, into.Index(i))
+		}
+	case n.Kind != tree.Map && n.Kind != tree.List && t.Kind() == reflect.String:
+		into.SetString(n.Text)
+		if n.Kind != tree.String { // a number or boolean, which can mean nothing but its text
+			d.file.warnf(n, "%s: %s: read as %s; put it in quotes, or a cluster will refuse it", d.id, d.path(n), model.Quote(n.Text))
+		}
+	default:
+		d.unmarshal(n, into)
 	}
-	return n.Line
+	setDefaults(into.Addr().Interface())
 }
 
-func childPath(n *tree.Node, path string, i int) string {
-	if n.Kind == tree.List {
-		return at(path, i)
-	}
-	return join(path, n.Children[i].Key)
+var typeNames = map[reflect.Kind]string{
+	reflect.String: "text", reflect.Bool: "true or false",
+	reflect.Slice: "a list", reflect.Map: "a map", reflect.Struct: "a map",
 }
 
-func at(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
+// unmarshal decodes a scalar, or reports a value of the wrong type.
+func (d *decoder) unmarshal(n *tree.Node, into reflect.Value) {
+	literal, shown := []byte(n.Literal), model.Text(n.Text, maxShown)
+	switch n.Kind {
+	case tree.String:
+		literal, _ = json.Marshal(n.Text) // every string has a JSON form
+		shown = "the text " + model.Quote(n.Text)
+	case tree.List:
+		shown = "a list"
+	case tree.Map:
+		shown = "a map"
+	}
+	err := json.Unmarshal(literal, into.Addr().Interface())
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		d.faultf(n, "must be %s, not %s", cmp.Or(typeNames[mismatch.Type.Kind()], "a whole number within range"), shown)
+	} else if err != nil {
+		d.faultf(n, "%s is not valid: %s", shown, model.Text(err.Error(), maxShown))
+	}
+}
 
-func join(path, key string) string {
-	return model.Text(strings.TrimPrefix(path+"."+key, "."), maxShown)
+func (d *decoder) faultf(n *tree.Node, format string, args ...any) {
+	inMetadata := n.Parent.Key == "metadata" && n.Parent.Parent == d.root
+	if d.id.kind == "Service" && (n.Parent == d.root && n.Key == "metadata" || inMetadata && n.Key == "annotations") {
+		d.annotationsLost = true
+	}
+	if len(d.faults) < maxFaults {
+		d.faults = append(d.faults, fmt.Sprintf("%s: %s: %s %s", n.Position, d.id, d.path(n), fmt.Sprintf(format, args...)))
+	}
+}
+
+// path names a field of the object, as in "spec.ports[0].port".
+func (d *decoder) path(n *tree.Node) string {
+	path := ""
+	for ; n != d.root; n = n.Parent {
+		if n.Parent.Kind == tree.List {
+			path = "[" + n.Key + "]" + path
+		} else {
+			path = "." + model.Text(n.Key, maxShown) + path
+		}
+	}
+	return model.Text(strings.TrimPrefix(path, "."), maxShown)
 }

@@ -10,25 +10,31 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// setDefaults fills in what an API server would, of the fields that bear on
-// traffic. It allocates nothing: no clusterIP, no nodePort and no UID.
-func setDefaults(value apiObject) {
-	switch v := value.(type) {
+// setDefaults fills in what an API server would, of the fields that Portico reads.
+// It is called with a pointer to each part of an object, inner parts first. It
+// allocates nothing: no clusterIP, no nodePort and no UID.
+func setDefaults(part any) {
+	switch v := part.(type) {
 	case *corev1.Service:
 		defaultService(&v.Spec)
-	case *discoveryv1.EndpointSlice:
-		for i := range v.Ports {
-			p := &v.Ports[i]
-			p.Name, p.Protocol = cmp.Or(p.Name, new("")), cmp.Or(p.Protocol, new(corev1.ProtocolTCP))
+	case *corev1.ServicePort:
+		fill(&v.Protocol, corev1.ProtocolTCP)
+		if v.TargetPort.IntVal == 0 && v.TargetPort.StrVal == "" {
+			v.TargetPort = intstr.FromInt32(v.Port)
 		}
-	case *endpoints:
-		for _, subset := range v.Subsets {
-			for i := range subset.Ports {
-				fill(&subset.Ports[i].Protocol, corev1.ProtocolTCP)
-			}
+	case *discoveryv1.EndpointPort:
+		fill(&v.Name, new(""))
+		fill(&v.Protocol, new(corev1.ProtocolTCP))
+	case *corev1.EndpointPort:
+		fill(&v.Protocol, corev1.ProtocolTCP)
+	case *corev1.ContainerPort:
+		fill(&v.Protocol, corev1.ProtocolTCP)
+	case *corev1.PodStatus: // where the two disagree, the API server keeps podIP
+		if v.PodIP != "" && (len(v.PodIPs) == 0 || v.PodIPs[0].IP != v.PodIP) {
+			v.PodIPs = []corev1.PodIP{{IP: v.PodIP}}
+		} else if len(v.PodIPs) > 0 {
+			v.PodIP = v.PodIPs[0].IP
 		}
-	case *corev1.Pod:
-		defaultPod(v)
 	}
 }
 
@@ -37,29 +43,8 @@ func fill[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
 func defaultService(s *corev1.ServiceSpec) {
 	fill(&s.Type, corev1.ServiceTypeClusterIP)
 	fill(&s.SessionAffinity, corev1.ServiceAffinityNone)
-	if s.SessionAffinity == corev1.ServiceAffinityClientIP {
-		fill(&s.SessionAffinityConfig, &corev1.SessionAffinityConfig{})
-		fill(&s.SessionAffinityConfig.ClientIP, &corev1.ClientIPConfig{})
-		fill(&s.SessionAffinityConfig.ClientIP.TimeoutSeconds, new(corev1.DefaultClientIPServiceAffinitySeconds))
-	} else {
-		s.SessionAffinityConfig = nil
-	}
-	for i := range s.Ports {
-		p := &s.Ports[i]
-		fill(&p.Protocol, corev1.ProtocolTCP)
-		if p.TargetPort.IntVal == 0 && p.TargetPort.StrVal == "" {
-			p.TargetPort = intstr.FromInt32(p.Port)
-		}
-	}
 	if s.Type == corev1.ServiceTypeExternalName {
 		return
-	}
-	fill(&s.InternalTrafficPolicy, new(corev1.ServiceInternalTrafficPolicyCluster))
-	if s.Type != corev1.ServiceTypeClusterIP || len(s.ExternalIPs) > 0 {
-		fill(&s.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
-	}
-	if s.Type == corev1.ServiceTypeLoadBalancer {
-		fill(&s.AllocateLoadBalancerNodePorts, new(true))
 	}
 	if len(s.ClusterIPs) > 0 {
 		fill(&s.ClusterIP, s.ClusterIPs[0])
@@ -96,22 +81,5 @@ func defaultFamilies(s *corev1.ServiceSpec) {
 		if len(s.IPFamilies) < want && !slices.Contains(s.IPFamilies, family) {
 			s.IPFamilies = append(s.IPFamilies, family)
 		}
-	}
-}
-
-func defaultPod(p *corev1.Pod) {
-	for _, containers := range [][]corev1.Container{p.Spec.Containers, p.Spec.InitContainers} {
-		for i := range containers {
-			for j := range containers[i].Ports {
-				fill(&containers[i].Ports[j].Protocol, corev1.ProtocolTCP)
-			}
-		}
-	}
-	// Where the two disagree, the API server believes podIP.
-	switch status := &p.Status; {
-	case status.PodIP == "" && len(status.PodIPs) > 0:
-		status.PodIP = status.PodIPs[0].IP
-	case status.PodIP != "" && (len(status.PodIPs) == 0 || status.PodIPs[0].IP != status.PodIP):
-		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
 	}
 }

@@ -2,131 +2,157 @@ package manifest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
+// The limits on the objects of our kinds, beyond package tree's on their text: an
+// empty map of two bytes can stand for a struct of hundreds. docs/files.md states them.
+const (
+	maxObjectValues = 100_000
+	maxFileValues   = 2_500_000
+)
+
+// The most messages about one file, and about one Service.
+const (
+	maxWarnings = 100
+	maxFaults   = 10
+)
+
+type apiObject interface {
+	runtime.Object
+	metav1.Object
+}
+
+// endpoints is deprecated in the API, and still found in people's files.
+type endpoints = corev1.Endpoints //nolint:staticcheck // see above
+
+// kinds makes an empty object of each kind that Portico reads.
+var kinds = map[metav1.TypeMeta]func() apiObject{
+	{APIVersion: "v1", Kind: "Service"}:                        func() apiObject { return &corev1.Service{} },
+	{APIVersion: "v1", Kind: "Pod"}:                            func() apiObject { return &corev1.Pod{} },
+	{APIVersion: "v1", Kind: "Node"}:                           func() apiObject { return &corev1.Node{} },
+	{APIVersion: "v1", Kind: "Endpoints"}:                      func() apiObject { return &endpoints{} },
+	{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"}: func() apiObject { return &discoveryv1.EndpointSlice{} },
+}
+
 // file is what one file defines.
 type file struct {
-	source   string
-	empty    bool // it has no document, which is not the same as none of our kinds
 	objects  []object
 	values   int // in the objects
 	warnings []string
 }
 
-func decodeFile(e entry, data []byte) (*file, error) {
-	f := &file{source: e.source(), empty: true}
-	for document, err := range tree.Documents(f.source, data) {
-		if err == nil {
-			err = f.add(document, "", "")
+// decodeFile decodes a file's text. An empty file is most often the output of a
+// command that failed, so it is an error unless mayBeEmpty.
+func decodeFile(source, text string, mayBeEmpty bool) (*file, error) {
+	f, empty := &file{}, true
+	err := tree.EachDocument(source, text, func(document *tree.Node) error {
+		empty = false
+		return f.add(document, metav1.TypeMeta{})
+	})
+	if empty && err == nil {
+		if !mayBeEmpty {
+			return nil, fmt.Errorf(`%s:1: is empty: to define nothing on purpose, write "[]"`, source)
 		}
-		if err != nil {
-			return nil, err
-		}
-		f.empty = false
+		f.warnings = []string{source + ": is empty"}
 	}
-	if f.empty {
-		// Most often it is the output of a command that failed.
-		if e.named {
-			return nil, f.emptyError()
-		}
-		f.warnings = append(f.warnings, f.source+": is empty")
-	}
-	return f, nil
+	return f, err
 }
 
-func (f *file) emptyError() error {
-	return &tree.Error{Source: f.source, Line: 1, Message: `is empty: to define nothing on purpose, write "[]"`}
-}
-
-// add takes in a document or a list's item. The items of a typed list have no
-// apiVersion and kind but the list's.
-func (f *file) add(n *tree.Node, apiVersion, kindName string) error {
-	switch n.Kind {
-	case tree.Null:
-		return nil
-	case tree.List:
-		return f.addItems(n, apiVersion, kindName)
-	case tree.Map:
-	default:
-		return f.errorf(n, "%s is not a Kubernetes object", model.Quote(n.Text))
+// add adds a document or a list's item. The items of a typed list have no apiVersion
+// and kind of their own, and are of type t.
+func (f *file) add(n *tree.Node, t metav1.TypeMeta) error {
+	kind, items := n.Get("kind"), n.Get("items")
+	if n.Has("kind") || n.Kind == tree.Map && t.Kind == "" {
+		t = metav1.TypeMeta{APIVersion: n.Get("apiVersion").Text, Kind: kind.Text}
 	}
-	for i := range n.Children {
-		if entry := &n.Children[i]; entry.Key == "kind" && entry != n.Get("kind") {
-			return f.errorf(n.Get("kind"), "kind is given twice: is a --- missing between two objects?")
+	itemType := metav1.TypeMeta{APIVersion: t.APIVersion, Kind: strings.TrimSuffix(t.Kind, "List")}
+	switch {
+	case n.Kind == tree.Null:
+	case n.Kind == tree.List:
+		for _, item := range n.Children {
+			if err := f.add(item, t); err != nil {
+				return err
+			}
 		}
-	}
-	if n.Get("kind") != nil || kindName == "" {
-		apiVersion, kindName = n.TextOf("apiVersion"), n.TextOf("kind")
-	}
-	if itemKind, ok := strings.CutSuffix(kindName, "List"); ok && n.Get("items") != nil && (itemKind == "" || findKind(apiVersion, itemKind) != nil) {
-		items := n.Get("items")
+	case n.Kind != tree.Map:
+		return n.Errorf("%s is not a Kubernetes object", model.Quote(n.Text))
+	case slices.ContainsFunc(n.Children, func(entry *tree.Node) bool { return entry.Key == "kind" && entry != kind }):
+		return kind.Errorf("kind is given twice: is a --- missing between two objects?")
+	case n.Has("items") && itemType != t && (itemType.Kind == "" || kinds[itemType] != nil):
 		if items.Kind != tree.List && items.Kind != tree.Null {
-			return f.errorf(items, "items is not a list")
+			return items.Errorf("items is not a list")
 		}
-		return f.addItems(items, apiVersion, itemKind)
-	}
-	k := findKind(apiVersion, kindName)
-	if k == nil {
-		return f.skip(n, apiVersion, kindName)
-	}
-	switch metadata := n.Get("metadata"); {
-	case metadata.TextOf("name") != "":
-		if err := f.admit(n); err != nil {
-			return err
-		}
-		f.objects = append(f.objects, decodeObject(f, k, n))
-	case metadata.TextOf("generateName") != "":
-		f.warnf(n.Line, "skipped a %s that has a generateName but no name", kindName)
+		return f.add(items, itemType)
+	case kinds[t] != nil:
+		return f.addObject(n, t)
 	default:
-		return f.errorf(n, "a %s has no metadata.name", kindName)
+		return f.skip(n, t)
 	}
 	return nil
 }
 
-func (f *file) addItems(list *tree.Node, apiVersion, kindName string) error {
-	for i := range list.Children {
-		if err := f.add(&list.Children[i], apiVersion, kindName); err != nil {
-			return err
-		}
+func (f *file) addObject(n *tree.Node, t metav1.TypeMeta) error {
+	metadata, values := n.Get("metadata"), countValues(n)
+	switch named := metadata.Get("name").Text != ""; {
+	case !named && metadata.Get("generateName").Text != "":
+		f.warnf(n, "skipped a %s that has a generateName but no name", t.Kind)
+	case !named:
+		return n.Errorf("a %s has no metadata.name", t.Kind)
+	case values > maxObjectValues:
+		return n.Errorf("an object has more than %d values, which is the limit", maxObjectValues)
+	case f.values+values > maxFileValues:
+		return n.Errorf("the objects have more than %d values, which is the limit: split the file", maxFileValues)
+	default:
+		f.objects, f.values = append(f.objects, decodeObject(f, t, n)), f.values+values
 	}
 	return nil
 }
 
-// skip passes over what is not of our kinds: in silence if it is clearly something
-// else, and with an error if it may be the stump of one of ours.
-func (f *file) skip(n *tree.Node, apiVersion, kindName string) error {
-	has := func(key string) bool { return n.Get(key) != nil }
-	if kindName == "" {
+func countValues(n *tree.Node) int {
+	count := 1
+	for _, child := range n.Children {
+		count += countValues(child)
+	}
+	return count
+}
+
+// skip handles what is not of our kinds. It warns of what may be one of them misspelt,
+// and returns an error for what may be one of them cut short.
+func (f *file) skip(n *tree.Node, t metav1.TypeMeta) error {
+	if t.Kind == "" {
 		// kubectl sorts keys, so these may come before the kind. A chart's Chart.yaml
 		// has an apiVersion too, and its values may have anything.
-		if has("kind") || has("addressType") || has("apiVersion") && !has("name") || n.Get("metadata").Get("name") != nil {
-			return f.errorf(n, "an object has no kind: is the file cut short?")
+		if n.Has("kind") || n.Has("addressType") || n.Has("apiVersion") && !n.Has("name") || n.Get("metadata").Has("name") {
+			return n.Errorf("an object has no kind: is the file cut short?")
 		}
-		f.warnf(n.Line, "skipped a document that has no kind")
+		f.warnf(n, "skipped a document that has no kind")
 		return nil
 	}
-	group, _, _ := strings.Cut(apiVersion, "/")
-	for _, k := range kinds {
-		switch similar := strings.EqualFold(strings.TrimSuffix(k.name, "s"), strings.TrimSuffix(kindName, "s")); {
-		case similar && apiVersion == "":
-			return f.errorf(n, "a %s has no apiVersion: write %q", k.name, "apiVersion: "+k.apiVersion)
-		case similar && (!strings.Contains(group, ".") || strings.HasPrefix(k.apiVersion, group)):
-			f.warnf(n.Line, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(kindName), model.Quote(apiVersion), k.name, k.apiVersion)
+	group, _, _ := strings.Cut(t.APIVersion, "/")
+	for k := range kinds {
+		switch similar := strings.EqualFold(strings.TrimSuffix(k.Kind, "s"), strings.TrimSuffix(t.Kind, "s")); {
+		case similar && t.APIVersion == "":
+			return n.Errorf("a %s has no apiVersion: write %q", k.Kind, "apiVersion: "+k.APIVersion)
+		case similar && (!strings.Contains(group, ".") || strings.HasPrefix(k.APIVersion, group)):
+			f.warnf(n, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(t.Kind), model.Quote(t.APIVersion), k.Kind, k.APIVersion)
 			return nil
-		case apiVersion == k.apiVersion && !has("metadata") && strings.HasPrefix(k.name, kindName), has("items") && strings.HasPrefix("List", kindName):
-			return f.errorf(n, "kind %s is not known: is the file cut short?", model.Quote(kindName))
+		case t.APIVersion == k.APIVersion && !n.Has("metadata") && strings.HasPrefix(k.Kind, t.Kind), n.Has("items") && strings.HasPrefix("List", t.Kind):
+			return n.Errorf("kind %s is not known: is the file cut short?", model.Quote(t.Kind))
 		}
 	}
-	if apiVersion == "v1" && !coreKinds().Recognizes(corev1.SchemeGroupVersion.WithKind(kindName)) {
-		f.warnf(n.Line, "skipped kind %s, which apiVersion v1 does not have", model.Quote(kindName))
+	if t.APIVersion == "v1" && !coreKinds().Recognizes(t.GroupVersionKind()) {
+		f.warnf(n, "skipped kind %s, which apiVersion v1 does not have", model.Quote(t.Kind))
 	}
 	return nil
 }
@@ -137,17 +163,11 @@ var coreKinds = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
-func (f *file) errorf(n *tree.Node, format string, args ...any) error {
-	return &tree.Error{Source: f.source, Line: n.Line, Message: fmt.Sprintf(format, args...)}
-}
-
-func (f *file) place(line int) string { return fmt.Sprintf("%s:%d", f.source, line) }
-
-func (f *file) warnf(line int, format string, args ...any) {
+func (f *file) warnf(n *tree.Node, format string, args ...any) {
 	switch {
 	case len(f.warnings) < maxWarnings:
-		f.warnings = append(f.warnings, f.place(line)+": "+fmt.Sprintf(format, args...))
+		f.warnings = append(f.warnings, n.Errorf(format, args...).Error())
 	case len(f.warnings) == maxWarnings:
-		f.warnings = append(f.warnings, f.source+": further warnings are left out")
+		f.warnings = append(f.warnings, n.Source+": further warnings are left out")
 	}
 }

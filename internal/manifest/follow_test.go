@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,16 +13,17 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
 )
 
-const patience = 30 * time.Second
+const timeout = 30 * time.Second
 
-// brisk never polls, so that what a test sees was brought by an event.
-var brisk = pace{settle: 5 * time.Millisecond, poll: time.Hour, doubt: 20 * time.Millisecond, starved: time.Hour, writer: time.Hour}
+// eventsOnly never polls, so that what a test sees was brought by an event.
+var eventsOnly = timing{tick: 3 * time.Millisecond, poll: time.Hour, quiet: 20 * time.Millisecond}
 
-// wary never lets a loss through.
-var wary = pace{settle: brisk.settle, poll: time.Hour, doubt: time.Hour, starved: time.Hour, writer: time.Hour}
+// neverRemoves holds back every removal.
+var neverRemoves = timing{tick: eventsOnly.tick, poll: time.Hour, quiet: time.Hour}
 
 type rig struct {
 	*testing.T
@@ -50,12 +52,12 @@ func (r *rig) link(name, target string) {
 	r.rename(".link", name)
 }
 
-func (r *rig) follow(p pace, name string) {
+func (r *rig) follow(t timing, name string) {
 	core, logs := observer.New(zap.InfoLevel)
 	r.logs = logs
 	done := make(chan error, 1)
 	go func() {
-		done <- follow(r.Context(), []string{r.path(name)}, zap.New(core), func(s Set) { r.sets <- s }, p)
+		done <- follow(r.Context(), []string{r.path(name)}, zap.New(core), func(s Set) { r.sets <- s }, t)
 	}()
 	r.Cleanup(func() { must(r.T, <-done) })
 }
@@ -69,7 +71,7 @@ func (r *rig) next(want string) Set {
 			r.Fatalf("got %q %v, want %q", got, set.Faults, want)
 		}
 		return set
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		r.Fatalf("no Set with %q; logged: %v", want, r.logs.All())
 		return Set{}
 	}
@@ -81,15 +83,15 @@ func (r *rig) timesLogged(text string) int {
 
 func (r *rig) awaitLog(text string) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); r.timesLogged(text) == 0; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(timeout); r.timesLogged(text) == 0; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("%q is not in %v", text, r.logs.All())
 		}
 	}
 }
 
-// awaitLook returns when the folder has been read again, known by a new broken file's error.
-func (r *rig) awaitLook() {
+// awaitScan returns when the folder has been read again, known by a new broken file's error.
+func (r *rig) awaitScan() {
 	r.Helper()
 	r.ticks++
 	name := fmt.Sprintf("tick%d.yaml", r.ticks)
@@ -101,7 +103,7 @@ func TestFollowFolder(t *testing.T) {
 	r := newRig(t)
 	r.write("a.yaml", plain("a"))
 	r.write("b.yaml", plain("b"))
-	r.follow(brisk, ".")
+	r.follow(eventsOnly, ".")
 	first := r.next("a b")
 
 	r.write("b.yaml", plain("c"))
@@ -109,7 +111,7 @@ func TestFollowFolder(t *testing.T) {
 		t.Error("an unchanged file was parsed again")
 	}
 	r.write("a.yaml", plain("a")) // no change, no Set
-	r.awaitLook()
+	r.awaitScan()
 	r.replace("b.yaml", plain("d"))
 	r.next("a d")
 	must(t, os.MkdirAll(r.path("sub/deep"), 0o755))
@@ -126,7 +128,7 @@ func TestFollowFolder(t *testing.T) {
 func TestFollowNamedFile(t *testing.T) {
 	r := newRig(t)
 	r.write("a.yaml", plain("a"))
-	r.follow(brisk, "a.yaml")
+	r.follow(eventsOnly, "a.yaml")
 	r.next("a")
 	r.rename("a.yaml", "a.yaml~")
 	r.awaitLog("no such file")
@@ -141,7 +143,7 @@ func TestFollowConfigMapMount(t *testing.T) {
 			r.write("..a/a.yaml", plain("a"))
 			r.link("..data", "..a")
 			r.link("a.yaml", "..data/a.yaml")
-			r.follow(brisk, followed)
+			r.follow(eventsOnly, followed)
 			r.next("a")
 			for _, step := range [][2]string{{"a", "b"}, {"b", "c"}} {
 				r.write(".."+step[1]+"/a.yaml", plain(step[1]))
@@ -158,7 +160,7 @@ func TestFollowPollsForWhatRaisesNoEvent(t *testing.T) {
 	r.write("one/etc/a.yaml", plain("a"))
 	r.write("two/etc/a.yaml", plain("b"))
 	r.link("current", "one")
-	polling := brisk
+	polling := eventsOnly
 	polling.poll = 20 * time.Millisecond
 	r.follow(polling, "current/etc")
 	r.next("a")
@@ -169,15 +171,16 @@ func TestFollowPollsForWhatRaisesNoEvent(t *testing.T) {
 func TestFollowKeepsLastGoodState(t *testing.T) {
 	const whole = "apiVersion: v1\nkind: Service\nmetadata:\n  name: a\nspec:\n  ports:\n  - port: 5432\n"
 	for name, c := range map[string]struct{ text, logged string }{
-		"broken":               {"a: 1\nb: [", "a.yaml:2: not valid YAML"},
-		"empty":                {"", "a.yaml:1: is empty"},
-		"cut within a line":    {strings.TrimSuffix(whole, "32\n"), "a.yaml:7: the file seems cut short"},
-		"cut within an object": {strings.TrimSuffix(whole, "  - port: 5432\n"), "a.yaml:7: the file seems cut short"},
+		"broken":                {"a: 1\nb: [", "a.yaml:2: not valid YAML"},
+		"empty":                 {"", "a.yaml:1: is empty"},
+		"cut within a line":     {strings.TrimSuffix(whole, "32\n"), "a.yaml:7: the file seems cut short"},
+		"UTF-16 without a mark": {"a\x00:\x00", "a.yaml:1: the text has a NUL byte"},
+		"cut within an object":  {strings.TrimSuffix(whole, "  - port: 5432\n"), "a.yaml:7: the file seems cut short"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.write("a.yaml", whole)
-			r.follow(brisk, ".")
+			r.follow(eventsOnly, ".")
 			r.next("a")
 			r.replace("a.yaml", c.text)
 			r.awaitLog(c.logged)
@@ -194,19 +197,30 @@ func TestFollowKeepsLastGoodState(t *testing.T) {
 	}
 }
 
+func TestFollowRefusesUTF16CutWithinACharacter(t *testing.T) {
+	r := newRig(t)
+	whole, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain("a") + "# end\n")
+	must(t, err)
+	r.write("a.yaml", whole)
+	r.follow(eventsOnly, ".")
+	r.next("a")
+	r.replace("a.yaml", whole[:len(whole)-1])
+	r.awaitLog("a.yaml:5: the file seems cut short")
+}
+
 func TestFollowWaitsForTheWriterToClose(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells of a close")
 	}
 	r := newRig(t)
 	r.write("a.yaml", documents(plain("a"), plain("b")))
-	r.follow(brisk, ".")
+	r.follow(eventsOnly, ".")
 	r.next("a b")
 	f, err := os.Create(r.path("a.yaml"))
 	must(t, err)
 	_, err = f.WriteString(plain("a") + "---\n")
 	must(t, err)
-	// Or else the file's youth alone would keep it from being read.
+	// Or else the file's recent time alone would keep it from being read.
 	must(t, os.Chtimes(f.Name(), time.Unix(1, 0), time.Unix(1, 0)))
 	r.replace("z.yaml", plain("z"))
 	r.next("a b z")
@@ -216,27 +230,72 @@ func TestFollowWaitsForTheWriterToClose(t *testing.T) {
 	r.next("a c z")
 }
 
-func TestFollowHidesAPassingLoss(t *testing.T) {
+func TestFollowHoldsBackABriefRemoval(t *testing.T) {
 	r := newRig(t)
 	r.write("a.yaml", plain("a"))
-	r.follow(wary, ".")
+	r.follow(neverRemoves, ".")
 	r.next("a")
 
 	r.rename("a.yaml", "a.yaml~") // as vim saves
-	r.awaitLook()
+	r.awaitScan()
 	r.replace("a.yaml", plain("a"))
 	r.next("a")
 
 	r.replace("b.yaml", plain("a")) // a move, during which it is defined twice
-	r.awaitLook()
+	r.awaitScan()
 	must(t, os.Remove(r.path("a.yaml")))
 	r.next("a")
+}
+
+func TestFollowHoldsBackAFileShortenedInPlace(t *testing.T) {
+	r := newRig(t)
+	r.write("a.yaml", plain("a")+"# more\n")
+	r.follow(neverRemoves, ".")
+	r.next("a")
+	r.write("a.yaml", plain("a"))
+	must(t, os.Chtimes(r.path("a.yaml"), time.Unix(1, 0), time.Unix(1, 0)))
+	r.awaitScan()
+	r.awaitScan() // so that the scan before it has ended
+	if len(r.sets) > 0 {
+		t.Error("the shorter file was applied")
+	}
+}
+
+func TestFollowReadsAFileThatKeepsItsSizeAndTime(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has events")
+	}
+	r := newRig(t)
+	path, old := r.path("a.yaml"), time.Unix(1, 0)
+	r.write("a.yaml", plain("a"))
+	must(t, os.Chtimes(path, old, old))
+	r.follow(eventsOnly, ".")
+	r.next("a")
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	must(t, err)
+	_, err = f.WriteString(plain("b"))
+	must(t, errors.Join(err, os.Chtimes(path, old, old), f.Close()))
+	r.next("b")
+}
+
+func TestFollowKeepsAFolderThatIsGone(t *testing.T) {
+	r := newRig(t)
+	r.write("d/a.yaml", plain("a"))
+	r.follow(eventsOnly, "d")
+	first := r.next("a")
+	r.rename("d", "away")
+	r.awaitLog("no such file")
+	r.write("away/b.yaml", plain("b"))
+	r.rename("away", "d")
+	if r.next("a b").Objects[0] != first.Objects[0] {
+		t.Error("the folder's state was dropped")
+	}
 }
 
 func TestFollowLogsAWarningOnce(t *testing.T) {
 	r := newRig(t)
 	r.write("a.yaml", plain("a")+"extra: 1\n")
-	r.follow(brisk, ".")
+	r.follow(eventsOnly, ".")
 	r.next("a")
 	r.replace("b.yaml", plain("b"))
 	r.next("a b")
@@ -248,7 +307,7 @@ func TestFollowLogsAWarningOnce(t *testing.T) {
 func TestFollowNeedsAGoodStart(t *testing.T) {
 	r := newRig(t)
 	r.write("a.yaml", "a: [")
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	for path, want := range map[string]string{r.dir: "a.yaml:1:", r.path("missing"): "no such file", "-": "standard input", os.DevNull: "only a regular file"} {
 		err := Follow(ctx, []string{path}, zap.NewNop(), func(Set) { t.Errorf("%s was applied", path) })

@@ -1,21 +1,36 @@
 package manifest
 
 import (
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// entry is a file to read.
+// stdinPath stands for standard input among the paths.
+const stdinPath = "-"
+
+var (
+	manifestName = regexp.MustCompile(`(?i)\.(yaml|yml|json)$`)
+	// ignoredName matches what editors and tools leave behind. The dot covers .git, lock
+	// and swap files, and the "..data" folders of a ConfigMap mount.
+	ignoredName = regexp.MustCompile(`^[.#~]|~$|^(lost\+found|__MACOSX)$`)
+)
+
+// entry is a file to read, or a file or folder that should be there and cannot be read.
 type entry struct {
-	path   string // as the user knows it; it outlasts a swap of symlinks
+	path   string // as the user knows it; it stays the same when symlinks are swapped
 	target string // absolute, with symlinks resolved
+	named  bool   // by the user, not found in a folder
 	info   fs.FileInfo
-	named  bool // by the user, not found in a folder
+	err    error
 }
 
 func (e entry) source() string {
@@ -25,31 +40,39 @@ func (e entry) source() string {
 	return model.Text(e.path, 4096)
 }
 
-// failure is a file or folder that should be there and cannot be read.
-type failure struct {
-	path string
-	err  error
+func (e entry) read(stdin io.Reader) (string, error) {
+	switch {
+	case e.err != nil:
+		return "", e.err
+	case e.path == stdinPath && stdin == nil:
+		return "", errors.New("standard input cannot be read here: name a file or folder")
+	case e.path == stdinPath:
+		return tree.ReadText(e.source(), stdin)
+	}
+	f, err := os.Open(e.path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return tree.ReadText(e.source(), f)
 }
 
 // listing is what some paths hold at one time.
 type listing struct {
 	entries  []entry // sorted by path; each file once
-	failures []failure
 	warnings []string
-	// watch has the resolved folders in which a change can matter.
-	watch map[string]bool
-
-	walked map[string]bool
-	seen   map[stamp][]fs.FileInfo
+	folders  map[string]bool               // in which a change can matter, with symlinks resolved
+	seen     map[sizeAndTime][]fs.FileInfo // so that not every file is compared with every other
 }
 
-// stamp spares comparing each file with every other.
-type stamp struct{ size, modified int64 }
+type sizeAndTime struct{ size, modified int64 }
 
-func stampOf(info fs.FileInfo) stamp { return stamp{info.Size(), info.ModTime().UnixNano()} }
+func sizeAndTimeOf(info fs.FileInfo) sizeAndTime {
+	return sizeAndTime{info.Size(), info.ModTime().UnixNano()}
+}
 
 func list(paths []string) *listing {
-	l := &listing{watch: map[string]bool{}, walked: map[string]bool{}, seen: map[stamp][]fs.FileInfo{}}
+	l := &listing{folders: map[string]bool{}, seen: map[sizeAndTime][]fs.FileInfo{}}
 	for i, path := range paths {
 		switch {
 		case slices.Contains(paths[:i], path):
@@ -68,66 +91,58 @@ func (l *listing) addNamed(path string) {
 		path = filepath.Clean(path)
 	}
 	if info, err := os.Lstat(path); err != nil || !info.IsDir() {
-		l.watch[resolve(filepath.Dir(path))] = true
+		l.folders[resolve(filepath.Dir(path))] = true
 	}
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		l.failures = append(l.failures, failure{path, err})
-	case !info.IsDir():
-		l.addFile(entry{path, resolve(path), info, true})
-	case !l.walk(path, resolve(path)):
+	e := entry{path: path, target: resolve(path), named: true}
+	if e.info, e.err = os.Stat(path); !l.add(e) {
 		l.warnings = append(l.warnings, path+": holds no *.yaml, *.yml or *.json file")
 	}
 }
 
-// walk reports whether the folder has a manifest, or was walked before.
-func (l *listing) walk(folder, target string) (found bool) {
-	if l.walked[target] {
-		return true
+// add adds a file, or the manifests in a folder, unless it was reached before. It is
+// false for a folder without manifests.
+func (l *listing) add(e entry) bool {
+	if e.err == nil {
+		key := sizeAndTimeOf(e.info)
+		if slices.ContainsFunc(l.seen[key], func(other fs.FileInfo) bool { return os.SameFile(other, e.info) }) {
+			return true
+		}
+		if l.seen[key] = append(l.seen[key], e.info); e.info.IsDir() {
+			return l.walk(e.path, e.target)
+		}
+		l.folders[filepath.Dir(e.target)] = true
 	}
-	l.walked[target], l.watch[target] = true, true
+	l.entries = append(l.entries, e)
+	return true
+}
+
+func (l *listing) walk(folder, target string) (found bool) {
+	l.folders[target] = true
 	children, err := os.ReadDir(folder)
 	if err != nil {
-		l.failures = append(l.failures, failure{folder, err})
-		return true
+		return l.add(entry{path: folder, err: err})
 	}
 	for _, child := range children {
 		name, link := child.Name(), child.Type()&fs.ModeSymlink != 0
-		if isLitter(name) || !isManifest(name) && !link && !child.IsDir() {
+		wanted := manifestName.MatchString(name) || child.IsDir()
+		if ignoredName.MatchString(name) || !wanted && !link {
 			continue
 		}
 		e := entry{path: filepath.Join(folder, name), target: filepath.Join(target, name)}
 		if link {
 			e.target = resolve(e.path)
 		}
-		switch e.info, err = os.Stat(e.path); {
-		case err != nil:
-			// A plain file that is gone since ReadDir was only deleted.
-			if (isManifest(name) || child.IsDir()) && (link || !os.IsNotExist(err)) {
-				l.failures = append(l.failures, failure{e.path, err})
-			}
-		case e.info.IsDir():
-			found = l.walk(e.path, e.target) || found
-		case isManifest(name) && e.info.Mode().IsRegular():
-			l.addFile(e)
-			found = true
+		if e.info, e.err = os.Stat(e.path); e.err == nil {
+			wanted = e.info.IsDir() || wanted && e.info.Mode().IsRegular()
+		}
+		if deleted := !link && os.IsNotExist(e.err); wanted && !deleted {
+			found = l.add(e) || found
 		}
 	}
 	return found
 }
 
-func (l *listing) addFile(e entry) {
-	key := stampOf(e.info)
-	if slices.ContainsFunc(l.seen[key], func(other fs.FileInfo) bool { return os.SameFile(other, e.info) }) {
-		return
-	}
-	l.seen[key] = append(l.seen[key], e.info)
-	l.watch[filepath.Dir(e.target)] = true
-	l.entries = append(l.entries, e)
-}
-
-// resolve does its best: the path of a pipe, for one, leads to no file's name.
+// resolve makes a path absolute and resolves its symlinks, if it can: a pipe has no target.
 func resolve(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
@@ -136,15 +151,4 @@ func resolve(path string) string {
 		return target
 	}
 	return path
-}
-
-func isManifest(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
-}
-
-// isLitter knows what editors and tools leave about. The dot covers .git, lock and
-// swap files, and the "..data" folders of a ConfigMap mount.
-func isLitter(name string) bool {
-	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasPrefix(name, "~") ||
-		strings.HasSuffix(name, "~") || name == "lost+found" || name == "__MACOSX"
 }

@@ -8,18 +8,15 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
-
-// stdinPath stands for standard input among the paths.
-const stdinPath = "-"
 
 // Set is all that some files define.
 type Set struct {
@@ -27,10 +24,12 @@ type Set struct {
 	// once. They are read-only: an unchanged file gives later Sets the same ones.
 	// Only a Service is here in spite of a mistake, and it then has Faults.
 	Objects []runtime.Object
-	// Faults are the mistakes that refuse one Service, each with file and line.
+	// Faults are the mistakes that make one Service invalid, each with file and line.
 	Faults map[model.Name][]string
-	// Warnings refuse nothing.
+	// Warnings are the mistakes that leave every Service valid.
 	Warnings []string
+
+	defined map[identity]*object // the first definition of each object, valid or not
 }
 
 // Load reads files and folders once; "-" is stdin. Its error names every file
@@ -39,11 +38,12 @@ func Load(paths []string, stdin io.Reader) (Set, error) {
 	found := list(paths)
 	var files []*file
 	var errs []error
-	for _, f := range found.failures {
-		errs = append(errs, f.err)
-	}
 	for _, e := range found.entries {
-		f, err := load(e, stdin)
+		var f *file
+		text, err := e.read(stdin)
+		if err == nil {
+			f, err = decodeFile(e.source(), text, !e.named)
+		}
 		files, errs = append(files, f), append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -52,48 +52,24 @@ func Load(paths []string, stdin io.Reader) (Set, error) {
 	return combine(files, found.warnings), nil
 }
 
-func load(e entry, stdin io.Reader) (*file, error) {
-	data, err := read(e, stdin)
-	if err != nil {
-		return nil, err
-	}
-	return decodeFile(e, data)
-}
-
-func read(e entry, stdin io.Reader) ([]byte, error) {
-	if e.path == stdinPath {
-		if stdin == nil {
-			return nil, errors.New("standard input cannot be read here: name a file or folder")
-		}
-		return tree.ReadAll(e.source(), stdin)
-	}
-	f, err := os.Open(e.path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return tree.ReadAll(e.source(), f)
-}
-
-// combine joins the files' objects and lays each mistake at a Service's door.
+// combine joins the files' objects and assigns each mistake to the Services that it affects.
 func combine(files []*file, warnings []string) Set {
-	set := Set{Faults: map[model.Name][]string{}, Warnings: slices.Clone(warnings)}
-	first := map[identity]*object{}
+	set := Set{Faults: map[model.Name][]string{}, Warnings: slices.Clone(warnings), defined: map[identity]*object{}}
 	services := map[string][]*corev1.Service{} // by namespace
 	var faulty []object
 	for _, f := range files {
 		set.Warnings = append(set.Warnings, f.warnings...)
 		for i := range f.objects {
 			o := &f.objects[i]
-			if earlier, ok := first[o.id]; ok {
-				twice := []string{fmt.Sprintf("%s: %s is defined twice, first at %s", o.place, o.id, earlier.place)}
-				obscured := o.id.kind == serviceKind && !maps.Equal(o.value.GetAnnotations(), earlier.value.GetAnnotations())
+			if earlier, ok := set.defined[o.id]; ok {
+				twice := []string{fmt.Sprintf("%s: %s is defined twice, first at %s", o.position, o.id, earlier.position)}
+				lost := o.id.kind == "Service" && !maps.Equal(o.value.GetAnnotations(), earlier.value.GetAnnotations())
 				faulty = append(faulty, // the two may belong to different Services
-					object{id: o.id, value: o.value, faults: twice, obscured: obscured},
+					object{id: o.id, value: o.value, faults: twice, annotationsLost: lost},
 					object{id: o.id, value: earlier.value, faults: twice})
 				continue
 			}
-			first[o.id] = o
+			set.defined[o.id] = o
 			if len(o.faults) > 0 {
 				faulty = append(faulty, *o)
 			}
@@ -107,13 +83,14 @@ func combine(files []*file, warnings []string) Set {
 		}
 	}
 	for _, o := range faulty {
-		owners := slices.DeleteFunc(o.owners(services[o.id.name.Namespace]), func(name model.Name) bool {
-			return first[identity{serviceKind, name}] == nil
+		affected := slices.DeleteFunc(o.affectedServices(services[o.id.name.Namespace]), func(name model.Name) bool {
+			return set.defined[identity{"Service", name}] == nil
 		})
-		for _, name := range owners {
-			set.Faults[name] = addFaults(set.Faults[name], o.faults)
+		for _, name := range affected {
+			faults := slices.Compact(append(set.Faults[name], o.faults...))
+			set.Faults[name] = faults[:min(len(faults), maxFaults)]
 		}
-		if len(owners) == 0 || o.obscured {
+		if len(affected) == 0 || o.annotationsLost {
 			set.Warnings = append(set.Warnings, o.faults...)
 		}
 	}
@@ -121,11 +98,22 @@ func combine(files []*file, warnings []string) Set {
 	return set
 }
 
-func addFaults(faults, more []string) []string {
-	for _, fault := range more {
-		if len(faults) < maxFaults && !slices.Contains(faults, fault) {
-			faults = append(faults, fault)
+// affectedServices names the Services that a mistake in o makes invalid. They need
+// not exist. inNamespace are the Services of o's namespace.
+func (o *object) affectedServices(inNamespace []*corev1.Service) []model.Name {
+	switch v := o.value.(type) {
+	case *corev1.Service, *endpoints:
+		return []model.Name{o.id.name}
+	case *discoveryv1.EndpointSlice:
+		return []model.Name{{Namespace: v.Namespace, Name: v.Labels[discoveryv1.LabelServiceName]}}
+	case *corev1.Pod:
+		var names []model.Name
+		for _, s := range inNamespace {
+			if len(s.Spec.Selector) > 0 && labels.ValidatedSetSelector(s.Spec.Selector).Matches(labels.Set(v.Labels)) {
+				names = append(names, model.Name{Namespace: s.Namespace, Name: s.Name})
+			}
 		}
+		return names
 	}
-	return faults
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
@@ -53,8 +54,8 @@ func names(set Set) string {
 	return strings.Join(out, " ")
 }
 
-// remarks lists the faults, each after its Service's name, and then the warnings.
-func remarks(set Set) []string {
+// messages lists the faults, each after its Service's name, and then the warnings.
+func messages(set Set) []string {
 	var out []string
 	for _, name := range slices.SortedFunc(maps.Keys(set.Faults), model.Name.Compare) {
 		for _, fault := range set.Faults[name] {
@@ -66,7 +67,7 @@ func remarks(set Set) []string {
 
 var loadCases = []struct {
 	name, text, objects string
-	remarks             []string // the start of each
+	messages            []string // the start of each
 }{
 	{"a List", `{"apiVersion": "v1", "items": [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}], "kind": "List"}`, "Node:n", nil},
 	{"a typed list", "apiVersion: v1\nkind: PodList\nitems: [{metadata: {name: p}}]", "Pod:p", nil},
@@ -98,7 +99,11 @@ var loadCases = []struct {
 		`a <- stdin:4: Service default/a: spec.type "nodeport" is not one of ClusterIP, NodePort`,
 		`a <- stdin:4: Service default/a: spec.ports[0].protocol "tcp" is not one of TCP`}},
 	{"no ports", documents(service("a", ""), service("b", "clusterIP: None")), "a b", []string{"a <- stdin:4: Service default/a: spec.ports is missing"}},
-	{"an invalid name", service(`"A\nb"`, "ports: [{port: 1}]"), "A b", []string{`A b <- stdin:3: Service default/A b: metadata.name "A b" is not a valid name`}},
+	{"a port that is null", slice("a", "addressType: IPv4\nports: [~]"), "EndpointSlice:s", nil},
+	{"a mistake in a merged entry", core("Service", "name: a, labels: &m {x: [a]}", "spec: {clusterIP: None, selector: {<<: *m}}"), "a", []string{
+		"a <- stdin:3: Service default/a: metadata.labels.x must be text, not a list",
+		"a <- stdin:3: Service default/a: spec.selector.x must be text, not a list"}},
+	{"an invalid name", service(`"A\nb"`, "ports: [{port: 1}]"), "A b", []string{`A b <- stdin:3: Service default/A b: metadata.name "A\nb" is not a valid name`}},
 	{"a key twice", core("Service", "name: a, name: a", "spec:\n  ports: [{port: 1}]\n  ports: [{port: 2}]"), "a",
 		[]string{"a <- stdin:6: Service default/a: spec.ports is given twice, first on line 5"}},
 	{"a Service twice", documents(plain("a"), plain("b"), plain("a"), core("Service", "name: b, namespace: other", "spec: {clusterIP: None}")), "a b b",
@@ -132,8 +137,8 @@ func TestLoad(t *testing.T) {
 			if got := names(set); got != c.objects {
 				t.Errorf("objects: got %q, want %q", got, c.objects)
 			}
-			if got := remarks(set); !slices.EqualFunc(got, c.remarks, strings.HasPrefix) {
-				t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(c.remarks, "\n"))
+			if got := messages(set); !slices.EqualFunc(got, c.messages, strings.HasPrefix) {
+				t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(c.messages, "\n"))
 			}
 		})
 	}
@@ -163,12 +168,13 @@ func TestLimits(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	full := file{values: maxFileValues}
-	if err := full.admit(&tree.Node{}); err == nil || !strings.Contains(err.Error(), "split the file") {
+	err = tree.EachDocument("f", plain("a"), func(n *tree.Node) error { return full.add(n, metav1.TypeMeta{}) })
+	if err == nil || !strings.Contains(err.Error(), "split the file") {
 		t.Errorf("got %v", err)
 	}
 	set, err := loadText(service("a", "ports: ["+strings.Repeat("{name: 1, port: a},", 2*maxWarnings)+"]"))
-	if got := len(remarks(set)); err != nil || got != maxFaults+maxWarnings+1 {
-		t.Errorf("got %d remarks and %v", got, err)
+	if got := len(messages(set)); err != nil || got != maxFaults+maxWarnings+1 {
+		t.Errorf("got %d messages and %v", got, err)
 	}
 }
 
@@ -182,7 +188,7 @@ func TestUnquotedTextIsReadAsWritten(t *testing.T) {
 		t.Error(diff)
 	}
 	const want = `stdin:3: Service default/a: metadata.annotations.a: read as "true"; put it in quotes`
-	if got := remarks(set); len(got) != 4 || !strings.HasPrefix(got[0], want) || s.Spec.Ports[0].TargetPort.IntVal != 81 {
+	if got := messages(set); len(got) != 4 || !strings.HasPrefix(got[0], want) || s.Spec.Ports[0].TargetPort.IntVal != 81 {
 		t.Errorf("got %q and %v", got, s.Spec.Ports)
 	}
 }
@@ -219,7 +225,7 @@ func TestLoadFolders(t *testing.T) {
 	if got, want := names(set), "piped a b mounted c named"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if diff := cmp.Diff([]string{"none: holds no *.yaml, *.yml or *.json file", "d/empty.yaml: is empty"}, remarks(set)); diff != "" {
+	if diff := cmp.Diff([]string{"none: holds no *.yaml, *.yml or *.json file", "d/empty.yaml: is empty"}, messages(set)); diff != "" {
 		t.Error(diff)
 	}
 
@@ -240,7 +246,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		set, err := loadText(text)
-		lines := remarks(set)
+		lines := messages(set)
 		if err != nil {
 			lines = append(lines, err.Error())
 		}

@@ -1,223 +1,206 @@
 package manifest
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
 // validate makes those checks of an API server that later stages rely on. Unlike
-// an API server it allows loopback addresses, and any port as a nodePort.
+// an API server it allows loopback addresses, and any port as a nodePort. It checks
+// the tree, which has the lines, once every value is known to be of the right type.
 func (d *decoder) validate() {
-	if d.id.kind == serviceKind {
-		d.label("metadata.name", d.id.name.Name)
-	} else if len(validation.IsDNS1123Subdomain(d.id.name.Name)) > 0 {
-		d.invalid("metadata.name", "%s is not a valid name: use at most 253 of a-z, 0-9, '-' and '.'", model.Quote(d.id.name.Name))
+	metadata := d.root.Get("metadata")
+	if name := metadata.Get("name"); d.id.kind == "Service" {
+		d.checkLabel(name)
+	} else if len(validation.IsDNS1123Subdomain(name.Text)) > 0 {
+		d.faultf(name, "%s is not a valid name: use at most 253 of a-z, 0-9, '-' and '.'", model.Quote(name.Text))
 	}
-	if d.id.kind != nodeKind {
-		d.label("metadata.namespace", d.id.name.Namespace)
+	if d.id.kind != "Node" {
+		d.checkLabel(metadata.Get("namespace"))
 	}
 	switch v := d.value.(type) {
 	case *corev1.Service:
-		d.validateService(&v.Spec)
+		d.validateService(&v.Spec, d.root.Get("spec"))
+		d.validateServicePorts(v.Spec.Ports, d.root.Get("spec").Get("ports"))
 	case *discoveryv1.EndpointSlice:
 		d.validateSlice(v)
 	case *endpoints:
-		d.validateEndpoints(v)
+		d.validateEndpoints()
 	case *corev1.Pod:
 		d.validatePod(v)
 	}
 }
 
-func (d *decoder) validateService(s *corev1.ServiceSpec) {
-	oneOf(d, "spec.type", s.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeExternalName)
-	oneOf(d, "spec.sessionAffinity", s.SessionAffinity, corev1.ServiceAffinityNone, corev1.ServiceAffinityClientIP)
-	if s.ExternalTrafficPolicy != "" {
-		oneOf(d, "spec.externalTrafficPolicy", s.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
+func (d *decoder) validateService(s *corev1.ServiceSpec, spec *tree.Node) {
+	d.checkOptional(spec.Get("type"), "ClusterIP", "NodePort", "LoadBalancer", "ExternalName")
+	d.checkOptional(spec.Get("sessionAffinity"), "None", "ClientIP")
+	d.checkOptional(spec.Get("externalTrafficPolicy"), "Cluster", "Local")
+	if policy := spec.Get("ipFamilyPolicy"); policy.Kind != tree.Null {
+		d.checkOneOf(policy, "SingleStack", "PreferDualStack", "RequireDualStack")
 	}
-	if s.IPFamilyPolicy != nil {
-		oneOf(d, "spec.ipFamilyPolicy", *s.IPFamilyPolicy, corev1.IPFamilyPolicySingleStack, corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack)
+	for _, family := range spec.Get("ipFamilies").Children {
+		d.checkOneOf(family, "IPv4", "IPv6")
 	}
-	for i, family := range s.IPFamilies {
-		oneOf(d, at("spec.ipFamilies", i), family, corev1.IPv4Protocol, corev1.IPv6Protocol)
+	if s.ClusterIP == corev1.ClusterIPNone {
+		return
 	}
-	if s.ClusterIP != corev1.ClusterIPNone {
-		for i, ip := range s.ClusterIPs {
-			d.address(twinPath("spec.clusterIP", at("spec.clusterIPs", i), ip == s.ClusterIP), ip)
-		}
-		if len(s.Ports) == 0 && s.Type != corev1.ServiceTypeExternalName {
-			d.invalid("spec.ports", "is missing")
-		}
+	clusterIPs := spec.Get("clusterIPs").Children
+	if len(clusterIPs) < len(s.ClusterIPs) { // they were defaulted
+		d.checkAddress(spec.Get("clusterIP"))
 	}
+	for _, ip := range clusterIPs {
+		d.checkAddress(ip)
+	}
+	if len(s.Ports) == 0 && s.Type != corev1.ServiceTypeExternalName {
+		d.faultf(spec.Get("ports"), "is missing")
+	}
+}
 
-	names, numbers := map[string]bool{}, map[string]bool{}
-	for i, p := range s.Ports {
-		path := at("spec.ports", i)
-		d.portName(path, p.Name, len(s.Ports), names)
-		d.protocol(path, p.Protocol)
-		d.port(path+".port", p.Port)
-		if p.TargetPort.Type == intstr.String {
-			if len(validation.IsValidPortName(p.TargetPort.StrVal)) > 0 {
-				d.invalid(path+".targetPort", "%s is neither a port's name nor a number without quotes", model.Quote(p.TargetPort.StrVal))
-			}
-		} else if p.TargetPort.IntVal != p.Port {
-			d.port(path+".targetPort", p.TargetPort.IntVal)
+func (d *decoder) validateServicePorts(ports []corev1.ServicePort, list *tree.Node) {
+	d.checkPortNames(list, len(ports) == 1)
+	taken := map[[3]string]bool{}
+	checkUnique := func(n *tree.Node, protocol corev1.Protocol) {
+		key := [3]string{n.Key, n.Literal, string(protocol)}
+		if taken[key] && n.Kind != tree.Null {
+			d.faultf(n, "%s is used twice", n.Literal)
 		}
-		once := func(field string, number int32) {
-			key := fmt.Sprint(field, number, p.Protocol)
-			if numbers[key] {
-				d.invalid(path+field, "%d is used twice", number)
-			}
-			numbers[key] = true
+		taken[key] = true
+	}
+	for i, n := range list.Children {
+		d.checkPortAndProtocol(n, "port")
+		checkUnique(n.Get("port"), ports[i].Protocol)
+		if target := ports[i].TargetPort; target.StrVal != "" && len(validation.IsValidPortName(target.StrVal)) > 0 {
+			d.faultf(n.Get("targetPort"), "%s is neither a port's name nor a number without quotes", model.Quote(target.StrVal))
+		} else if target.StrVal == "" && target.IntVal != ports[i].Port {
+			d.checkPort(n.Get("targetPort"))
 		}
-		once(".port", p.Port)
-		if p.NodePort != 0 {
-			d.port(path+".nodePort", p.NodePort)
-			once(".nodePort", p.NodePort)
+		if ports[i].NodePort != 0 {
+			d.checkPort(n.Get("nodePort"))
+			checkUnique(n.Get("nodePort"), ports[i].Protocol)
 		}
 	}
 }
 
 func (d *decoder) validateSlice(s *discoveryv1.EndpointSlice) {
 	if s.Labels[discoveryv1.LabelServiceName] == "" {
-		d.file.warnf(d.lineOf("metadata.labels"), "%s: belongs to no Service: it lacks the label %s", d.id, discoveryv1.LabelServiceName)
+		d.file.warnf(d.root.Get("metadata").Get("labels"), "%s: belongs to no Service: it lacks the label %s", d.id, discoveryv1.LabelServiceName)
 	}
-	oneOf(d, "addressType", s.AddressType, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6, discoveryv1.AddressTypeFQDN)
-	names := map[string]bool{}
-	for i, p := range s.Ports {
-		path := at("ports", i)
-		d.portName(path, *p.Name, 1, names) // one of a slice's ports may be unnamed
-		d.protocol(path, *p.Protocol)
-		if p.Port != nil {
-			d.port(path+".port", *p.Port)
+	d.checkOneOf(d.root.Get("addressType"), "IPv4", "IPv6", "FQDN")
+	d.checkPortNames(d.root.Get("ports"), true)
+	for _, n := range d.root.Get("ports").Children {
+		if protocol := n.Get("protocol"); protocol.Kind != tree.Null {
+			d.checkOneOf(protocol, protocols...)
+		}
+		if port := n.Get("port"); port.Kind != tree.Null {
+			d.checkPort(port)
 		}
 	}
-	ipv4, ipv6 := s.AddressType == discoveryv1.AddressTypeIPv4, s.AddressType == discoveryv1.AddressTypeIPv6
-	if !ipv4 && !ipv6 {
+	ipv4 := s.AddressType == discoveryv1.AddressTypeIPv4
+	if !ipv4 && s.AddressType != discoveryv1.AddressTypeIPv6 {
 		return
 	}
-	for i, e := range s.Endpoints {
-		path := at("endpoints", i) + ".addresses"
-		if len(e.Addresses) == 0 {
-			d.invalid(path, "is missing")
+	for _, endpoint := range d.root.Get("endpoints").Children {
+		addresses := endpoint.Get("addresses")
+		if len(addresses.Children) == 0 {
+			d.faultf(addresses, "is missing")
 		}
-		for j, text := range e.Addresses {
-			if ip := d.address(at(path, j), text); ip.IsValid() && ip.Is4() != ipv4 {
-				d.invalid(at(path, j), "%s is not of the slice's addressType, %s", model.Quote(text), s.AddressType)
+		for _, n := range addresses.Children {
+			if ip := d.checkAddress(n); ip.IsValid() && ip.Is4() != ipv4 {
+				d.faultf(n, "%s is not of the slice's addressType, %s", model.Quote(n.Text), s.AddressType)
 			}
 		}
 	}
 }
 
-func (d *decoder) validateEndpoints(e *endpoints) {
-	for i, subset := range e.Subsets {
-		path := at("subsets", i)
-		for j, a := range subset.Addresses {
-			d.address(at(path+".addresses", j)+".ip", a.IP)
+func (d *decoder) validateEndpoints() {
+	for _, subset := range d.root.Get("subsets").Children {
+		for _, address := range slices.Concat(subset.Get("addresses").Children, subset.Get("notReadyAddresses").Children) {
+			d.checkAddress(address.Get("ip"))
 		}
-		for j, a := range subset.NotReadyAddresses {
-			d.address(at(path+".notReadyAddresses", j)+".ip", a.IP)
-		}
-		names := map[string]bool{}
-		for j, p := range subset.Ports {
-			path := at(path+".ports", j)
-			d.portName(path, p.Name, len(subset.Ports), names)
-			d.protocol(path, p.Protocol)
-			d.port(path+".port", p.Port)
+		ports := subset.Get("ports")
+		d.checkPortNames(ports, len(ports.Children) == 1)
+		for _, n := range ports.Children {
+			d.checkPortAndProtocol(n, "port")
 		}
 	}
 }
 
 func (d *decoder) validatePod(p *corev1.Pod) {
-	for i, ip := range p.Status.PodIPs {
-		d.address(twinPath("status.podIP", at("status.podIPs", i)+".ip", i == 0 && d.root.Get("status").Get("podIP") != nil), ip.IP)
-	}
-	check := func(path string, containers []corev1.Container) {
-		for i := range containers {
-			for j, port := range containers[i].Ports {
-				path := at(at(path, i)+".ports", j)
-				d.protocol(path, port.Protocol)
-				d.port(path+".containerPort", port.ContainerPort)
-			}
+	spec, status := d.root.Get("spec"), d.root.Get("status")
+	for i := range p.Status.PodIPs {
+		if i == 0 && status.Get("podIP").Text != "" { // the first is defaulted from it
+			d.checkAddress(status.Get("podIP"))
+		} else {
+			d.checkAddress(status.Get("podIPs").Children[i].Get("ip"))
 		}
 	}
-	check("spec.containers", p.Spec.Containers)
-	check("spec.initContainers", p.Spec.InitContainers)
-}
-
-// twinPath picks between a field and its plural, which is defaulted from it.
-func twinPath(singular, plural string, isSingular bool) string {
-	if isSingular {
-		return singular
-	}
-	return plural
-}
-
-func (d *decoder) invalid(path, format string, args ...any) {
-	if len(d.faults) < maxFaults {
-		d.fault(d.lineOf(path), path, fmt.Sprintf(format, args...))
+	for _, container := range slices.Concat(spec.Get("containers").Children, spec.Get("initContainers").Children) {
+		for _, n := range container.Get("ports").Children {
+			d.checkPortAndProtocol(n, "containerPort")
+		}
 	}
 }
 
-func (d *decoder) label(path, name string) {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		d.invalid(path, "%s is not a valid name: use at most 63 of a-z, 0-9 and inner '-'", model.Quote(name))
+func (d *decoder) checkLabel(n *tree.Node) {
+	if n.Text != "" && len(validation.IsDNS1123Label(n.Text)) > 0 {
+		d.faultf(n, "%s is not a valid name: use at most 63 of a-z, 0-9 and inner '-'", model.Quote(n.Text))
 	}
 }
 
-// portName checks the name of one of count ports, and adds it to those taken.
-func (d *decoder) portName(path, name string, count int, taken map[string]bool) {
-	switch path += ".name"; {
-	case name == "" && (count > 1 || taken[name]):
-		d.invalid(path, "is missing: each of several ports needs a name")
-	case taken[name]:
-		d.invalid(path, "%s is used twice", model.Quote(name))
-	case name != "":
-		d.label(path, name)
-	}
-	taken[name] = true
-}
-
-func (d *decoder) protocol(path string, p corev1.Protocol) {
-	oneOf(d, path+".protocol", p, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)
-}
-
-func (d *decoder) port(path string, number int32) {
-	if number == 0 {
-		d.invalid(path, "is missing or 0: a port is from 1 to 65535")
-	} else if len(validation.IsValidPortNum(int(number))) > 0 {
-		d.invalid(path, "%d is out of range: a port is from 1 to 65535", number)
+func (d *decoder) checkPortNames(ports *tree.Node, oneMayBeUnnamed bool) {
+	taken := map[string]bool{"": !oneMayBeUnnamed}
+	for _, port := range ports.Children {
+		name := port.Get("name")
+		if d.checkLabel(name); taken[name.Text] && name.Text == "" {
+			d.faultf(name, "is missing: each of several ports needs a name")
+		} else if taken[name.Text] {
+			d.faultf(name, "%s is used twice", model.Quote(name.Text))
+		}
+		taken[name.Text] = true
 	}
 }
 
-func (d *decoder) address(path, text string) netip.Addr {
-	ip, err := netip.ParseAddr(text)
+var protocols = []string{"TCP", "UDP", "SCTP"}
+
+func (d *decoder) checkPortAndProtocol(n *tree.Node, portKey string) {
+	d.checkOptional(n.Get("protocol"), protocols...)
+	d.checkPort(n.Get(portKey))
+}
+
+func (d *decoder) checkPort(n *tree.Node) {
+	if number, _ := strconv.Atoi(n.Literal); number == 0 {
+		d.faultf(n, "is missing or 0: a port is from 1 to 65535")
+	} else if len(validation.IsValidPortNum(number)) > 0 {
+		d.faultf(n, "%d is out of range: a port is from 1 to 65535", number)
+	}
+}
+
+func (d *decoder) checkAddress(n *tree.Node) netip.Addr {
+	ip, err := netip.ParseAddr(n.Text)
 	if err != nil || ip.Zone() != "" || ip.Is4In6() {
-		d.invalid(path, "%s is not an IP address such as 10.0.0.1 or fd00::1", model.Quote(text))
+		d.faultf(n, "%s is not an IP address such as 10.0.0.1 or fd00::1", model.Quote(n.Text))
 		return netip.Addr{}
 	}
 	return ip
 }
 
-func oneOf[T ~string](d *decoder, path string, value T, valid ...T) {
-	if slices.Contains(valid, value) {
-		return
+func (d *decoder) checkOptional(n *tree.Node, valid ...string) {
+	if n.Text != "" && !slices.Contains(valid, n.Text) {
+		d.faultf(n, "%s is not one of %s", model.Quote(n.Text), strings.Join(valid, ", "))
 	}
-	words := make([]string, len(valid))
-	for i, v := range valid {
-		words[i] = string(v)
-	}
-	if value == "" {
-		d.invalid(path, "is missing: write one of %s", strings.Join(words, ", "))
-	} else {
-		d.invalid(path, "%s is not one of %s", model.Quote(string(value)), strings.Join(words, ", "))
+}
+
+func (d *decoder) checkOneOf(n *tree.Node, valid ...string) {
+	if d.checkOptional(n, valid...); n.Text == "" {
+		d.faultf(n, "is missing: write one of %s", strings.Join(valid, ", "))
 	}
 }

@@ -23,17 +23,16 @@ type entry struct {
 
 func (e entry) byName() bool { return strings.Trim(e.port, "0123456789") != "" }
 
-// parseEntries returns the entries of data that can be carried over, and reports the rest.
-func (r *Result) parseEntries(data []tree.Node, protocol model.Protocol) []entry {
+// parseEntries returns the entries of data that can be imported, and reports the rest.
+func (r *Result) parseEntries(data []*tree.Node, protocol model.Protocol) []entry {
 	var entries []entry
 	last := map[uint16]*tree.Node{}
-	for i := range data {
-		if number, ok := parsePort(data[i].Key); ok {
-			last[number] = &data[i]
+	for _, n := range data {
+		if number, ok := parsePort(n.Key); ok {
+			last[number] = n
 		}
 	}
-	for i := range data {
-		n := &data[i]
+	for _, n := range data {
 		e := entry{origin: fmt.Sprintf("%s line %d, %s: %s", protocolWord(protocol), n.Line, model.Quote(n.Key), model.Quote(n.Text))}
 		number, ok := parsePort(n.Key)
 		e.listen = model.Port{Number: number, Protocol: protocol}

@@ -17,9 +17,9 @@ import (
 
 // Result is what an import made of its input.
 type Result struct {
-	// Skipped has a line for each entry that was not carried over, with the reason.
+	// Skipped has a line for each entry that was not imported, with the reason.
 	Skipped []string
-	// Notes are about entries that were carried over and need a look.
+	// Notes are about entries that were imported and need a look.
 	Notes []string
 
 	services []service // sorted
@@ -49,7 +49,7 @@ func Import(tcp, udp io.Reader) (Result, error) {
 	for _, name := range slices.SortedFunc(maps.Keys(byService), model.Name.Compare) {
 		entries := byService[name]
 		slices.SortFunc(entries, func(a, b entry) int { return a.listen.Compare(b.listen) })
-		entries = r.reconcileProxy(entries)
+		entries = r.dropMixedProxy(entries)
 		for _, e := range entries {
 			r.notePort(e)
 		}
@@ -58,28 +58,28 @@ func Import(tcp, udp io.Reader) (Result, error) {
 	return r, nil
 }
 
-// reconcileProxy drops the entries whose PROXY protocol would spill over onto
-// others. To carry them with it would break the others' clients or pods, and let
-// clients forge their address; to carry them without would break their own.
-func (r *Result) reconcileProxy(entries []entry) []entry {
-	entries = r.dropContested(entries,
+// dropMixedProxy drops the entries whose PROXY protocol would also apply to other
+// ports. Importing them with it would break those ports' clients or pods, and let
+// clients forge their address; importing them without it would break their own.
+func (r *Result) dropMixedProxy(entries []entry) []entry {
+	entries = r.dropConflicting(entries,
 		func(e, other entry) bool { return e.accept && !other.accept },
 		"it expects the PROXY protocol from clients and port %d does not, but portico/accept-proxy-protocol covers the whole Service: give this port a Service of its own")
-	entries = r.dropContested(entries,
+	entries = r.dropConflicting(entries,
 		func(e, other entry) bool { return e.send && !other.send && e.port == other.port },
 		"it sends the PROXY protocol to a Service port to which port %d does not: give this port a Service of its own")
 	for _, e := range entries {
-		if other, ok := rival(entries, e, func(e, other entry) bool { return e.send && !other.send && e.byName() != other.byName() }); ok {
+		if other, ok := findConflict(entries, e, func(e, other entry) bool { return e.send && !other.send && e.byName() != other.byName() }); ok {
 			r.note(e, "if %s and %s are one port of the Service, port %d will send the PROXY protocol too", e.port, other.port, other.listen.Number)
 		}
 	}
 	return entries
 }
 
-func (r *Result) dropContested(entries []entry, conflict func(e, other entry) bool, reason string) []entry {
+func (r *Result) dropConflicting(entries []entry, conflict func(e, other entry) bool, reason string) []entry {
 	var kept []entry
 	for _, e := range entries {
-		if other, ok := rival(entries, e, conflict); ok {
+		if other, ok := findConflict(entries, e, conflict); ok {
 			r.skip(e, fmt.Sprintf(reason, other.listen.Number))
 		} else {
 			kept = append(kept, e)
@@ -88,8 +88,8 @@ func (r *Result) dropContested(entries []entry, conflict func(e, other entry) bo
 	return kept
 }
 
-// rival finds a TCP entry that conflicts with e's use of the PROXY protocol.
-func rival(entries []entry, e entry, conflict func(e, other entry) bool) (entry, bool) {
+// findConflict finds a TCP entry that conflicts with e's use of the PROXY protocol.
+func findConflict(entries []entry, e entry, conflict func(e, other entry) bool) (entry, bool) {
 	if e.accept || e.send {
 		for _, other := range entries {
 			if other.listen.Protocol == model.TCP && conflict(e, other) {

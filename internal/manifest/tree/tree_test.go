@@ -2,8 +2,8 @@ package tree
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -12,15 +12,44 @@ import (
 )
 
 // asJSON gives each document as "line:JSON".
-func asJSON(text string) (string, error) {
-	var out []string
-	for n, err := range Documents("f", []byte(text)) {
-		if err != nil {
-			return "", err
-		}
-		out = append(out, fmt.Sprintf("%d:%s", n.Line, n.AppendJSON(nil)))
+func asJSON(data string) (string, error) {
+	text, err := ReadText("f", strings.NewReader(data))
+	if err != nil {
+		return "", err
 	}
-	return strings.Join(out, " "), nil
+	var out []string
+	err = EachDocument("f", text, func(n *Node) error {
+		out = append(out, fmt.Sprintf("%d:%s", n.Line, toJSON(n)))
+		return nil
+	})
+	return strings.Join(out, " "), err
+}
+
+func toJSON(n *Node) string {
+	quote := func(s string) string {
+		quoted, _ := json.Marshal(s)
+		return string(quoted)
+	}
+	switch n.Kind {
+	case Null:
+		return "null"
+	case String:
+		return quote(n.Text)
+	case Bool, Number:
+		return n.Literal
+	}
+	var entries []string
+	for _, child := range n.Children {
+		if child.Parent != n {
+			return "a child with the wrong parent"
+		}
+		if n.Kind == Map {
+			entries = append(entries, quote(child.Key)+":"+toJSON(child))
+		} else {
+			entries = append(entries, toJSON(child))
+		}
+	}
+	return n.Literal[:1] + strings.Join(entries, ",") + n.Literal[1:]
 }
 
 func utf16(order unicode.Endianness, mark unicode.BOMPolicy, text string) string {
@@ -38,8 +67,9 @@ var readable = []struct{ name, text, want string }{
 	{"marks, also after cat", "\uFEFFa: 1\n\uFEFF---\nb: 2", `1:{"a":1} 3:{"b":2}`},
 	{"UTF-16 from PowerShell", utf16(unicode.LittleEndian, unicode.UseBOM, "a: é\r\n"), `1:{"a":"é"}`},
 	{"UTF-16BE", utf16(unicode.BigEndian, unicode.UseBOM, `{"a": 1}`), `1:{"a":1}`},
-	{"UTF-16 unmarked", utf16(unicode.LittleEndian, unicode.IgnoreBOM, "a: 1"), `1:{"a":1}`},
 	{"Latin-1 in a comment", "# caf\xe9\na: 1", `2:{"a":1}`},
+	{"Latin-1 after a mark", "\uFEFF# caf\xe9\na: 1", `2:{"a":1}`},
+	{"JSON strings that look like other values", `{"<<": ["yes", "null", "1", "<nil>", null, true, 1E2]}`, `1:{"\u003c\u003c":["yes","null","1","\u003cnil\u003e",null,true,100]}`},
 	{"JSON, concatenated", "{\"a\": 1}{\n\t\"b\": \"\\ud83d\\ude00\"}\n[{\"c\": 80.0}]", `1:{"a":1} 1:{"b":"😀"} 3:[{"c":80}]`},
 	{"JSON between markers", "{\"a\": null}\n---\n{\"b\": true}", `1:{"a":null} 3:{"b":true}`},
 	{"flow style", `{"a": [b, c,], d: 1} # end`, `1:{"a":["b","c"],"d":1}`},
@@ -57,10 +87,10 @@ func TestDocuments(t *testing.T) {
 
 var broken = []struct{ name, text, want string }{
 	{"indentation, in a later document", "a: 1\n---\nb:\n  c: 1\n  d:\n    e: 1\n   f: 1\ng: 1\n", "f:7: not valid YAML"},
-	{"a tab", "a:\n  b: 1\n\tc: 1\n", "f:3: not valid YAML: a tab is used"},
-	{"a no-break space", "a:\u00a01\nb: 1\n", "f:2: not valid YAML: on line 1, a no-break space"},
-	{"a fence", "```yaml\na: 1\n```\n", "f:1: not valid YAML: a Markdown fence"},
-	{"a comment before JSON", "// a\n{\n  \"a\": 1\n}", "f:3: not valid YAML: on line 1, neither YAML nor JSON"},
+	{"a tab", "a:\n  b: 1\n\tc: secret\n", `f:3: not valid YAML: found a tab character that violates indentation, in the line that starts with "\tc"`},
+	{"a no-break space", "---\na:\u00a01\nb: 1\n", `f:3: not valid YAML: mapping values are not allowed in this context, in the line that starts with "b"; line 2 has a no-break space`},
+	{"a fence", "```yaml\na: 1\n```\n", "f:1: not valid YAML: found character that cannot start any token, in the line that starts with \"```yaml\""},
+	{"in a long document", "a: 1\n---\nb: " + strings.Repeat("x", maxReparsed) + "\nc: d: e\n", "f:4: not valid YAML: mapping values"},
 	{"on the first line", "a: b: c\nd: 1\n", "f:1: not valid YAML"},
 	{"an open quote", "a: 1\nb: \"c\nd: 1\n", "f:2: not valid YAML"},
 	{"an unknown alias", "a: &a 1\n---\nb: 1\nc: *a\nd: 1", "f:4: not valid YAML: unknown anchor"},
@@ -68,8 +98,10 @@ var broken = []struct{ name, text, want string }{
 	{"a merge of text", "a: 1\n<<: b", "f:2: not valid YAML: << takes a map"},
 	{"JSON cut short", "{\"a\": 1}\n{\n\"b\": [1,\n", "not valid JSON: it is cut short"},
 	{"JSON without a comma", "{\n\"a\": \"b\"\n\"c\": 1\n}", "f:3: not valid JSON"},
-	{"binary", "a: 1\nb: \x00\x00", "f:2: control character"},
-	{"UTF-16 cut short", utf16(unicode.LittleEndian, unicode.UseBOM, "a: 1\nb: 22")[:21], "f:2: the UTF-16 text ends"},
+	{"a control character", "a: 1\nb: \x1b\nc: 1", "f:2: not valid YAML: control characters"},
+	{"binary", "a: 1\nb: \x00\x00", "f:2: the text has a NUL byte"},
+	{"UTF-16LE without a mark", utf16(unicode.LittleEndian, unicode.IgnoreBOM, "a: 1"), "f:1: the text has a NUL byte, as UTF-16 without a byte-order mark does: save it as UTF-8"},
+	{"UTF-16BE without a mark", utf16(unicode.BigEndian, unicode.IgnoreBOM, "a: 1"), "f:1: the text has a NUL byte"},
 }
 
 func TestErrorsNameTheLine(t *testing.T) {
@@ -102,7 +134,7 @@ func TestLimits(t *testing.T) {
 		{"a merge of itself", "a: &a {<<: *a}", "nested more than 200"},
 		{"deep YAML", nested("[", "]", maxDepth+1), "nested more than 200"},
 		{"deep JSON", nested(`{"a":`, "}", maxDepth+1), "nested more than 200"},
-		{"too deep for the parser", strings.Repeat("- ", 20_000), "nested more than 200"},
+		{"too deep for the parser", strings.Repeat("- ", 20_000), "f:1: not valid YAML: exceeded max depth"},
 		{"entries", "[" + strings.Repeat("1,", maxEntries) + "]", "more than 1000000 entries"},
 		{"documents", strings.Repeat("---\n", maxDocuments+1), "more than 100000 documents"},
 	} {
@@ -123,25 +155,31 @@ type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
-func TestReadAllStopsAtTheLimit(t *testing.T) {
-	if _, err := ReadAll("f", endless{}); err == nil || !strings.Contains(err.Error(), "f: larger than 32 MiB") {
+func TestReadTextStopsAtTheLimit(t *testing.T) {
+	if _, err := ReadText("f", endless{}); err == nil || !strings.Contains(err.Error(), "f: larger than 32 MiB") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func FuzzDocuments(f *testing.F) {
 	for _, c := range append(readable, broken...) {
-		f.Add([]byte(c.text))
+		if len(c.text) < 1000 {
+			f.Add(c.text)
+		}
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		for n, err := range Documents("f", data) {
-			if err != nil {
-				if e, ok := errors.AsType[*Error](err); !ok || e.Line < 1 {
-					t.Fatalf("no line in %v", err)
+	position := regexp.MustCompile(`^f:[1-9][0-9]*: `)
+	f.Fuzz(func(t *testing.T, data string) {
+		text, err := ReadText("f", strings.NewReader(data))
+		if err == nil {
+			err = EachDocument("f", text, func(n *Node) error {
+				if text := toJSON(n); !json.Valid([]byte(text)) || n.Line < 1 {
+					t.Errorf("line %d: %s", n.Line, text)
 				}
-			} else if text := n.AppendJSON(nil); !json.Valid(text) || n.Line < 1 {
-				t.Fatalf("line %d: %s", n.Line, text)
-			}
+				return nil
+			})
+		}
+		if err != nil && !position.MatchString(err.Error()) {
+			t.Errorf("no line in %v", err)
 		}
 	})
 }
