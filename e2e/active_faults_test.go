@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -97,4 +98,18 @@ func TestElectionOnFiles(t *testing.T) {
 	writeFile(t, path, manifest(a, b))
 	waitReport(t, portico, "explain default/db", ".*%s is active, with 1 standby.*", b)
 	rig.Reaches(t, portico.At(port), b)
+}
+
+func TestAnElectedServiceIsToldOfAHeldStatsPort(t *testing.T) {
+	t.Parallel()
+	env := rig.New(t)
+	env.Pod("a", "db")
+	db, plain := activeService(env, "db", "elect"), env.Service("plain", rig.Expose("true"), rig.Selects("db"))
+	portico := env.Portico(rig.Options{Rights: rig.WithStatus()})
+	free := rig.Occupy(t, netip.AddrPortFrom(portico.Addr, portico.StatsPort))
+	portico.Envoy()
+	db.WaitCondition(exposedCondition, "BindFailed", "stats port", "-envoy-stats-port")
+	plain.WaitCondition(exposedCondition, "Serving")
+	free()
+	db.WaitCondition(exposedCondition, "Serving")
 }

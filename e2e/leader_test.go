@@ -116,3 +116,28 @@ func TestLeaderReliesOnAnotherReplicasEnvoy(t *testing.T) {
 	env.Service("last", rig.Selects("web"), rig.Expose("true")).WaitCondition(exposedCondition, "Pending")
 	rig.Must(t, steady())
 }
+
+func TestADrainingReplicaKeepsNoRefusalAlive(t *testing.T) {
+	t.Parallel()
+	env := rig.New(t)
+	env.Pod("a", "web")
+	options := rig.Options{Rights: rig.WithStatus(), Args: []string{"-drain-timeout=5m"}}
+	staying := env.Portico(options)
+	waitLeader(t, env, staying)
+	draining := env.Portico(options)
+	port := rig.Port()
+	free := rig.Occupy(t, netip.AddrPortFrom(staying.Addr, port))
+	staying.Envoy()
+	draining.Envoy()
+	web := env.Service("web", rig.Expose(fmt.Sprint(port)))
+	web.WaitCondition(exposedCondition, "BindFailed")
+
+	held := rig.Hold(t, draining.At(port))
+	draining.Term()
+	draining.WaitLog("draining")
+	free()
+	web.WaitCondition(exposedCondition, "Serving")
+	if held.Check(); !draining.Running() {
+		t.Error("the drain has ended")
+	}
+}

@@ -64,7 +64,7 @@ func (b *builder) lbEndpoint(s clusterSettings, e, previous *model.Endpoint) *en
 	switch {
 	case s.disconnectsOldActive():
 		lb.GetEndpoint().HealthCheckConfig = &endpointv3.Endpoint_HealthCheckConfig{Address: b.address(b.ownStatsAddress())}
-		if e.State == model.CutOff {
+		if e.State == model.Disconnected {
 			annotate("envoy.transport_socket_match", socketSelector(failingSocket))
 		}
 	case s.healthChecked:

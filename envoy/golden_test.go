@@ -67,14 +67,14 @@ func TestStatic(t *testing.T) {
 		}},
 		"udp": {services: []*model.Outcome{
 			service("dns", 53, udp, ranges("192.0.2.0/24", "2001:db8::/32"), healthChecked(8080, "/health")),
-			service("game", 7777, udp, three, active(model.Elect, model.CutOff, model.Open, model.Held)),
+			service("game", 7777, udp, three, active(model.Elect, model.Disconnected, model.Open, model.Held)),
 		}},
 		"health": {services: []*model.Outcome{
 			service("same-port", 80, sendProxy(1), healthChecked(0, "")),
 			service("other-port", 81, sendProxy(1), healthChecked(10254, "/healthz")),
 		}},
 		"active": {Options{StatsAddresses: addrs("::")}, []*model.Outcome{
-			service("elect", 5432, three, active(model.Elect, model.CutOff, model.Open, model.Held)),
+			service("elect", 5432, three, active(model.Elect, model.Disconnected, model.Open, model.Held)),
 			service("probe", 5433, healthChecked(8008, "/primary"), active(model.Probe)),
 		}},
 		"shared": {Options{SNIPort: 6443, TunnelPort: 8088, AcceptProxy: true}, []*model.Outcome{

@@ -67,7 +67,7 @@ func TestWhatAnEditEmits(t *testing.T) {
 		"capped endpoints":     {before: []edit{capped(5)}, after: []edit{capped(5), moved}, want: "endpoints"},
 		"checked endpoints":    {before: []edit{healthChecked(0, ""), sendProxy(2)}, after: []edit{healthChecked(0, ""), sendProxy(2), pods()}, want: "endpoints"},
 		"counted endpoints":    {before: []edit{balance(model.LeastConnections)}, after: []edit{balance(model.LeastConnections), moved}, want: "endpoints"},
-		"a switch of the pods": {before: []edit{active(model.Elect, model.Open, model.Held)}, after: []edit{active(model.Elect, model.CutOff, model.Open)}, want: "endpoints"},
+		"a switch of the pods": {before: []edit{active(model.Elect, model.Open, model.Held)}, after: []edit{active(model.Elect, model.Disconnected, model.Open)}, want: "endpoints"},
 
 		"balance":         {after: []edit{balance(model.SourceIP)}, want: "cluster"},
 		"PROXY to pods":   {after: []edit{sendProxy(1)}, want: "cluster"},
@@ -186,7 +186,7 @@ func TestHealthCheckUsesItsPortsProxyProtocol(t *testing.T) {
 func TestResultDoesNotDependOnHistory(t *testing.T) {
 	edits := []edit{
 		pods("10.0.0.2:80", "10.0.0.3:80"), ranges("192.0.2.0/24"), idle(time.Hour), balance(model.SourceIP), capped(5),
-		sendProxy(1), healthChecked(0, ""), healthChecked(8008, "/ok"), active(model.Elect, model.CutOff), active(model.Probe), udp,
+		sendProxy(1), healthChecked(0, ""), healthChecked(8008, "/ok"), active(model.Elect, model.Disconnected), active(model.Probe), udp,
 		backend(func(b *model.Backend) { b.Port.Name = "named" }),
 		backend(func(b *model.Backend) { b.Endpoints[1].Tier, b.Endpoints[1].Origin.Cluster = 1, "east" }),
 		frontend(func(f *model.Frontend) { f.Freebind = true }),

@@ -25,16 +25,18 @@ func TestImportArrows(t *testing.T) {
 		protos     = []string{"github.com/envoyproxy/", "google.golang.org/grpc"}
 	)
 	banned := map[string][]string{
-		"internal/model":      {""}, // anything outside the standard library
-		"internal/annotation": slices.Concat(clients, protos, []string{module + "internal/plan"}),
-		"internal/plan":       slices.Concat(clients, protos),
-		"internal/manifest":   slices.Concat(clients, protos, []string{module + "internal/plan"}),
-		"internal/report":     slices.Concat(kubernetes, protos),
-		"internal/sidecar":    slices.Concat(kubernetes, protos),
-		"internal/writeback":  protos,
-		"envoy":               slices.Concat(kubernetes, []string{module + "xds", module + "internal/plan"}),
-		"xds":                 slices.Concat(kubernetes, []string{module + "envoy", module + "reconcile", module + "internal/model"}),
-		"reconcile":           slices.Concat(protos, []string{module + "xds"}),
+		"internal/model":             {""}, // anything outside the standard library
+		"internal/annotation":        slices.Concat(clients, protos, []string{module + "internal/plan"}),
+		"internal/plan":              slices.Concat(clients, protos),
+		"internal/manifest":          slices.Concat(clients, protos, []string{module + "internal/plan"}),
+		"internal/status":            slices.Concat(clients, protos),
+		"internal/report":            slices.Concat(clients, protos),
+		"internal/sidecar":           slices.Concat(kubernetes, protos),
+		"internal/replica":           protos,
+		"internal/controller/status": protos,
+		"envoy":                      slices.Concat(kubernetes, []string{module + "xds", module + "internal/plan"}),
+		"xds":                        slices.Concat(kubernetes, []string{module + "envoy", module + "reconcile", module + "internal/model"}),
+		"reconcile":                  slices.Concat(protos, []string{module + "xds"}),
 	}
 	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", `{{if not .Standard}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, ".").Output()
 	if err != nil {
@@ -63,7 +65,7 @@ func TestImportArrows(t *testing.T) {
 func TestPureStagesDoNoIOAndReadNoClock(t *testing.T) {
 	t.Parallel()
 	impure := []string{"os.", "http.", "exec.", "rand.", "zap.", "net.Dial", "net.Listen", "net.Lookup", "time.Now", "time.Since", "time.Until", "time.After", "time.Sleep", "time.NewT"}
-	for _, dir := range []string{"internal/model", "internal/annotation", "internal/plan", "envoy"} {
+	for _, dir := range []string{"internal/model", "internal/annotation", "internal/plan", "internal/status", "envoy"} {
 		for _, file := range sourceOf(t, dir) {
 			for node := range ast.Preorder(file) {
 				selector, ok := node.(*ast.SelectorExpr)

@@ -31,7 +31,7 @@ func declareUpdater(f *cli.Flags) cli.Job {
 			return err
 		}
 		o.XDS = app.Socket{}
-		o.EnableFrontWriter()
+		o.Writes = app.WritesFront
 		return o.Run(ctx, buildVersion(), c.Stderr)
 	}
 }

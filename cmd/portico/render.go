@@ -49,7 +49,7 @@ func render(options envoy.Options, planner *plan.Planner, c cli.Call) error {
 		return err
 	}
 	for _, o := range outcomes {
-		if slices.ContainsFunc(o.Problems, model.Problem.Refuses) {
+		if slices.ContainsFunc(o.Problems, model.Problem.Blocks) {
 			return cli.ErrReported
 		}
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 
+	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/cli"
 )
 
@@ -22,7 +23,7 @@ var serveCommand = cli.Command{
 			if err := cli.CompleteServe(o, f.Given()); err != nil {
 				return err
 			}
-			o.EnableWriters()
+			o.Writes = app.WritesAll
 			return o.Run(ctx, buildVersion(), c.Stderr)
 		}
 	},

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,11 +19,12 @@ import (
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/admin"
 	"github.com/portico-proxy/portico/internal/annotation"
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/cli"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/reconcile"
 	"github.com/portico-proxy/portico/xds"
 )
@@ -96,7 +98,7 @@ func constants(t *testing.T, typeName string) (values []string) {
 func ownMetrics(t *testing.T) []*dto.MetricFamily {
 	registry := prometheus.NewRegistry()
 	xds.NewServer(xds.Options{Log: zap.NewNop(), Metrics: registry})
-	admin.New(admin.Config{Board: board.New(), Answers: func() model.Answers { return model.Answers{} }, Metrics: registry})
+	admin.New(admin.Config{Store: store.New(), Self: func() status.Replica { return status.Replica{} }, Staleness: func() time.Duration { return 0 }, Metrics: registry})
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

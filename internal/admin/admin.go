@@ -19,24 +19,24 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/xds"
 )
 
 // Config is what the interface reports on.
 type Config struct {
-	Build   string
-	Board   *board.Board
-	Ledger  Ledger
-	Answers func() model.Answers
-	// Exposure, Explanation and Sidecar are as in report.View.
-	Exposure    func(board.Entry, model.Answers) model.Condition
+	Build string
+	Store *store.Store
+	XDS   XDS
+	// Self, Network, Explanation and Sidecar are as in report.View.
+	Self        func() status.Replica
+	Network     status.Network
 	Explanation func(context.Context, model.Name) (model.Explanation, bool, error)
 	Sidecar     report.Sidecar
-	// Staleness says how long the API server has been out of reach. It is nil
-	// where there is none.
+	// Staleness says how long the API server has been out of reach.
 	Staleness func() time.Duration
 	// Metrics has the other packages' metrics, and gets this one's.
 	Metrics *prometheus.Registry
@@ -45,8 +45,8 @@ type Config struct {
 	Log      *zap.Logger
 }
 
-// Ledger tells what was published, and what each Envoy made of it.
-type Ledger interface {
+// XDS tells what was published, and what each Envoy has ACKed and NACKed.
+type XDS interface {
 	Version() (version string, sequence uint64)
 	Envoys() []xds.Envoy
 }
@@ -62,9 +62,6 @@ type Server struct {
 
 // New returns a Server, and registers its metrics.
 func New(c Config) *Server {
-	if c.Staleness == nil {
-		c.Staleness = func() time.Duration { return 0 }
-	}
 	s := &Server{config: c, routes: http.NewServeMux(), reporting: make(chan struct{}, 1)}
 	s.registerMetrics()
 	s.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
@@ -107,18 +104,9 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 const notSynced = "Portico has not read its source yet"
 
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
-	if !s.synced() {
+	if !s.config.Store.IsSynced() {
 		http.Error(w, notSynced, http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")
-}
-
-func (s *Server) synced() bool {
-	select {
-	case <-s.config.Board.Synced():
-		return true
-	default:
-		return false
-	}
 }

@@ -11,24 +11,22 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/xds"
 )
 
-type ledger []xds.Envoy
+type fixedEnvoys []xds.Envoy
 
-func (ledger) Version() (string, uint64) { return "1.0.2", 2 }
-func (l ledger) Envoys() []xds.Envoy     { return l }
+func (fixedEnvoys) Version() (string, uint64) { return "1.0.2", 2 }
+func (l fixedEnvoys) Envoys() []xds.Envoy     { return l }
 
 func config() Config {
 	return Config{
-		Build: "v1", Board: board.New(), Ledger: ledger{}, Metrics: prometheus.NewRegistry(),
-		Answers: func() model.Answers { return model.Answers{} },
-		Exposure: func(e board.Entry, _ model.Answers) model.Condition {
-			return model.Condition{Reason: e.Problems[0].Reason}
-		},
+		Build: "v1", Store: store.New(), XDS: fixedEnvoys{}, Metrics: prometheus.NewRegistry(),
+		Self: func() status.Replica { return status.Replica{Self: true} }, Staleness: func() time.Duration { return 0 },
 		Explanation: func(context.Context, model.Name) (model.Explanation, bool, error) {
 			return model.Explanation{}, false, nil
 		},
@@ -61,7 +59,7 @@ func TestRoutes(t *testing.T) {
 				t.Errorf("%s, phase %d: got %d, want %d", request, phase, got, want[phase])
 			}
 		}
-		c.Board.Post(nil)
+		c.Store.Post(nil)
 	}
 
 	c = config()
@@ -76,7 +74,7 @@ func TestMetrics(t *testing.T) {
 	c.Staleness = func() time.Duration { return 1500 * time.Millisecond }
 	late := &model.Outcome{Exposing: true, Problems: []model.Problem{{Reason: model.PortInUse}}}
 	member := &model.Outcome{Problems: late.Problems}
-	c.Board.Post(map[model.Name]board.Entry{{Name: "a"}: {Outcome: late}, {Name: "b"}: {Outcome: late}, {Name: "c"}: {Outcome: member}})
+	c.Store.Post(map[model.Name]store.Entry{{Name: "a"}: {Outcome: late}, {Name: "b"}: {Outcome: late}, {Name: "c"}: {Outcome: member}})
 	got := ask(New(c), "GET /metrics").Body.String()
 	for _, want := range []string{
 		`portico_services{reason="PortInUse"} 2`, `portico_services{reason="BindFailed"} 0`, "portico_api_staleness_seconds 1.5", `version="v1"} 1`,
@@ -95,8 +93,8 @@ func clientFor(t *testing.T, handler http.Handler) Client {
 
 func TestStatusListsTheEnvoys(t *testing.T) {
 	c := config()
-	c.Ledger = ledger{{Node: "b", Sequence: 1}, {Node: "a", Sequence: 2, Refused: map[xds.Key]string{{Name: "y"}: "no", {Name: "x"}: "never"}}}
-	c.Board.Post(nil)
+	c.XDS = fixedEnvoys{{Node: "b", Sequence: 1}, {Node: "a", Sequence: 2, Refused: map[xds.Key]string{{Name: "y"}: "no", {Name: "x"}: "never"}}}
+	c.Store.Post(nil)
 	status, err := clientFor(t, New(c).routes).Status(t.Context())
 	want := []report.Envoy{
 		{Node: "a", InStep: true, Refused: []report.Refusal{{Resource: "x", Message: "never"}, {Resource: "y", Message: "no"}}},

@@ -48,7 +48,7 @@ func (c services) Collect(metrics chan<- prometheus.Metric) {
 	view := c.server.view()
 	for _, e := range view.Entries {
 		if e.Exposing {
-			counts[view.Exposure(e, view.Answers).Reason]++
+			counts[view.ExposedReason(e)]++
 		}
 	}
 	for reason, n := range counts {

@@ -30,7 +30,7 @@ func (s *Server) report(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if !s.synced() {
+	if !s.config.Store.IsSynced() {
 		http.Error(w, notSynced, http.StatusServiceUnavailable)
 		return
 	}
@@ -44,19 +44,19 @@ func (s *Server) report(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) view() report.View {
 	c := s.config
-	return report.View{Entries: c.Board.All(), Answers: c.Answers(), Exposure: c.Exposure, Explanation: c.Explanation, Sidecar: c.Sidecar}
+	return report.View{Entries: c.Store.All(), Self: c.Self(), Network: c.Network.WithFront(c.Store), Explanation: c.Explanation, Sidecar: c.Sidecar}
 }
 
 func (s *Server) status(ctx context.Context) report.Status {
 	// Read first, so that a synced report never holds the view from before.
-	synced := s.synced()
+	synced := s.config.Store.IsSynced()
 	status := s.view().Status(ctx)
 	status.Build, status.Synced = s.config.Build, synced
 	status.StaleSeconds = int(math.Ceil(s.config.Staleness().Seconds()))
 
-	version, sequence := s.config.Ledger.Version()
+	version, sequence := s.config.XDS.Version()
 	status.Version = version
-	for _, e := range s.config.Ledger.Envoys() {
+	for _, e := range s.config.XDS.Envoys() {
 		refused := []report.Refusal{}
 		for key, message := range e.Refused {
 			refused = append(refused, report.Refusal{Resource: key.Name, Message: message})

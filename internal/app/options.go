@@ -7,12 +7,12 @@ import (
 	"os"
 
 	"github.com/portico-proxy/portico/envoy"
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/internal/report"
-	"github.com/portico-proxy/portico/internal/writeback"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/reconcile"
 )
 
@@ -57,16 +57,18 @@ func (o *Options) Explain(ctx context.Context, query report.Query, stdin io.Read
 		return report.Explanation{}, err
 	}
 	view := report.View{
-		// One Envoy that has accepted everything: the explanation says so.
-		Answers:  model.Answers{Envoys: 1},
-		Exposure: writeback.Exposure,
+		// One Envoy that has accepted everything, as the explanation says, and has
+		// run no health check yet.
+		Self: status.Replica{Self: true, Report: model.Report{Envoys: 1, State: model.Settling}},
+		// No address of a LoadBalancer Service is known.
+		Network: status.Network{OnNodes: true},
 		Explanation: func(_ context.Context, name model.Name) (model.Explanation, bool, error) {
 			explanation, found := planner.Explain(name)
 			return explanation, found, nil
 		},
 	}
 	for _, outcome := range planner.Outcomes() {
-		view.Entries = append(view.Entries, board.Entry{Outcome: outcome})
+		view.Entries = append(view.Entries, store.Entry{Outcome: outcome})
 	}
 	explanation, err := view.Explain(ctx, query)
 	explanation.PlannedFrom = "the cluster"

@@ -14,6 +14,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
@@ -21,11 +22,11 @@ import (
 
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/admin"
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/certs"
 	"github.com/portico-proxy/portico/internal/publish"
+	"github.com/portico-proxy/portico/internal/replica"
 	"github.com/portico-proxy/portico/internal/sidecar"
-	"github.com/portico-proxy/portico/internal/writeback"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/reconcile"
 	"github.com/portico-proxy/portico/xds"
 )
@@ -34,19 +35,21 @@ import (
 const profilesVariable = "PORTICO_PPROF"
 
 // process joins the stages: source, loop, publisher, xDS server, and beside
-// them the writers and the admin interface.
+// them the controllers and the admin interface.
 type process struct {
 	*ServeOptions
 	version   string
 	log       *zap.Logger
-	board     *board.Board
+	store     *store.Store
 	metrics   *prometheus.Registry
 	sidecar   *sidecar.Admin
 	loop      *reconcile.Loop
 	publisher *publish.Publisher
-	// server is nil without an xDS address, and writers without a cluster to write to.
-	server  *xds.Server
-	writers *writeback.Writers
+	// server and reporter are nil without an xDS address, and controllers without
+	// a cluster to write to.
+	server      *xds.Server
+	reporter    *replica.Reporter
+	controllers *controllers
 }
 
 // Run serves until a signal or a failure.
@@ -84,7 +87,7 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 		ServeOptions: o,
 		version:      version,
 		log:          log,
-		board:        board.New(),
+		store:        store.New(),
 		metrics:      prometheus.NewRegistry(),
 		sidecar:      sidecar.New(o.Envoy.AdminPort, o.Envoy.AdminSocket),
 		loop:         reconcile.NewLoop(o.Plan, source, log),
@@ -94,20 +97,27 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 		translator = envoy.NewTranslator(o.Envoy)
 		p.server = xds.NewServer(xds.Options{NodeID: o.NodeID, WithoutADS: envoy.WithoutADS, Log: log, Metrics: p.metrics})
 	}
-	p.publisher = publish.New(translator, p.server, p.board, log)
-
-	if o.writes != nil && o.Cluster.Client != nil {
-		config := *o.writes
-		config.Client, config.Home, config.Board, config.Log = o.Cluster.Client, o.Cluster.Home, p.board, log
-		if p.server != nil {
-			config.Envoys, config.Passing = p.publisher, p.sidecar.Passing
-		}
-		if config.Identity, err = identity(); err != nil {
+	p.publisher = publish.New(translator, p.server, p.store, log)
+	if p.server != nil {
+		p.reporter = replica.NewReporter(o.Plan.NodeName, p.store, p.publisher.AckState, p.staleness)
+		p.server.OnAnswer(p.reporter.Wake)
+	}
+	if o.Writes != WritesNothing && o.Cluster.Client != nil {
+		name, err := identity()
+		if err != nil {
 			return nil, err
 		}
-		p.writers = writeback.New(config)
+		p.controllers = newControllers(p, name)
 	}
 	return p, nil
+}
+
+// staleness says how long the API server, if there is one, has been out of reach.
+func (p *process) staleness() time.Duration {
+	if p.Cluster.Client == nil {
+		return 0
+	}
+	return p.Cluster.Client.Staleness()
 }
 
 func identity() (string, error) {
@@ -148,15 +158,19 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 	}
 	p.log.Info("started", fields...)
 
-	if p.writers != nil {
-		group.Go(func() error { p.writers.Run(ctx); return nil })
+	if p.reporter != nil {
+		go p.reporter.Run(ctx)
+		go p.reporter.PollProbes(ctx, p.sidecar.Passing, p.log)
+	}
+	if p.controllers != nil {
+		group.Go(func() error { p.controllers.run(ctx); return nil })
 	}
 	group.Go(func() error {
 		return p.loop.Run(ctx, func(b reconcile.Batch) { p.publisher.Publish(b.Changes, b.OnNode, b.Since) })
 	})
 	group.Go(func() error {
 		select {
-		case <-p.board.Synced():
+		case <-p.store.Synced():
 			debug.FreeOSMemory() // Reading everything at once is the peak.
 		case <-ctx.Done():
 		}
@@ -184,13 +198,9 @@ func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
 }
 
 func (p *process) adminServer() *admin.Server {
-	config := admin.Config{
-		Build: p.version, Board: p.board, Ledger: p.server, Answers: p.publisher.Answers,
-		Exposure: writeback.Exposure, Explanation: p.loop.Explain, Sidecar: p.sidecar,
+	return admin.New(admin.Config{
+		Build: p.version, Store: p.store, XDS: p.server, Self: p.reporter.Refresh, Network: p.network(),
+		Explanation: p.loop.Explain, Sidecar: p.sidecar, Staleness: p.staleness,
 		Metrics: p.metrics, Profiles: p.profiles(), Log: p.log,
-	}
-	if p.Cluster.Client != nil {
-		config.Staleness = p.Cluster.Client.Staleness
-	}
-	return admin.New(config)
+	})
 }

@@ -37,10 +37,10 @@ func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 	p.log.Info("stopping", zap.Duration("drainTimeout", p.DrainTimeout))
 	stopping, stopStopping := untilSignal(ctx, signals)
 	defer stopStopping()
-	if p.writers != nil {
+	if p.controllers != nil {
 		handover, cancel := context.WithTimeout(stopping, handoverTimeout)
 		defer cancel()
-		p.writers.Stopping(handover)
+		p.controllers.handOver(handover)
 	}
 	if p.DrainTimeout > 0 && stopping.Err() == nil {
 		drain, cancel := context.WithTimeout(stopping, p.DrainTimeout)

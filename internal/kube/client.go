@@ -20,6 +20,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,6 +32,8 @@ type Client struct {
 	client.WithWatch
 	// Namespace is the one that the kubeconfig, or the pod, names.
 	Namespace string
+	// Coordination is for leader election, which takes no other client.
+	Coordination coordinationclient.LeasesGetter
 
 	http    *http.Client
 	readyz  string
@@ -74,6 +77,9 @@ func New(source clientcmd.ClientConfig) (*Client, error) {
 	if err == nil {
 		c.readyz = server.JoinPath("readyz").String()
 		c.http, err = rest.HTTPClientFor(config)
+	}
+	if err == nil {
+		c.Coordination, err = coordinationclient.NewForConfigAndClient(config, c.http)
 	}
 	if err == nil {
 		c.WithWatch, err = client.NewWithWatch(config, client.Options{HTTPClient: c.http, Mapper: mapper()})

@@ -86,15 +86,23 @@ type Endpoint struct {
 	State     EndpointState
 }
 
+// PodName returns the pod's name, or the address if it is not known to be a pod's.
+func (e Endpoint) PodName() string {
+	if e.Origin.Pod != "" {
+		return e.Origin.Pod
+	}
+	return e.Address.Addr().String()
+}
+
 // EndpointState says what an endpoint's connections may do. It is Open unless
 // the Backend is active/passive.
 type EndpointState uint8
 
 // The states of an endpoint.
 const (
-	Open   EndpointState = iota // takes new connections
-	Held                        // takes none, and keeps those that it has
-	CutOff                      // takes none, and loses those that it has
+	Open         EndpointState = iota // takes new connections
+	Held                              // takes none, and keeps those that it has
+	Disconnected                      // takes none, and loses those that it has
 )
 
 // Origin says where an endpoint came from.

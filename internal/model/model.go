@@ -49,6 +49,17 @@ func (p Port) String() string {
 	return strconv.Itoa(int(p.Number)) + "/" + strings.ToLower(string(p.Protocol))
 }
 
+// MarshalText gives the form of String.
+func (p Port) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText reads the form of String.
+func (p *Port) UnmarshalText(text []byte) error {
+	number, protocol, _ := strings.Cut(string(text), "/")
+	n, err := strconv.ParseUint(number, 10, 16)
+	*p = Port{Number: uint16(n), Protocol: Protocol(strings.ToUpper(protocol))}
+	return err
+}
+
 // Compare orders ports by number, then by protocol.
 func (p Port) Compare(other Port) int {
 	return cmp.Or(cmp.Compare(p.Number, other.Number), cmp.Compare(p.Protocol, other.Protocol))

@@ -17,7 +17,7 @@ type Outcome struct {
 	// Frontends are sorted by port, and Backends by name.
 	Frontends []Frontend
 	Backends  []Backend
-	// Problems are in the order of their weight: refusals, then a want of
+	// Problems are sorted: those that block the Service, then a lack of
 	// endpoints, then warnings.
 	Problems []Problem
 	// Denied are the ports, such as "53/udp", and the hostnames that the Service
@@ -35,13 +35,23 @@ type Outcome struct {
 	Front     *Front     // for the front Service
 }
 
-// Refusal returns the weightiest problem that keeps traffic from flowing.
-func (o *Outcome) Refusal() (Problem, bool) {
-	i := slices.IndexFunc(o.Problems, func(p Problem) bool { return !p.Warning })
-	if i < 0 {
-		return Problem{}, false
+// HasActiveMode reports whether a Backend chooses its pod in one of these ways.
+func (o *Outcome) HasActiveMode(modes ...ActiveMode) bool {
+	return slices.ContainsFunc(o.Backends, func(b Backend) bool { return slices.Contains(modes, b.Active) })
+}
+
+// ReadyPods names, sorted, the pods that have an open endpoint for which keep holds.
+func (o *Outcome) ReadyPods(keep func(*Backend, Endpoint) bool) []string {
+	var pods []string
+	for i := range o.Backends {
+		for _, e := range o.Backends[i].Endpoints {
+			if e.State == Open && keep(&o.Backends[i], e) {
+				pods = append(pods, e.PodName())
+			}
+		}
 	}
-	return o.Problems[i], true
+	slices.Sort(pods)
+	return slices.Compact(pods)
 }
 
 // Change is a Service's step from one Outcome to another. Either may be nil.

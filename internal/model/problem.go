@@ -66,9 +66,9 @@ type Problem struct {
 	Warning bool
 }
 
-// Refuses reports whether the problem keeps a Service from being served as it
-// asks. A want of endpoints does not: the port is open, and waits for them.
-func (p Problem) Refuses() bool { return !p.Warning && p.Reason != NoReadyEndpoints }
+// Blocks reports whether the problem keeps a Service from being served as it
+// asks. A lack of endpoints does not: the port is open, and waits for them.
+func (p Problem) Blocks() bool { return !p.Warning && p.Reason != NoReadyEndpoints }
 
 // maxQuoted is how much of a user's text a message repeats.
 const maxQuoted = 120

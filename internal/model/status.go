@@ -50,10 +50,21 @@ type Status struct {
 	Ingress    []Ingress
 }
 
+// Equal ignores the order of conditions.
+func (s Status) Equal(other Status) bool {
+	return len(s.Conditions) == len(other.Conditions) && slices.EqualFunc(s.Ingress, other.Ingress, Ingress.Equal) &&
+		!slices.ContainsFunc(s.Conditions, func(c Condition) bool { return !slices.Contains(other.Conditions, c) })
+}
+
 // Ingress is one entry of status.loadBalancer.ingress.
 type Ingress struct {
 	IP       netip.Addr // invalid when there is only a Hostname
 	Hostname string
 	Proxy    bool // ipMode is Proxy
 	Ports    []Port
+}
+
+// Equal reports whether two entries say the same.
+func (in Ingress) Equal(other Ingress) bool {
+	return in.IP == other.IP && in.Hostname == other.Hostname && in.Proxy == other.Proxy && slices.Equal(in.Ports, other.Ports)
 }

@@ -33,8 +33,8 @@ const (
 	skipOutsideCIDRs    = "outside -backend-cidrs"
 )
 
-// barred says why Envoy must not connect to an address. It is empty if Envoy may.
-func (c *Config) barred(ip netip.Addr) string {
+// disallowedReason says why Envoy must not connect to an address. It is empty if Envoy may.
+func (c *Config) disallowedReason(ip netip.Addr) string {
 	switch {
 	case !ip.IsGlobalUnicast() && (!c.AllowLoopback || !ip.IsLoopback()):
 		return skipNotUnicast
@@ -54,7 +54,7 @@ func (c *Config) podCandidates(s *service, subsets []subset, p *servicePort) []c
 			continue
 		}
 		for _, a := range subsets[i].addresses {
-			each := candidate{state: a.state, weight: annotation.DefaultWeight, skip: c.barred(a.ip)}
+			each := candidate{state: a.state, weight: annotation.DefaultWeight, skip: c.disallowedReason(a.ip)}
 			each.Address = netip.AddrPortFrom(a.ip, number)
 			each.Origin = model.Origin{Cluster: s.id.cluster, Service: s.name, Pod: a.pod, Node: a.node}
 			if !s.families.has(a.ip) {

@@ -96,10 +96,10 @@ func describe(o *model.Outcome) (lines []string) {
 	}
 	if e := o.Election; e != nil && e.Proposal != nil {
 		var recorded []string
-		for _, s := range append([]model.Seat{e.Proposal.Active}, e.Proposal.Deposed...) {
+		for _, s := range append([]model.PodTargets{e.Proposal.Active}, e.Proposal.Former...) {
 			recorded = append(recorded, s.Pod+"="+s.Targets[""].String())
 		}
-		lines = append(lines, words("propose", words(recorded...), when(e.Hesitate, "after a wait")))
+		lines = append(lines, words("propose", words(recorded...), when(e.ActiveMissing, "after a wait")))
 	}
 	if c := o.Companion; c != nil {
 		for _, p := range c.Ports {
@@ -114,7 +114,7 @@ func describeEndpoints(endpoints []model.Endpoint) string {
 	for _, e := range endpoints {
 		all = append(all, e.Address.String()+when(e.Weight != 1, "*%d", e.Weight)+when(e.Tier > 0, "^%d", e.Tier)+
 			when(e.CheckPort != 0 && e.CheckPort != e.Address.Port(), "?%d", e.CheckPort)+
-			when(e.State == model.Held, "(held)")+when(e.State == model.CutOff, "(cut)"))
+			when(e.State == model.Held, "(held)")+when(e.State == model.Disconnected, "(cut)"))
 	}
 	return "[" + words(all...) + "]"
 }

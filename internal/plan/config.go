@@ -129,7 +129,3 @@ func (r *PortRanges) String() string {
 func (r *PortRanges) contains(n uint16) bool {
 	return slices.ContainsFunc(*r, func(each annotation.PortRange) bool { return each.First <= n && n <= each.Last })
 }
-
-const prefix = annotation.Prefix
-
-func splitList(s string) []string { return annotation.SplitList(s) }

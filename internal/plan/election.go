@@ -52,6 +52,7 @@ func recordOf(v *view, s *service) (record model.Record, e *model.Election) {
 	if record.UID != s.uid { // It belongs to a deleted Service of the same name.
 		return model.Record{}, &model.Election{Revision: e.Revision}
 	}
+	e.Active = record.Active.Pod
 	return record, e
 }
 
@@ -75,7 +76,7 @@ const maxDeposed = 4
 
 // electionPod is a pod that may be elected, with all its ports.
 type electionPod struct {
-	model.Seat
+	model.PodTargets
 	state readiness
 	// addresses has those of both families.
 	addresses map[netip.Addr]bool
@@ -104,7 +105,7 @@ func (src *endpointSources) elect(v *view, o *model.Outcome) {
 		choice := cmp.Or(preferred, first(eligible, func(c *electionPod) bool { return c == current }), eligible[0])
 		if next := nextRecord(s, record, choice); !reflect.DeepEqual(next, record) {
 			o.Election.Proposal = &next
-			o.Election.Hesitate = mode == model.Elect && record.Active.Pod != "" && current == nil && preferred == nil
+			o.Election.ActiveMissing = mode == model.Elect && record.Active.Pod != "" && current == nil && preferred == nil
 		}
 	}
 	o.Conditions = append(o.Conditions, src.election.condition(s.request, eligible, ambiguous))
@@ -121,7 +122,7 @@ func electionPods(byPort map[string][]candidate) []*electionPod {
 			}
 			name := cmp.Or(c.Origin.Pod, c.Address.Addr().String())
 			if pods[name] == nil {
-				pods[name] = &electionPod{model.Seat{Pod: name, Targets: map[string]netip.AddrPort{}}, unready, map[netip.Addr]bool{}}
+				pods[name] = &electionPod{model.PodTargets{Pod: name, Targets: map[string]netip.AddrPort{}}, unready, map[netip.Addr]bool{}}
 			}
 			pods[name].add(port, c)
 		}
@@ -147,7 +148,7 @@ func (c *electionPod) add(port string, a candidate) {
 }
 
 // matches reports whether this is the recorded pod, and still has its address.
-func (c *electionPod) matches(recorded model.Seat) bool {
+func (c *electionPod) matches(recorded model.PodTargets) bool {
 	return c.Pod == recorded.Pod && slices.ContainsFunc(slices.Collect(maps.Values(recorded.Targets)), func(t netip.AddrPort) bool {
 		return c.addresses[t.Addr()]
 	})
@@ -155,16 +156,16 @@ func (c *electionPod) matches(recorded model.Seat) bool {
 
 // nextRecord returns the record in which choice is active.
 func nextRecord(s *service, record model.Record, choice *electionPod) model.Record {
-	next := model.Record{Service: s.id.name, UID: s.uid, Active: choice.Seat}
-	deposed := record.Deposed
+	next := model.Record{Service: s.id.name, UID: s.uid, Active: choice.PodTargets}
+	deposed := record.Former
 	if choice.matches(record.Active) {
 		next.Active.Targets = updatedTargets(s, record.Active, choice)
 	} else if record.Active.Pod != "" {
-		deposed = slices.Concat([]model.Seat{record.Active}, deposed)
+		deposed = slices.Concat([]model.PodTargets{record.Active}, deposed)
 	}
 	for _, recorded := range deposed {
-		if len(next.Deposed) < maxDeposed && !overlap(recorded, next.Active) {
-			next.Deposed = append(next.Deposed, recorded)
+		if len(next.Former) < maxDeposed && !overlap(recorded, next.Active) {
+			next.Former = append(next.Former, recorded)
 		}
 	}
 	return next
@@ -172,7 +173,7 @@ func nextRecord(s *service, record model.Record, choice *electionPod) model.Reco
 
 // updatedTargets returns the active pod's current ports, on the address that its
 // connections already use. A port that is briefly missing is kept.
-func updatedTargets(s *service, recorded model.Seat, pod *electionPod) map[string]netip.AddrPort {
+func updatedTargets(s *service, recorded model.PodTargets, pod *electionPod) map[string]netip.AddrPort {
 	targets := map[string]netip.AddrPort{}
 	for _, p := range s.ports {
 		old, had := recorded.Targets[p.Name]
@@ -188,7 +189,7 @@ func updatedTargets(s *service, recorded model.Seat, pod *electionPod) map[strin
 	return targets
 }
 
-func overlap(a, b model.Seat) bool {
+func overlap(a, b model.PodTargets) bool {
 	for port, target := range a.Targets {
 		if b.Targets[port] == target {
 			return true
@@ -212,12 +213,12 @@ type election struct {
 func (e *election) endpoints(c *Config, s *service, p *servicePort) ([]model.Endpoint, []model.Skipped) {
 	var all []candidate
 	listed := map[netip.AddrPort]bool{}
-	addTarget := func(recorded model.Seat, target netip.AddrPort, state model.EndpointState) {
+	addTarget := func(recorded model.PodTargets, target netip.AddrPort, state model.EndpointState) {
 		if listed[target] {
 			return
 		}
 		listed[target] = true
-		each := candidate{weight: annotation.DefaultWeight, skip: c.barred(target.Addr())}
+		each := candidate{weight: annotation.DefaultWeight, skip: c.disallowedReason(target.Addr())}
 		each.Endpoint = model.Endpoint{Address: target, State: state, Origin: model.Origin{Service: s.name, Pod: recorded.Pod}}
 		for _, pod := range e.pods[p.Name] {
 			if pod.Address == target {
@@ -226,7 +227,7 @@ func (e *election) endpoints(c *Config, s *service, p *servicePort) ([]model.End
 		}
 		all = append(all, each)
 	}
-	add := func(recorded model.Seat, state model.EndpointState) {
+	add := func(recorded model.PodTargets, state model.EndpointState) {
 		if target, ok := recorded.Targets[p.Name]; ok {
 			addTarget(recorded, target, state)
 			return
@@ -245,8 +246,8 @@ func (e *election) endpoints(c *Config, s *service, p *servicePort) ([]model.End
 		state = model.Open
 	}
 	add(e.record.Active, state)
-	for _, recorded := range e.record.Deposed {
-		add(recorded, model.CutOff)
+	for _, recorded := range e.record.Former {
+		add(recorded, model.Disconnected)
 	}
 	for _, pod := range (endpointSet{candidates: e.pods[p.Name]}).weigh(ready) {
 		if pod.skip == "" || pod.skip == skipTerminating {

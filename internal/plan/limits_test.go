@@ -69,7 +69,7 @@ func TestAServiceWithTooManyPortsIsClosed(t *testing.T) {
 			ports[i] = fmt.Sprintf("p%d=%d", i, i+1)
 		}
 		o := planAll(testConfig(), given(svc("x", strings.Join(ports, ","), "expose: Tunneling"))).Outcomes()[0]
-		problem, _ := o.Refusal()
+		problem := append(o.Problems, model.Problem{})[0]
 		if rejected := strings.Contains(problem.Message, fmt.Sprint("the limit is ", annotation.MaxServicePorts)); len(o.Backends) != served || rejected != (served == 0) {
 			t.Errorf("of %d ports, %d are served: %s", n, len(o.Backends), problem.Message)
 		}

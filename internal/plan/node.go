@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portico-proxy/portico/internal/annotation"
 )
 
 // Node is the Fact of a Node.
@@ -42,7 +44,7 @@ func NodeOf(o *corev1.Node) *Node {
 			add(&n.External, a.Address)
 		}
 	}
-	for _, s := range splitList(o.Annotations[prefix+"address"]) {
+	for _, s := range annotation.SplitList(o.Annotations[annotation.Prefix+"address"]) {
 		add(&n.Annotated, s)
 	}
 	return n
@@ -51,12 +53,12 @@ func NodeOf(o *corev1.Node) *Node {
 // Addresses returns a new list of them all, the preferred ones first.
 func (n *Node) Addresses() []netip.Addr { return slices.Concat(n.Annotated, n.External, n.Internal) }
 
-// door returns the address by which another cluster reaches the node's
+// entryAddress returns the address by which another cluster reaches the node's
 // nodePorts: the first that Envoy may connect to, or else the first.
-func (n *Node) door(c *Config, f families) (netip.Addr, bool) {
+func (n *Node) entryAddress(c *Config, f families) (netip.Addr, bool) {
 	all := slices.DeleteFunc(n.Addresses(), func(ip netip.Addr) bool { return !f.has(ip) })
 	if len(all) == 0 {
 		return netip.Addr{}, false
 	}
-	return all[max(slices.IndexFunc(all, func(ip netip.Addr) bool { return c.barred(ip) == "" }), 0)], true
+	return all[max(slices.IndexFunc(all, func(ip netip.Addr) bool { return c.disallowedReason(ip) == "" }), 0)], true
 }

@@ -151,11 +151,11 @@ func elected(service string, recorded ...string) api[*coordinationv1.Lease] {
 	record := model.Record{Service: meta.Namespace + "/" + meta.Name, UID: string(meta.UID)}
 	for i, spec := range recorded {
 		pod, target, _ := strings.Cut(spec, "=")
-		entry := model.Seat{Pod: pod, Targets: map[string]netip.AddrPort{"": netip.MustParseAddrPort(target)}}
+		entry := model.PodTargets{Pod: pod, Targets: map[string]netip.AddrPort{"": netip.MustParseAddrPort(target)}}
 		if i == 0 {
 			record.Active = entry
 		} else {
-			record.Deposed = append(record.Deposed, entry)
+			record.Former = append(record.Former, entry)
 		}
 	}
 	text, _ := json.Marshal(record)

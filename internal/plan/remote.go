@@ -230,7 +230,7 @@ func (r remote) candidates(c *Config, p *servicePort, check *annotation.Check) [
 func (r remote) entryAddresses(c *Config, pods []candidate) []candidate {
 	var entries []candidate
 	add := func(ip netip.Addr, node string, weight float64) {
-		entry := candidate{skip: c.barred(ip), weight: weight}
+		entry := candidate{skip: c.disallowedReason(ip), weight: weight}
 		entry.Address = netip.AddrPortFrom(ip, 0)
 		entry.Origin = model.Origin{Cluster: r.id.cluster, Service: r.name, Node: node}
 		entries = append(entries, entry)
@@ -245,7 +245,7 @@ func (r remote) entryAddresses(c *Config, pods []candidate) []candidate {
 		onNode[pod.Origin.Node] += annotation.DefaultWeight
 	}
 	for _, n := range r.nodes {
-		if ip, ok := n.door(c, r.families); ok && n.Ready {
+		if ip, ok := n.entryAddress(c, r.families); ok && n.Ready {
 			add(ip, n.Name, onNode[n.Name])
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portico-proxy/portico/envoy"
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/xds"
 )
 
@@ -26,13 +26,13 @@ func TestTenThousandServicesLeaveNothing(t *testing.T) {
 	const rounds, services = 10, 1000
 	config := plan.Config{SNIPort: 443, TunnelPort: 8088}
 	planner, server := plan.New(config), xds.NewServer(xds.Options{Log: zap.NewNop()})
-	p := New(envoy.NewTranslator(envoy.Options{SNIPort: 443, TunnelPort: 8088}), server, board.New(), zap.NewNop())
+	p := New(envoy.NewTranslator(envoy.Options{SNIPort: 443, TunnelPort: 8088}), server, store.New(), zap.NewNop())
 	resources := acceptEverything(t, server)
 	publish := func(want int64) {
 		changes, onNode := planner.Flush()
 		p.Publish(changes, onNode, time.Now())
 		for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(10 * time.Millisecond) {
-			if a := p.Answers(); a.Least == a.Published && resources.Load() >= want {
+			if a := p.AckState(); a.ByAll == a.Published && resources.Load() >= want {
 				return
 			} else if time.Now().After(deadline) {
 				t.Fatalf("the client got %d resources, want %d; answers: %+v", resources.Load(), want, a)

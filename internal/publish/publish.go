@@ -1,5 +1,5 @@
-// Package publish takes the planner's changes to Envoy and to the board, and
-// reads the Envoys' answers back in terms of Services.
+// Package publish takes the planner's changes to Envoy and to the store, and
+// reads the Envoys' ACKs and NACKs back in terms of Services.
 //
 // It joins the model to the protos, and knows nothing of Kubernetes.
 package publish
@@ -15,15 +15,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/portico-proxy/portico/envoy"
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/xds"
 )
 
 // Publisher is safe for concurrent use.
 type Publisher struct {
 	server *xds.Server
-	board  *board.Board
+	store  *store.Store
 	log    *zap.Logger
 
 	mu         sync.Mutex // serialises publishing
@@ -32,41 +32,45 @@ type Publisher struct {
 }
 
 // New returns a Publisher. With neither translator nor server, it only posts to
-// the board.
-func New(translator *envoy.Translator, server *xds.Server, b *board.Board, log *zap.Logger) *Publisher {
-	return &Publisher{translator: translator, server: server, board: b, log: log, sni: sniBatch{waiting: map[model.Name]struct{}{}}}
+// the store.
+func New(translator *envoy.Translator, server *xds.Server, b *store.Store, log *zap.Logger) *Publisher {
+	return &Publisher{translator: translator, server: server, store: b, log: log, sni: sniBatch{waiting: map[model.Name]struct{}{}}}
 }
 
 // Publish sends one pass of the planner on. onNode has the same Services as
-// changes, in the same order, as this node's Envoy gets them.
+// changes, as this node's Envoy gets them.
 func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	entries := make(map[model.Name]board.Entry, len(changes))
+	entries := make(map[model.Name]store.Entry, len(changes))
 	if p.server == nil {
 		for _, change := range changes {
-			entries[change.Service] = board.Entry{Outcome: change.New}
+			entries[change.Service] = store.Entry{Outcome: change.New}
 		}
-		p.board.Post(entries)
+		p.store.Post(entries)
 		return
 	}
 
-	faults := map[model.Name]error{}
-	sequence, now := p.update(p.translate(onNode, since, faults), since), time.Now()
-	if err := faults[model.Name{}]; err != nil {
+	invalid := map[model.Name]error{}
+	sequence, now := p.update(p.translate(onNode, since, invalid), since), time.Now()
+	if err := invalid[model.Name{}]; err != nil {
 		p.log.Error("the flags give a configuration that is not valid for Envoy", zap.Error(err))
 	}
 
-	for i, change := range changes {
-		entry, _ := p.board.Get(change.Service)
-		entry.Outcome, entry.Fault = change.New, ""
+	moved := map[model.Name]bool{}
+	for _, change := range slices.Concat(changes, onNode) {
+		moved[change.Service] = moved[change.Service] || !reachedAlike(change)
+	}
+	for _, change := range changes {
+		entry, _ := p.store.Get(change.Service)
+		entry.Outcome, entry.Invalid = change.New, ""
 		if _, held := p.sni.waiting[change.Service]; held {
-			entry.Sequence, entry.Since = board.Unpublished, now
-		} else if !reachedAlike(change) || !reachedAlike(onNode[i]) {
+			entry.Sequence, entry.Since = store.Unpublished, now
+		} else if moved[change.Service] {
 			entry.Sequence, entry.Since = sequence, now
 		}
-		if err := faults[change.Service]; err != nil {
-			entry.Fault = err.Error()
+		if err := invalid[change.Service]; err != nil {
+			entry.Invalid = err.Error()
 			p.log.Error("a Service's configuration is not valid for Envoy; its last one stays", zap.Stringer("service", change.Service), zap.Error(err))
 		}
 		entries[change.Service] = entry
@@ -75,19 +79,19 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	if !p.translator.SNIPending() {
 		p.releaseSNI(entries, sequence)
 	}
-	p.board.Post(entries)
+	p.store.Post(entries)
 }
 
 // chunk is how many Services' protos exist at once. They are many times the size
 // of their bytes, and a first plan has them all.
 const chunk = 100
 
-// translate yields the resources that differ, and fills in faults as it goes.
-func (p *Publisher) translate(changes []model.Change, since time.Time, faults map[model.Name]error) iter.Seq[xds.Resource] {
+// translate yields the resources that differ, and fills in invalid as it goes.
+func (p *Publisher) translate(changes []model.Change, since time.Time, invalid map[model.Name]error) iter.Seq[xds.Resource] {
 	return func(yield func(xds.Resource) bool) {
 		for start := 0; start == 0 || start < len(changes); start += chunk {
 			resources, failed := p.translator.Apply(changes[start:min(start+chunk, len(changes))])
-			maps.Copy(faults, failed)
+			maps.Copy(invalid, failed)
 			for r := range named(resources) {
 				if !yield(r) {
 					return

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/portico-proxy/portico/envoy"
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/xds"
 )
 
@@ -33,7 +33,7 @@ type pipeline struct {
 func newPipeline(log *zap.Logger) *pipeline {
 	config := plan.Config{SNIPort: sniPort, TunnelPort: tunnelPort}
 	translator := envoy.NewTranslator(envoy.Options{SNIPort: sniPort, TunnelPort: tunnelPort, StatsPort: 8002, AdminPort: 9001})
-	return &pipeline{New(translator, xds.NewServer(xds.Options{}), board.New(), log), config, plan.New(config)}
+	return &pipeline{New(translator, xds.NewServer(xds.Options{}), store.New(), log), config, plan.New(config)}
 }
 
 func (p *pipeline) see(objects ...runtime.Object) {
@@ -44,8 +44,8 @@ func (p *pipeline) see(objects ...runtime.Object) {
 	p.Publish(changes, onNode, time.Now())
 }
 
-func (p *pipeline) entry(n int) board.Entry {
-	entry, _ := p.board.Get(nameOf(n))
+func (p *pipeline) entry(n int) store.Entry {
+	entry, _ := p.store.Get(nameOf(n))
 	return entry
 }
 
@@ -119,7 +119,7 @@ func TestSNIChangesAreBatched(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 			p.see(service(n, "SNI"))
 		}
-		if p.see(service(names+1, "true")); p.entry(names).Sequence != board.Unpublished || p.entry(names+1).Sequence == board.Unpublished {
+		if p.see(service(names+1, "true")); p.entry(names).Sequence != store.Unpublished || p.entry(names+1).Sequence == store.Unpublished {
 			t.Error("the last name should wait, and a plain port should not")
 		}
 		time.Sleep(sniPause)
@@ -128,20 +128,33 @@ func TestSNIChangesAreBatched(t *testing.T) {
 		for n := 1; n <= names; n++ {
 			rewrites[p.entry(n).Sequence] = true
 		}
-		if len(rewrites) != 2 || rewrites[board.Unpublished] {
+		if len(rewrites) != 2 || rewrites[store.Unpublished] {
 			t.Errorf("the burst went out in the updates %v, want two", rewrites)
 		}
 	})
 }
 
-func TestRefusalsFindTheirServices(t *testing.T) {
+func TestNACKsFindTheirServices(t *testing.T) {
+	const listener, cluster = "type.googleapis.com/envoy.config.listener.v3.Listener", "type.googleapis.com/envoy.config.cluster.v3.Cluster"
 	p := newPipeline(zap.NewNop())
 	p.see(service(1, "true, 80"), service(2, "SNI"), service(3, "true"))
-	const twin = "team-1/web-30001:80@2001:db8::1"
-	got := p.byService(map[string]string{twin: "held", model.SNIListener: "taken", model.StatsListener: "nobody's", "gone/web-1": "gone"})
-	want := map[model.Name][]model.Refusal{
-		nameOf(1): {{Listener: twin, Port: model.Port{Number: 80, Protocol: model.TCP}, Message: "held"}},
-		nameOf(2): {{Listener: model.SNIListener, Port: model.Port{Number: sniPort, Protocol: model.TCP}, Message: "taken"}},
+	got := map[string]model.Rejection{}
+	for resource, why := range map[xds.Key]string{
+		{Type: listener, Name: "team-1/web-30001:80@2001:db8::1"}: "held",
+		{Type: listener, Name: "team-1/web-30001"}:                "taken",
+		{Type: cluster, Name: "team-3/web-30003"}:                 "invalid",
+		{Type: listener, Name: model.SNIListener}:                 "taken",
+		{Type: listener, Name: model.StatsListener}:               "in use",
+		{Type: listener, Name: "gone/web-1"}:                      "gone",
+	} {
+		p.addRejection(got, resource, why)
+	}
+	tcp := func(number uint16) model.Port { return model.Port{Number: number, Protocol: model.TCP} }
+	want := map[string]model.Rejection{
+		"team-1/web":        {Ports: []model.Port{tcp(80), tcp(30001)}, Why: "held"},
+		"team-3/web":        {Why: "invalid"},
+		model.SNIListener:   {Ports: []model.Port{tcp(sniPort)}, Why: "taken"},
+		model.StatsListener: {Why: "in use"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)

@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 // Each rewrite of the SNI listener costs Envoy time and memory in proportion to
@@ -55,17 +55,17 @@ func (p *Publisher) sendSNI() {
 	}
 	p.sni.timer.Stop()
 	p.sni.timer, p.sni.written = nil, time.Now()
-	entries := map[model.Name]board.Entry{}
+	entries := map[model.Name]store.Entry{}
 	p.releaseSNI(entries, p.update(named(p.translator.SNI()), p.sni.held))
-	p.board.Post(entries)
+	p.store.Post(entries)
 }
 
 // releaseSNI notes in entries that the waiting Services' names have been sent.
-func (p *Publisher) releaseSNI(entries map[model.Name]board.Entry, sequence uint64) {
+func (p *Publisher) releaseSNI(entries map[model.Name]store.Entry, sequence uint64) {
 	for name := range p.sni.waiting {
 		entry, known := entries[name]
 		if !known {
-			entry, known = p.board.Get(name)
+			entry, known = p.store.Get(name)
 		}
 		if known {
 			entry.Sequence, entry.Since = sequence, time.Now()

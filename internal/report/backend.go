@@ -89,7 +89,7 @@ func hindrance(e model.Endpoint, h sidecar.Host) string {
 	switch {
 	case e.State == model.Held:
 		return "held back: gets no new connections, and keeps those that it has"
-	case e.State == model.CutOff:
+	case e.State == model.Disconnected:
 		return "not the active pod: gets no new connections, and loses those that it has"
 	case slices.Contains(h.Flags, "pending_active_hc"):
 		return "waits for its first health check"

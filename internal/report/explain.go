@@ -6,9 +6,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 // maxExplained bounds the answer for a shared port, which may have thousands.
@@ -126,44 +127,37 @@ func (v View) service(m match, detail model.Explanation, hosts map[string][]side
 		for _, r := range f.Routes {
 			s.Routes = append(s.Routes, Route{
 				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Addresses: f.Addresses,
-				Host: r.Host, Backend: r.Backend, Sources: r.Sources, State: v.state(e, f, backendOf(e.Outcome, r)),
+				Host: r.Host, Backend: r.Backend, Sources: r.Sources, State: status.RouteState(v.input(e), f, backendOf(e.Outcome, r)),
 			})
 		}
 	}
 	for i := range e.Backends {
 		s.Backends = append(s.Backends, describeBackend(&e.Backends[i], hosts[e.Backends[i].Name]))
 	}
-	for _, p := range v.problems(e) {
-		p.Service = ""
-		s.Problems = append(s.Problems, p)
-		s.Refused = s.Refused || p.refuses()
-	}
-	s.Conditions = v.conditions(e)
+	result := status.Decide(v.input(e))
+	s.Problems, s.Refused = problemsOf("", result.Problems), slices.ContainsFunc(result.Problems, model.Problem.Blocks)
+	s.Conditions = conditions(result.Conditions, e.Recorded.Conditions)
 	return s
 }
 
 // entry joins an Outcome, which may be newer than the View, to its Entry.
-func (v View) entry(o *model.Outcome) board.Entry {
-	e := board.Entry{Sequence: board.Unpublished}
-	if i, found := slices.BinarySearchFunc(v.Entries, o.Service, func(e board.Entry, n model.Name) int { return e.Service.Compare(n) }); found {
+func (v View) entry(o *model.Outcome) store.Entry {
+	e := store.Entry{Sequence: store.Unpublished}
+	if i, found := slices.BinarySearchFunc(v.Entries, o.Service, func(e store.Entry, n model.Name) int { return e.Service.Compare(n) }); found {
 		e = v.Entries[i]
 	}
 	e.Outcome = o
 	return e
 }
 
-func (v View) conditions(e board.Entry) []Condition {
-	own := e.Conditions
-	if e.Exposing {
-		own = append(model.Conditions{v.Exposure(e, v.Answers)}, own...)
-	}
+func conditions(own, recorded model.Conditions) []Condition {
 	conditions := []Condition{}
 	for _, t := range model.ConditionTypes {
 		c, known := own.Get(t)
 		if known {
 			conditions = append(conditions, Condition{t, c.True, c.Reason, c.Message, false})
 		}
-		if r, recorded := e.Recorded.Conditions.Get(t); recorded && r.Reason != c.Reason {
+		if r, has := recorded.Get(t); has && r.Reason != c.Reason {
 			conditions = append(conditions, Condition{t, r.True, r.Reason, r.Message, true})
 		}
 	}

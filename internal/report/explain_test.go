@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 func explain(t *testing.T, v View, text string) Explanation {
@@ -76,7 +76,7 @@ func TestQueries(t *testing.T) {
 }
 
 func TestASharedPortIsCutShort(t *testing.T) {
-	var entries []board.Entry
+	var entries []store.Entry
 	for i := range maxExplained + 3 {
 		entries = append(entries, served(fmt.Sprintf("s%02d", i), named(model.SNI, fmt.Sprint(i, ".example.com"))))
 	}
@@ -130,7 +130,7 @@ func TestRecordedConditionsShowWhereTheyDiffer(t *testing.T) {
 	e.Conditions = model.Conditions{claims}
 	e.Recorded.Conditions = model.Conditions{claims, {Type: model.Exposed, Reason: model.BindFailed}, {Type: model.Active, True: true, Reason: model.Probed}}
 	want := []Condition{
-		{Type: model.Exposed, Status: true, Reason: model.Serving},
+		{Type: model.Exposed, Status: true, Reason: model.Serving, Message: "Serving 80/tcp."},
 		{Type: model.Exposed, Reason: model.BindFailed, Recorded: true},
 		{Type: model.Claims, Status: true, Reason: model.ClaimsHeld},
 		{Type: model.Active, Status: true, Reason: model.Probed, Recorded: true},

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan/claims"
 	"github.com/portico-proxy/portico/internal/suggest"
 )
 
@@ -101,8 +102,8 @@ func (v View) find(q Query) []match {
 // closeness is zero unless the Service has what q names. It holds its claims
 // also while it is closed, and then has no Frontend for them.
 func (q Query) closeness(o *model.Outcome) int {
-	claims, _ := o.Conditions.Get(model.Claims)
-	best := q.closestIn(strings.Split(claims.Message, ", "))
+	held, _ := o.Conditions.Get(model.Claims)
+	best := q.closestIn(claims.Parse(held.Message))
 	for _, f := range o.Frontends {
 		if f.Port == q.port {
 			return exact

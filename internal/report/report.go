@@ -8,18 +8,19 @@ package report
 import (
 	"context"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 // View is the state of one moment, from which reports are made.
 type View struct {
 	// Entries are sorted by Service.
-	Entries []board.Entry
-	Answers model.Answers
-	// Exposure gives a Service's Exposed condition.
-	Exposure func(board.Entry, model.Answers) model.Condition
+	Entries []store.Entry
+	// Self is this process. A report shows its view alone, not that of all replicas.
+	Self    status.Replica
+	Network status.Network
 	// Explanation returns false if there is no such Service.
 	Explanation func(context.Context, model.Name) (model.Explanation, bool, error)
 	// Sidecar is nil where there is no Envoy to ask.
@@ -41,27 +42,31 @@ type Problem struct {
 	Warning bool `json:"warning"`
 }
 
-func (p Problem) refuses() bool { return model.Problem{Reason: p.Reason, Warning: p.Warning}.Refuses() }
+func (p Problem) blocks() bool { return model.Problem{Reason: p.Reason, Warning: p.Warning}.Blocks() }
 
-// Problems lists the problems of some Services.
+// Problems lists the problems that the planner found in some Services.
 func Problems(outcomes ...*model.Outcome) []Problem {
 	problems := []Problem{}
 	for _, o := range outcomes {
-		for _, p := range o.Problems {
-			problems = append(problems, Problem{o.Service.String(), p.Reason, p.Message, p.Warning})
-		}
+		problems = append(problems, problemsOf(o.Service.String(), o.Problems)...)
 	}
 	return problems
 }
 
-// problems adds to a Service's own problems what went wrong after the plan.
-func (v View) problems(e board.Entry) []Problem {
-	var late []Problem
-	for _, r := range v.Answers.Refused[e.Service] {
-		late = append(late, Problem{Service: e.Service.String(), Reason: model.BindFailed, Message: "Envoy refused " + r.Listener + ": " + r.Message})
+func problemsOf(service string, found []model.Problem) []Problem {
+	problems := []Problem{}
+	for _, p := range found {
+		problems = append(problems, Problem{service, p.Reason, p.Message, p.Warning})
 	}
-	if e.Fault != "" {
-		late = append(late, Problem{Service: e.Service.String(), Reason: v.Exposure(e, v.Answers).Reason, Message: e.Fault})
-	}
-	return append(Problems(e.Outcome), late...)
+	return problems
+}
+
+func (v View) input(e store.Entry) status.Input {
+	return status.Input{Entry: e, Replicas: []status.Replica{v.Self}, Network: v.Network}
+}
+
+// ExposedReason returns the reason of a Service's Exposed condition.
+func (v View) ExposedReason(e store.Entry) model.Reason {
+	exposed, _ := status.Decide(v.input(e)).Conditions.Get(model.Exposed)
+	return exposed.Reason
 }

@@ -5,9 +5,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 // Status is what `portico status` shows.
@@ -77,11 +78,9 @@ func (v View) Status(ctx context.Context) Status {
 	for _, e := range v.Entries {
 		ports := v.ports(e, counters)
 		s.Ports = append(s.Ports, ports...)
-		s.Problems = append(s.Problems, v.problems(e)...)
-		if i := slices.IndexFunc(e.Problems, model.Problem.Refuses); i >= 0 && e.Exposing {
-			portless = append(portless, Port{Service: e.Service.String(), State: e.Problems[i].Reason})
-		} else if e.Exposing && len(ports) == 0 {
-			portless = append(portless, Port{Service: e.Service.String(), State: v.Exposure(e, v.Answers).Reason})
+		s.Problems = append(s.Problems, problemsOf(e.Service.String(), status.Decide(v.input(e)).Problems)...)
+		if e.Exposing && (len(ports) == 0 || slices.ContainsFunc(e.Problems, model.Problem.Blocks)) {
+			portless = append(portless, Port{Service: e.Service.String(), State: v.ExposedReason(e)})
 		}
 	}
 	slices.SortStableFunc(s.Ports, func(a, b Port) int {
@@ -91,14 +90,14 @@ func (v View) Status(ctx context.Context) Status {
 	return s
 }
 
-func (v View) ports(e board.Entry, counters *sidecar.Counters) []Port {
+func (v View) ports(e store.Entry, counters *sidecar.Counters) []Port {
 	var ports []Port
 	for _, f := range e.Frontends {
 		for _, r := range f.Routes {
 			b := backendOf(e.Outcome, r)
 			p := Port{
 				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Host: r.Host,
-				Service: e.Service.String(), State: v.state(e, f, b),
+				Service: e.Service.String(), State: status.RouteState(v.input(e), f, b),
 			}
 			if b != nil {
 				p.Ready = b.Ready()
@@ -114,23 +113,6 @@ func (v View) ports(e board.Entry, counters *sidecar.Counters) []Port {
 		}
 	}
 	return ports
-}
-
-// state is that of one port, which may serve while the Service's condition is
-// false for the sake of another. b is nil for a name that is held but closed.
-func (v View) state(e board.Entry, f model.Frontend, b *model.Backend) model.Reason {
-	concerns := func(r model.Refusal) bool { return r.Listener == f.Name || b != nil && r.Listener == b.Name }
-	switch {
-	case b == nil || e.Fault != "":
-		return v.Exposure(e, v.Answers).Reason
-	case slices.ContainsFunc(v.Answers.Refused[e.Service], concerns):
-		return model.BindFailed
-	case !b.HasReady():
-		return model.NoReadyEndpoints
-	case v.Answers.Envoys == 0 || v.Answers.Most < e.Sequence:
-		return model.Pending
-	}
-	return model.Serving
 }
 
 func backendOf(o *model.Outcome, r model.Route) *model.Backend {

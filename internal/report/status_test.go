@@ -10,9 +10,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/portico-proxy/portico/internal/board"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 func shop(name string) model.Name { return model.Name{Namespace: "shop", Name: name} }
@@ -22,13 +23,13 @@ func endpoint(address, service string, tier uint16, weight uint32) model.Endpoin
 }
 
 // served is a Service with one ready pod behind each Frontend.
-func served(name string, frontends ...model.Frontend) board.Entry {
+func served(name string, frontends ...model.Frontend) store.Entry {
 	o := &model.Outcome{Service: shop(name), Exposing: true, Frontends: frontends}
 	o.Backends = []model.Backend{{Name: "shop/" + name + "-80", Endpoints: []model.Endpoint{endpoint("10.0.0.1:80", name, 0, 1)}}}
 	for i := range frontends {
 		frontends[i].Routes[0].Backend = o.Backends[0].Name
 	}
-	return board.Entry{Outcome: o, Sequence: 1}
+	return store.Entry{Outcome: o, Sequence: 1}
 }
 
 func own(listener string, number uint16, protocol model.Protocol) model.Frontend {
@@ -39,17 +40,14 @@ func named(mode model.Mode, host string) model.Frontend {
 	return model.Frontend{Name: string(mode), Mode: mode, Port: model.Port{Number: 443, Protocol: model.TCP}, Routes: []model.Route{{Host: host}}}
 }
 
-func refused(name string, reason model.Reason, message string, denied ...string) board.Entry {
-	return board.Entry{Outcome: &model.Outcome{Service: shop(name), Exposing: true, Denied: denied, Problems: []model.Problem{{Reason: reason, Message: message}}}}
+func refused(name string, reason model.Reason, message string, denied ...string) store.Entry {
+	return store.Entry{Outcome: &model.Outcome{Service: shop(name), Exposing: true, Denied: denied, Problems: []model.Problem{{Reason: reason, Message: message}}}}
 }
 
-func viewOf(entries ...board.Entry) View {
+func viewOf(entries ...store.Entry) View {
 	return View{
 		Entries: entries,
-		Answers: model.Answers{Envoys: 1, Most: 1},
-		Exposure: func(board.Entry, model.Answers) model.Condition {
-			return model.Condition{Type: model.Exposed, True: true, Reason: model.Serving}
-		},
+		Self:    status.Replica{Self: true, Acked: 1, Report: model.Report{Envoys: 1}},
 		Explanation: func(_ context.Context, name model.Name) (model.Explanation, bool, error) {
 			for _, e := range entries {
 				if e.Service == name {
@@ -88,7 +86,7 @@ func TestStatusGivesEachPortItsOwnState(t *testing.T) {
 		served("db", own("db:80", 80, model.TCP), own("db:81", 81, model.TCP), named(model.SNI, "db.example.com")),
 		empty, fresh, refused("late", model.PortInUse, "80/tcp is held by shop/db"),
 	)
-	v.Answers.Refused = map[model.Name][]model.Refusal{shop("db"): {{Listener: "db:81", Message: "cannot bind"}}}
+	v.Self.Rejected = map[string]model.Rejection{"shop/db": {Ports: []model.Port{{Number: 81, Protocol: model.TCP}}, Why: "cannot bind"}}
 	v.Sidecar = fixedSidecar{counters: sidecar.Counters{
 		"cluster.shop/db-80.membership_healthy": 1, "cluster.shop/db-80.upstream_cx_active": 7, "cluster.shop/db-80.upstream_cx_connect_fail": 2,
 		"listener.db_80.downstream_cx_active": 4, "listener.db_80.no_filter_chain_match": 3,
@@ -110,7 +108,7 @@ PORT  PROTOCOL  SERVICE     HOST            READY  HEALTHY  CONNECTIONS  DENIED 
 443   TCP       shop/db     db.example.com  1      1        7            -       2         Serving
 -     -         shop/late   -               -      -        -            -       -         PortInUse
 
-refused: shop/db: BindFailed: Envoy refused db:81: cannot bind
+refused: shop/db: BindFailed: Envoy refused 81/tcp: cannot bind. Stop the process that holds the port, or choose another port; Portico keeps trying
 refused: shop/late: PortInUse: 80/tcp is held by shop/db
 
 ENVOY  ADDRESS     XDS    BUILD  ACCEPTED  STATE
@@ -129,7 +127,7 @@ a refused db:81: cannot bind
 
 func TestStatusWithoutEnvoyShowsDashes(t *testing.T) {
 	v := viewOf(served("db", own("db", 80, model.TCP)))
-	v.Answers, v.Sidecar = model.Answers{}, fixedSidecar{err: errors.New("connection refused")}
+	v.Self.Envoys, v.Sidecar = 0, fixedSidecar{err: errors.New("connection refused")}
 	const want = `Portico v1, configuration 1.2.3
 
 PORT  PROTOCOL  SERVICE  READY  HEALTHY  CONNECTIONS  DENIED  FAILURES  STATE

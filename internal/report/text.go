@@ -91,7 +91,7 @@ func ProblemsText(problems []Problem, style Style) string {
 func (p *page) problems(indent string, problems []Problem) {
 	for _, problem := range problems {
 		level := paint(yellow, "warning: ")
-		if problem.refuses() {
+		if problem.blocks() {
 			level = paint(red, "refused: ")
 		}
 		subject := string(problem.Reason)

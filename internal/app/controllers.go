@@ -1,0 +1,123 @@
+package app
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/internal/controller"
+	"github.com/portico-proxy/portico/internal/controller/companion"
+	"github.com/portico-proxy/portico/internal/controller/election"
+	"github.com/portico-proxy/portico/internal/controller/front"
+	statuscontroller "github.com/portico-proxy/portico/internal/controller/status"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/replica"
+)
+
+// controllers are all that a process writes to its cluster. One that lacks a
+// permission says so once, and the others go on.
+type controllers struct {
+	*process
+	env     *controller.Env
+	replica *replica.Replica
+
+	// stopping ends on SIGTERM, and the campaign for leader with it.
+	stopping     context.Context
+	stopCampaign context.CancelFunc
+	campaigning  sync.Mutex // held while the campaign runs
+}
+
+func newControllers(p *process, identity string) *controllers {
+	env := &controller.Env{
+		Client: p.Cluster.Client, Store: p.store, Log: p.log,
+		Installation: p.Plan.Installation(), Home: p.Cluster.Home, Namespaces: p.Cluster.Namespaces,
+	}
+	c := &controllers{process: p, env: env, replica: replica.New(replica.Config{
+		Client: env.Client, Log: p.log, Reporter: p.reporter, Namespace: env.Home, Installation: env.Installation, Identity: identity,
+		OnForbidden: func(err error) { env.LogDenial(statuscontroller.Subject, err) },
+	})}
+	c.stopping, c.stopCampaign = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *controllers) run(ctx context.Context) {
+	if c.Writes == WritesFront {
+		c.onceSynced(c.keepFront)(ctx)
+		return
+	}
+	// The Lease is renewed from the start, so that a replica that is back from a
+	// crash counts as alive while it still reads the cluster.
+	controller.Together(ctx, c.replica.KeepLease,
+		c.onceSynced(c.campaign), c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
+}
+
+// onceSynced delays a job until the store holds a whole plan.
+func (c *controllers) onceSynced(job func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		select {
+		case <-c.store.Synced():
+			job(ctx)
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *controllers) campaign(ctx context.Context) {
+	c.campaigning.Lock()
+	defer c.campaigning.Unlock()
+	if c.stopping.Err() == nil {
+		defer context.AfterFunc(ctx, c.stopCampaign)()
+		c.replica.Campaign(c.stopping, c.lead)
+	}
+}
+
+// lead runs the controllers that would fight if two replicas ran them with
+// different flags. Where there can be no leader, those that need no replica's
+// report run on every replica.
+func (c *controllers) lead(ctx context.Context, role replica.Role) {
+	keepCompanions := func(ctx context.Context) { companion.Run(ctx, c.env) }
+	if role == replica.LeasesForbidden {
+		controller.Together(ctx, c.keepFront, keepCompanions)
+		return
+	}
+	c.log.Info("this replica leads, and writes status", zap.String("identity", c.replica.Identity))
+	controller.Together(ctx, c.keepFront, keepCompanions,
+		func(ctx context.Context) { statuscontroller.Run(ctx, c.env, c.network(), c.replica.WatchAll) },
+		func(ctx context.Context) { election.RunCleanup(ctx, c.env) })
+	c.log.Info("this replica no longer leads", zap.String("identity", c.replica.Identity))
+}
+
+func (c *controllers) keepFront(ctx context.Context) {
+	// The first is always there, since the API rejects a Service without ports.
+	fixed := []front.FixedPort{
+		{Name: "placeholder", Number: model.PlaceholderPort},
+		{Name: "sni-listener", Number: c.Plan.SNIPort},
+		{Name: "tunneling-listener", Number: c.Plan.TunnelPort},
+	}
+	if c.Writes == WritesFront {
+		fixed[0] = front.FixedPort{Name: "healthz", Number: c.Envoy.StatsPort}
+	}
+	front.Run(ctx, c.env, c.Plan.Front, slices.DeleteFunc(fixed, func(p front.FixedPort) bool { return p.Number == 0 }))
+}
+
+// handOver tells the other replicas that this one is about to go, and gives up
+// the lead. If ctx ends first, its Leases expire as those of a killed replica do.
+func (c *controllers) handOver(ctx context.Context) {
+	if c.Writes == WritesFront {
+		return
+	}
+	c.replica.ReportStopping(ctx)
+	c.stopCampaign()
+	ended := make(chan struct{})
+	go func() {
+		c.campaigning.Lock()
+		defer c.campaigning.Unlock()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-ctx.Done():
+	}
+}

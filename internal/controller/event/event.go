@@ -1,0 +1,129 @@
+// Package event writes Events on Services, for the other controllers.
+package event
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/portico-proxy/portico/internal/controller"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+var options = controller.Options{Subject: "Events", Workers: 2, Rate: 25, Burst: 100, MaxBackoff: 10 * time.Second}
+
+const (
+	maxMessage = 1024
+	// maxBacklog bounds the memory that Events take while they come faster than
+	// they may be written. Conditions lose nothing by it.
+	maxBacklog = 4096
+	// maxRetries ends the attempts at an Event that the API will never take.
+	maxRetries = 10
+)
+
+// Event is the content of an Event.
+type Event struct {
+	Warning bool
+	Reason  model.Reason
+	Message string
+}
+
+// request is an Event on its way to a Service.
+type request struct {
+	Event
+	service model.Name
+	uid     string
+	// at is zero for a warning about a lasting state. Its name is then the same in
+	// every process, so that it is written once for as long as the API keeps it.
+	at time.Time
+}
+
+// Recorder queues Events, and writes them while it runs.
+type Recorder struct {
+	*controller.Controller[request]
+	env     *controller.Env
+	lasting controller.Memory[[]request]
+}
+
+// NewRecorder returns a Recorder that must be run.
+func NewRecorder(env *controller.Env) *Recorder {
+	r := &Recorder{env: env}
+	r.Controller = controller.New(env, options, reconcile.TypedFunc[request](r.write))
+	return r
+}
+
+// Record tells of something that has just happened to a Service.
+func (r *Recorder) Record(o *model.Outcome, e Event) {
+	r.enqueue(request{Event: e, service: o.Service, uid: o.UID, at: time.Now()})
+}
+
+// SetWarnings says which lasting problems a Service has, where no condition holds
+// them. Those that it did not have before are recorded.
+func (r *Recorder) SetWarnings(service model.Name, uid string, problems ...model.Problem) {
+	before := r.lasting.Get(service)
+	var now []request
+	for _, p := range problems {
+		each := request{Event: Event{Warning: true, Reason: p.Reason, Message: p.Message}, service: service, uid: uid}
+		if now = append(now, each); !slices.Contains(before, each) {
+			r.enqueue(each)
+		}
+	}
+	if now == nil {
+		r.lasting.Delete(service)
+	} else {
+		r.lasting.Set(service, now)
+	}
+}
+
+func (r *Recorder) enqueue(e request) {
+	if r.Queue.Len() < maxBacklog {
+		r.Queue.Add(e)
+	}
+}
+
+func (r *Recorder) write(ctx context.Context, e request) (done reconcile.Result, err error) {
+	if err := r.Limiter.Wait(ctx); err != nil {
+		return done, err
+	}
+	object := r.object(e)
+	if e.at.IsZero() && r.env.Client.Get(ctx, client.ObjectKeyFromObject(object), &corev1.Event{}) == nil {
+		return done, nil
+	}
+	err = r.env.Client.Create(ctx, object)
+	if r.env.Client.IsRBACDenial(ctx, err) {
+		r.env.LogDenial(options.Subject, err)
+	}
+	// An Event is not worth keeping until a permission is granted.
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || r.Queue.NumRequeues(e) >= maxRetries {
+		return done, nil
+	}
+	return done, client.IgnoreAlreadyExists(err)
+}
+
+func (r *Recorder) object(e request) *corev1.Event {
+	id := sha256.Sum256(fmt.Append(nil, r.env.Installation, e.uid, e.Reason, e.Message, e.at.UnixNano()))
+	at, kind := metav1.NewTime(e.at), corev1.EventTypeNormal
+	if e.at.IsZero() {
+		at = metav1.Now()
+	}
+	if e.Warning {
+		kind = corev1.EventTypeWarning
+	}
+	return &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: e.service.Namespace, Name: fmt.Sprintf("%s.%.8x", e.service.Name, id)},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: "v1", Kind: "Service", Namespace: e.service.Namespace, Name: e.service.Name, UID: types.UID(e.uid),
+		},
+		Type: kind, Reason: string(e.Reason), Message: model.Text(e.Message, maxMessage),
+		Source: corev1.EventSource{Component: r.env.Installation}, FirstTimestamp: at, LastTimestamp: at, Count: 1,
+	}
+}

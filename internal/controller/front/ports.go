@@ -1,0 +1,116 @@
+package front
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
+)
+
+// wantedPort is a port that the front Service must have.
+type wantedPort struct {
+	port model.Port
+	name string // for a new entry; perhaps too long, or taken
+	// alias is a name without a number in it. An entry of that name is this
+	// port's, even if the number has changed.
+	alias string
+	fixed bool
+}
+
+func wantedPorts(fixed []FixedPort, entries []store.Entry) []wantedPort {
+	var wanted []wantedPort
+	seen := map[model.Port]bool{}
+	add := func(w wantedPort) {
+		if !seen[w.port] {
+			seen[w.port], wanted = true, append(wanted, w)
+		}
+	}
+	for _, f := range fixed {
+		add(wantedPort{port: model.Port{Number: f.Number, Protocol: model.TCP}, name: f.Name, alias: f.Name, fixed: true})
+	}
+	for _, e := range entries {
+		for _, f := range e.Frontends {
+			alias := e.Service.Namespace + "-" + e.Service.Name
+			name := fmt.Sprintf("%s-%d", alias, f.Port.Number)
+			if f.Port.Protocol == model.UDP {
+				name += "-udp"
+			}
+			add(wantedPort{port: f.Port, name: name, alias: alias})
+		}
+	}
+	return wanted
+}
+
+// frontPorts returns spec.ports for the wanted ports. An entry that is still
+// needed keeps its place, its name and its nodePort: some cloud balancers break
+// when one changes. New entries follow.
+func frontPorts(have []corev1.ServicePort, wanted []wantedPort) []corev1.ServicePort {
+	matched, unmatched := matchEntries(have, wanted)
+	taken := map[string]bool{}
+	for i := range matched {
+		taken[have[i].Name] = true
+	}
+	ports := make([]corev1.ServicePort, 0, len(wanted))
+	add := func(entry corev1.ServicePort, w wantedPort) {
+		if entry.Name == "" {
+			entry.Name = freeName(w.name, taken)
+			taken[entry.Name] = true
+		}
+		entry.Port, entry.Protocol = int32(w.port.Number), corev1.Protocol(w.port.Protocol)
+		entry.TargetPort = intstr.FromInt32(entry.Port)
+		ports = append(ports, entry)
+	}
+	for i, entry := range have {
+		if w, needed := matched[i]; needed {
+			add(entry, w)
+		}
+	}
+	for _, w := range unmatched {
+		add(corev1.ServicePort{}, w)
+	}
+	return ports
+}
+
+// matchEntries gives each wanted port the index of the entry that is its own, and
+// returns apart those that have none.
+func matchEntries(have []corev1.ServicePort, wanted []wantedPort) (matched map[int]wantedPort, unmatched []wantedPort) {
+	byName, byPort := map[string]int{}, map[model.Port]int{}
+	for i, entry := range have {
+		byName[entry.Name] = i
+		byPort[model.Port{Number: uint16(entry.Port), Protocol: model.Protocol(entry.Protocol)}] = i
+	}
+	matched, unmatched = map[int]wantedPort{}, slices.Clone(wanted)
+	for _, find := range []func(wantedPort) (int, bool){
+		func(w wantedPort) (int, bool) { i, ok := byName[w.alias]; return i, ok && w.fixed },
+		func(w wantedPort) (int, bool) { i, ok := byPort[w.port]; return i, ok },
+		func(w wantedPort) (int, bool) { i, ok := byName[w.alias]; return i, ok },
+	} {
+		unmatched = slices.DeleteFunc(unmatched, func(w wantedPort) bool {
+			i, found := find(w)
+			if _, taken := matched[i]; !found || taken || string(have[i].Protocol) != string(w.port.Protocol) {
+				return false
+			}
+			matched[i] = w
+			return true
+		})
+	}
+	return matched, unmatched
+}
+
+// freeName returns name if it is valid and free, or else its start and a hash.
+func freeName(name string, taken map[string]bool) string {
+	const stem = validation.DNS1123LabelMaxLength - len("-12345678")
+	candidate := name
+	for attempt := 0; taken[candidate] || len(candidate) > validation.DNS1123LabelMaxLength; attempt++ {
+		hash := sha256.Sum256(fmt.Append(nil, name, attempt))
+		candidate = fmt.Sprintf("%s-%.4x", strings.TrimRight(name[:min(len(name), stem)], "-"), hash)
+	}
+	return candidate
+}

@@ -1,0 +1,145 @@
+// Package status is the controller that writes conditions, addresses and Events
+// to Services. What they should be, and when to write them, is for
+// internal/status to decide. Only the leader runs it.
+package status
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/portico-proxy/portico/internal/controller"
+	"github.com/portico-proxy/portico/internal/controller/event"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
+)
+
+// Subject is what the log says cannot be written without this controller.
+const Subject = "the status of Services"
+
+var options = controller.Options{Subject: Subject, Workers: 4, Rate: 50, Burst: 100, MaxBackoff: 10 * time.Second}
+
+// WatchReplicas calls update with every replica's report, until ctx ends.
+type WatchReplicas func(ctx context.Context, update func(map[string]status.Replica))
+
+type reconciler struct {
+	*controller.Env
+	*controller.Controller[model.Name]
+	events  *event.Recorder
+	network status.Network
+
+	// Each of these is nil until it has been listed. Its map is never changed.
+	replicas atomic.Pointer[map[string]status.Replica]
+	nodes    atomic.Pointer[map[string]*plan.Node]
+
+	// waiting has the Services that an ACK or a new port on the front Service may help.
+	waiting      controller.Memory[bool]
+	delayedSince controller.Memory[time.Time]
+	announced    controller.Memory[announced]
+}
+
+// Run keeps the status of Services until ctx ends.
+func Run(ctx context.Context, env *controller.Env, network status.Network, watchReplicas WatchReplicas) {
+	r := &reconciler{Env: env, events: event.NewRecorder(env), network: network}
+	r.Controller = controller.New(env, options, r)
+	env.Store.Follow(ctx, r.outcomeChanged)
+	r.Run(ctx,
+		func(ctx context.Context) { r.events.Run(ctx) },
+		func(ctx context.Context) { watchReplicas(ctx, r.replicasChanged) },
+		r.watchNodes)
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (reconcile.Result, error) {
+	entry, ok := r.Store.Get(name)
+	if !ok {
+		r.forget(name)
+		return reconcile.Result{}, nil
+	}
+	if r.replicas.Load() == nil || r.network.OnNodes && r.nodes.Load() == nil {
+		return reconcile.Result{}, nil // All Services are queued again once these are listed.
+	}
+	r.warnWithoutCondition(entry.Outcome)
+	if result := r.decide(entry, entry.Recorded); !result.Write {
+		return reconcile.Result{RequeueAfter: result.RecheckAfter}, nil
+	}
+	if err := r.Limiter.Wait(ctx); err != nil {
+		return reconcile.Result{}, err
+	}
+	if err := r.write(ctx, name); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("%s: %w", name, err))
+	}
+	// If somebody undoes the write at once, the store may never change.
+	return reconcile.Result{RequeueAfter: model.SettleTime}, nil
+}
+
+// write decides again on the Service as the API has it, because the store may
+// not have seen our last write yet.
+func (r *reconciler) write(ctx context.Context, name model.Name) error {
+	var service corev1.Service
+	if err := r.Client.Get(ctx, controller.ObjectKey(name), &service); err != nil {
+		return err
+	}
+	entry, ok := r.Store.Get(name)
+	if !ok || entry.UID != string(service.UID) || entry.Balancer != nil && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		return nil // The store is about to change.
+	}
+	current := plan.ReadStatus(r.Installation, &service)
+	result := r.decide(entry, current)
+	if !result.Write {
+		return nil
+	}
+	patch, err := statusPatch(r.Installation, &service, current, result.Status, metav1.Now())
+	if err != nil {
+		return err
+	}
+	if err := r.Client.Status().Patch(ctx, &service, client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
+		return err
+	}
+	r.delayedSince.Delete(name)
+	for _, e := range eventsFor(entry.Outcome, current.Conditions, r.announced.Get(name), result) {
+		r.events.Record(entry.Outcome, e)
+	}
+	r.announced.Set(name, announcedOf(entry.Outcome, result))
+	return nil
+}
+
+func (r *reconciler) decide(entry store.Entry, current model.Status) status.Result {
+	name := entry.Service
+	// Set first, so that an ACK which comes while we decide queues the Service again.
+	r.waiting.Set(name, true)
+	in := status.Input{Entry: entry, Current: current, Network: r.network.WithFront(r.Store), Now: time.Now(), DelayedSince: r.delayedSince.Get(name)}
+	if nodes := r.nodes.Load(); nodes != nil {
+		in.Network.Nodes = *nodes
+	}
+	for _, replica := range *r.replicas.Load() {
+		in.Replicas = append(in.Replicas, replica)
+	}
+	result := status.Decide(in)
+
+	if !result.Waiting {
+		r.waiting.Delete(name)
+	}
+	if !result.Write {
+		r.delayedSince.Set(name, result.DelayedSince)
+	}
+	if result.Equal(current) {
+		r.announced.Set(name, announcedOf(entry.Outcome, result))
+	}
+	return result
+}
+
+func (r *reconciler) forget(name model.Name) {
+	r.events.SetWarnings(name, "")
+	r.waiting.Delete(name)
+	r.delayedSince.Delete(name)
+	r.announced.Delete(name)
+}

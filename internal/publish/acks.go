@@ -1,0 +1,63 @@
+package publish
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
+	"github.com/portico-proxy/portico/xds"
+)
+
+// maxRejectionText is how much of Envoy's error text is kept.
+const maxRejectionText = 300
+
+// AckState returns what this process's Envoys have ACKed and NACKed.
+func (p *Publisher) AckState() model.AckState {
+	envoys := p.server.Envoys()
+	state := model.AckState{Envoys: len(envoys), Rejected: map[string]model.Rejection{}}
+	_, state.Published = p.server.Version()
+	for i, e := range envoys {
+		if state.ByAny = max(state.ByAny, e.Sequence); i == 0 || e.Sequence < state.ByAll {
+			state.ByAll = e.Sequence
+		}
+		for resource, why := range e.Refused {
+			p.addRejection(state.Rejected, resource, model.Text(why, maxRejectionText))
+		}
+	}
+	return state
+}
+
+// addRejection files one NACK under its Service, or under its own name if it
+// belongs to none. The result does not depend on the order of the calls.
+func (p *Publisher) addRejection(all map[string]model.Rejection, resource xds.Key, why string) {
+	key := resource.Name
+	service, listener, owned := model.Owner(resource.Name)
+	var users []store.Entry
+	if !owned {
+		users = p.store.All()
+	} else if entry, ok := p.store.Get(service); ok {
+		key, users = service.String(), []store.Entry{entry}
+	} else {
+		return
+	}
+	rejection := all[key]
+	rejection.Why = min(cmp.Or(rejection.Why, why), why)
+	// A cluster has the same name as its listener, but no port.
+	if port, ok := portOf(listener, users); ok && strings.HasSuffix(resource.Type, ".Listener") {
+		if i, found := slices.BinarySearchFunc(rejection.Ports, port, model.Port.Compare); !found {
+			rejection.Ports = slices.Insert(rejection.Ports, i, port)
+		}
+	}
+	all[key] = rejection
+}
+
+func portOf(listener string, entries []store.Entry) (model.Port, bool) {
+	for _, e := range entries {
+		if i := slices.IndexFunc(e.Frontends, func(f model.Frontend) bool { return f.Name == listener }); i >= 0 {
+			return e.Frontends[i].Port, true
+		}
+	}
+	return model.Port{}, false
+}

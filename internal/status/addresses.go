@@ -1,0 +1,125 @@
+package status
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/store"
+)
+
+// Network says how clients reach the installation's Envoys.
+type Network struct {
+	// FrontName is zero without a front Service, and Front nil if it does not exist.
+	FrontName model.Name
+	Front     *model.Outcome
+	// PublishAddresses are those of -publish-address.
+	PublishAddresses []string
+	// OnNodes is set when LoadBalancer Services get the addresses of nodes. While
+	// Nodes is nil they are not known, and a Service keeps the addresses that it has.
+	OnNodes bool
+	Nodes   map[string]*plan.Node
+}
+
+// WithFront fills in the front Service as it is now.
+func (n Network) WithFront(s *store.Store) Network {
+	if entry, ok := s.Get(n.FrontName); ok && entry.Front != nil {
+		n.Front = entry.Outcome
+	}
+	return n
+}
+
+// sharedHosts are the addresses and names under which all Services are reached.
+func (n Network) sharedHosts() []string {
+	if len(n.PublishAddresses) > 0 || n.Front == nil {
+		return n.PublishAddresses
+	}
+	var hosts []string
+	for _, in := range n.Front.Recorded.Ingress {
+		if in.IP.IsValid() {
+			hosts = append(hosts, in.IP.String())
+		} else if in.Hostname != "" {
+			hosts = append(hosts, in.Hostname)
+		}
+	}
+	return hosts
+}
+
+// addresses is what status.loadBalancer should say.
+type addresses struct {
+	ingress []model.Ingress
+	// Either of these says why there is no address. waitingFor keeps the Service
+	// Pending, and note is only added to its Serving message.
+	waitingFor, note string
+}
+
+func (in Input) addresses() addresses {
+	if in.Balancer == nil {
+		return addresses{ingress: in.Current.Ingress} // They are another controller's.
+	}
+	var ports []model.Port
+	for _, f := range in.Frontends {
+		if f.Mode == model.LoadBalancer {
+			ports = append(ports, f.Port)
+		}
+	}
+	slices.SortFunc(ports, model.Port.Compare)
+	ports = slices.Compact(ports)
+
+	var a addresses
+	switch {
+	case ports == nil:
+	case !in.Network.OnNodes:
+		a = in.sharedAddresses(ports)
+	case in.Network.Nodes == nil:
+		return addresses{ingress: in.Current.Ingress}
+	default:
+		a = in.nodeAddresses(ports)
+	}
+	for i := range a.ingress {
+		// With ipMode VIP, kube-proxy would take the traffic before Envoy saw it.
+		a.ingress[i].Proxy, a.ingress[i].Ports = a.ingress[i].IP.IsValid(), ports
+	}
+	slices.SortFunc(a.ingress, func(a, b model.Ingress) int {
+		return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.Hostname, b.Hostname))
+	})
+	a.ingress = slices.CompactFunc(a.ingress, model.Ingress.Equal)
+	return a
+}
+
+// sharedAddresses publishes the front Service's addresses, or those of
+// -publish-address, from the first ACK on. They do not depend on any one replica,
+// so nothing that happens to a replica withdraws them.
+func (in Input) sharedAddresses(ports []model.Port) addresses {
+	var a addresses
+	hosts := in.Network.sharedHosts()
+	for _, host := range hosts {
+		if ip, err := netip.ParseAddr(host); err != nil {
+			a.ingress = append(a.ingress, model.Ingress{Hostname: host})
+		} else if ip = ip.Unmap(); in.hasFamily(ip) {
+			a.ingress = append(a.ingress, model.Ingress{IP: ip})
+		}
+	}
+	accepted := slices.ContainsFunc(in.Replicas, func(r Replica) bool { return in.responded(r) && !in.rejectsAny(r, ports) })
+	switch {
+	case a.ingress == nil && len(hosts) > 0:
+		a.note = "No address is published, because Portico has none of the Service's IP family"
+	case a.ingress == nil && in.Network.Front != nil:
+		a.note = "No address is published until the front Service " + in.Network.FrontName.String() + " has one"
+	case a.ingress == nil:
+		a.note = "No address is published: Portico needs -node-name, -publish-address or -front-service for that"
+	case len(in.Current.Ingress) == 0 && (!accepted || in.waitingForFront() != ""):
+		return addresses{}
+	}
+	return a
+}
+
+func (in Input) rejectsAny(r Replica, ports []model.Port) bool {
+	return slices.ContainsFunc(in.rejections(r), func(r rejection) bool { return r.mayAffect(ports...) })
+}
+
+func (in Input) hasFamily(ip netip.Addr) bool {
+	return ip.Is4() && in.Balancer.IPv4 || ip.Is6() && in.Balancer.IPv6
+}

@@ -1,0 +1,137 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// waitingForEnvoy is the same whether Envoy is absent or slow, so that a restart
+// does not rewrite it.
+const waitingForEnvoy = "No Envoy has accepted the configuration yet. " +
+	"If this lasts, run `portico status` to see whether an Envoy is connected."
+
+// exposed returns the Exposed condition. Its reason is that of the most serious
+// problem; else Pending while the Service waits for something; else Serving.
+func (in Input) exposed(problems []model.Problem, addresses addresses) model.Condition {
+	current, _ := in.Current.Conditions.Get(model.Exposed)
+	if current.Reason == model.BindFailed && !slices.ContainsFunc(problems, model.Problem.Blocks) && in.mayMissRejections() {
+		return current
+	}
+
+	var errors []string
+	for _, p := range problems {
+		if !p.Warning {
+			errors = append(errors, p.Message)
+		}
+	}
+	if errors != nil {
+		return in.condition(problems[0].Reason, append(errors, in.notAffected())...)
+	}
+
+	serving := in.condition(model.Serving, in.whereServed(), addresses.note)
+	waitingFor := cmp.Or(in.waitingForFront(), addresses.waitingFor)
+	if waitingFor == "" && !slices.ContainsFunc(in.Replicas, in.responded) {
+		waitingFor = waitingForEnvoy
+	}
+	switch {
+	case waitingFor == "":
+		return serving
+	case waitingFor == waitingForEnvoy && (current == serving || current.True && !in.anyEnvoy()):
+		// An Envoy goes on serving what it has, while it or Portico reconnects.
+		return current
+	}
+	return in.condition(model.Pending, waitingFor)
+}
+
+// mayMissRejections reports whether the absence of a NACK proves nothing.
+func (in Input) mayMissRejections() bool {
+	return !in.anyEnvoy() || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Partial })
+}
+
+func (in Input) waitingForFront() string {
+	name, front := in.Network.FrontName, in.Network.Front
+	if name == (model.Name{}) {
+		return ""
+	}
+	if front == nil {
+		return fmt.Sprintf("The front Service %s does not exist. Create it, or correct -front-service.", name)
+	}
+	var missing []model.Port
+	for _, f := range in.Frontends {
+		if !slices.Contains(front.Front.Ports, f.Port) {
+			missing = append(missing, f.Port)
+		}
+	}
+	if missing == nil {
+		return ""
+	}
+	return fmt.Sprintf("The front Service %s does not have %s yet. If this lasts, Portico's log says why it cannot update it.",
+		name, listed(portRanges(missing)))
+}
+
+// condition makes the Exposed condition from some sentences and the warnings.
+func (in Input) condition(reason model.Reason, parts ...string) model.Condition {
+	for _, p := range in.Problems {
+		if p.Warning {
+			parts = append(parts, "Warning: "+p.Message)
+		}
+	}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	for i := range parts {
+		parts[i] = sentence(parts[i])
+	}
+	message := model.Text(strings.Join(parts, " "), model.MaxMessage)
+	return model.Condition{Type: model.Exposed, True: reason == model.Serving, Reason: reason, Message: message}
+}
+
+// whereServed names no node's address, since those come and go with replicas.
+func (in Input) whereServed() string {
+	text := "Serving"
+	if routes := in.workingRoutes(); routes != "" {
+		text += " " + routes
+	}
+	if hosts := in.Network.sharedHosts(); len(hosts) > 0 {
+		text += " at " + listed(hosts)
+	}
+	return text
+}
+
+func (in Input) notAffected() string {
+	if routes := in.workingRoutes(); routes != "" {
+		return "Not affected: " + routes
+	}
+	return ""
+}
+
+// workingRoutes lists the ports and names that lead to a ready pod and that no
+// Envoy has rejected.
+func (in Input) workingRoutes() string {
+	ready := map[string]bool{}
+	for i := range in.Backends {
+		ready[in.Backends[i].Name] = in.Backends[i].HasReady()
+	}
+	rejections := in.allRejections()
+	var ports []model.Port
+	var names []string
+	for _, f := range in.Frontends {
+		if slices.ContainsFunc(rejections, func(r rejection) bool { return r.mayAffect(f.Port) }) {
+			continue
+		}
+		for _, route := range f.Routes {
+			switch {
+			case !ready[route.Backend]:
+			case f.Mode == model.SNI:
+				names = append(names, fmt.Sprintf("TLS name %s on %s", route.Host, f.Port))
+			case f.Mode == model.Tunneling:
+				names = append(names, fmt.Sprintf("CONNECT %s on %s", route.Host, f.Port))
+			default:
+				ports = append(ports, f.Port)
+			}
+		}
+	}
+	return listed(append(portRanges(ports), names...))
+}

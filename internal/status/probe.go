@@ -1,0 +1,55 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// probed returns the Active condition of a Service in probe mode, where each
+// Envoy picks the pod that passes its health check. A pod counts if it passes
+// for any replica, since it then gets traffic. ok is false if there is nothing
+// to say yet.
+func (in Input) probed() (active model.Condition, pod string, ok bool) {
+	var reported bool
+	var passing []string
+	for _, r := range in.Replicas {
+		if pods, has := r.Passing[in.Service.String()]; has && r.Alive && !r.Stopping {
+			reported, passing = true, append(passing, pods...)
+		}
+	}
+	slices.Sort(passing)
+	passing = slices.Compact(passing)
+	ready := in.ReadyPods(func(*model.Backend, model.Endpoint) bool { return true })
+
+	active = model.Condition{Type: model.Active, Reason: model.NoEligiblePod}
+	switch {
+	case len(ready) == 0:
+		active.Message = "no pod is ready; check the selector and the pods"
+	case !reported && in.mayReportSoon():
+		active, ok = in.Current.Conditions.Get(model.Active)
+		return active, "", ok
+	case !reported:
+		active.Message = "Envoy chooses the pod, but Portico cannot reach Envoy's admin interface to learn which; " +
+			"check -envoy-admin-port or -envoy-admin-socket"
+	case len(passing) == 0:
+		active.Message = "no pod passes the health check and is ready, so nobody is served; check the pods and portico/health-check"
+	case len(passing) > 1:
+		active.Reason = model.Ambiguous
+		active.Message = fmt.Sprintf("%s pass the health check at once, and all get traffic; make only one pass", listed(passing))
+	default:
+		pod = passing[0]
+		standbys := len(slices.DeleteFunc(ready, func(name string) bool { return name == pod }))
+		active.True, active.Reason, active.Message = true, model.Probed, model.ActiveMessage(pod, standbys)
+	}
+	return active, pod, true
+}
+
+// mayReportSoon reports whether there is no Envoy to ask, or a replica is
+// restarting or has not been heard from.
+func (in Input) mayReportSoon() bool {
+	return !in.anyEnvoy() || slices.ContainsFunc(in.Replicas, func(r Replica) bool {
+		return r.State == model.Settling || !r.Alive || r.Stopping
+	})
+}

@@ -1,0 +1,88 @@
+package status
+
+import (
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
+)
+
+// Replica is one Portico process: this one, or one whose Lease has not expired.
+type Replica struct {
+	model.Report
+	// Self is set for this process. Acked is then the latest xDS update that one
+	// of its Envoys has ACKed or NACKed.
+	Self  bool
+	Acked uint64
+	// Alive is set for this process, and for another while its Lease is seen to be
+	// renewed on time. Without it, the replica may have died.
+	Alive bool
+}
+
+// hasEnvoy also holds for a replica whose Envoy may only be restarting.
+func (r Replica) hasEnvoy() bool { return r.State != model.NoEnvoy }
+
+func (in Input) anyEnvoy() bool { return slices.ContainsFunc(in.Replicas, Replica.hasEnvoy) }
+
+// responded reports whether a replica's Envoy has ACKed or NACKed the Service as
+// it is now. For this process that is known exactly. Another numbers its updates
+// differently, so it is enough that it is in step and the change has settled.
+func (in Input) responded(r Replica) bool {
+	if r.Self {
+		return r.Envoys > 0 && r.Acked >= in.Sequence
+	}
+	// A partial report may have left out the NACK of this Service.
+	complete := !r.Partial || len(in.rejections(r)) > 0
+	return r.Alive && !r.Stopping && r.State == model.InStep && complete && in.Sequence != store.Unpublished && in.settled()
+}
+
+// rejection is a NACK that concerns a Service.
+type rejection struct {
+	model.Rejection
+	node string
+	// stats is set if it is the stats listener's.
+	stats bool
+}
+
+// mayAffect reports whether a NACK keeps any of these ports from being served.
+func (r rejection) mayAffect(ports ...model.Port) bool {
+	if len(r.Ports) == 0 || len(r.Ports) == model.MaxRejectedPorts {
+		return true // The list does not say which ports are spared.
+	}
+	return slices.ContainsFunc(ports, func(p model.Port) bool { return slices.Contains(r.Ports, p) })
+}
+
+// rejections returns a replica's NACKs of what the Service uses now: its own
+// resources, the shared listeners that it is on, and for an elected Service the
+// stats listener, which its health check connects to.
+func (in Input) rejections(r Replica) []rejection {
+	if len(r.Rejected) == 0 {
+		return nil
+	}
+	keys := []string{in.Service.String()}
+	var ports []model.Port
+	for _, f := range in.Frontends {
+		if ports = append(ports, f.Port); f.Mode.Shared() && !slices.Contains(keys, f.Name) {
+			keys = append(keys, f.Name)
+		}
+	}
+	if in.HasActiveMode(model.Elect, model.Exclusive) {
+		keys = append(keys, model.StatsListener)
+	}
+	var found []rejection
+	for _, key := range keys {
+		nack, rejected := r.Rejected[key]
+		if each := (rejection{nack, r.Node, key == model.StatsListener}); rejected && each.mayAffect(ports...) {
+			found = append(found, each)
+		}
+	}
+	return found
+}
+
+func (in Input) allRejections() []rejection {
+	var all []rejection
+	for _, r := range in.Replicas {
+		all = append(all, in.rejections(r)...)
+	}
+	return all
+}

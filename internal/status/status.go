@@ -1,0 +1,91 @@
+// Package status decides what a Service's status is, from the Service's Outcome
+// and the reports of Portico's replicas. The status controller, the metrics,
+// `portico status` and `portico explain` all get their answer from Decide.
+//
+// The package does no I/O, reads no clock and remembers nothing. It looks at the
+// status that a Service already has only to leave it alone while Portico cannot
+// know better, as during a restart. It never parses a condition's message.
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
+)
+
+// Input is everything that decides one Service's status.
+type Input struct {
+	// Entry has the Outcome, and the xDS update that carried it to Envoy.
+	store.Entry
+	// Current is the status that the Service has in the API server. A caller that
+	// wants only this process's own view leaves it empty.
+	Current  model.Status
+	Replicas []Replica
+	Network  Network
+
+	Now time.Time
+	// DelayedSince is the one from this Service's previous Result.
+	DelayedSince time.Time
+}
+
+// Result is the status that a Service should have, and when to write it.
+type Result struct {
+	model.Status
+	// Problems are the planner's and Envoy's, the most serious first.
+	Problems []model.Problem
+	// ActivePod is the pod that a true Active condition names.
+	ActivePod string
+
+	// Waiting is set while an ACK from this process's Envoy, or a new port on the
+	// front Service, may change the Result.
+	Waiting bool
+	// Write is set when Status differs from the current one and is due.
+	Write bool
+	// DelayedSince is set instead while such a write is being delayed.
+	DelayedSince time.Time
+	// RecheckAfter, unless zero, is when the passing of time alone may change the Result.
+	RecheckAfter time.Duration
+}
+
+// Decide returns the status that a Service should have.
+func Decide(in Input) Result {
+	result := Result{Problems: in.problems()}
+	result.Conditions = slices.Clone(in.Conditions)
+
+	addresses := in.addresses()
+	result.Ingress = addresses.ingress
+	if in.Exposing {
+		result.Conditions = append(result.Conditions, in.exposed(result.Problems, addresses))
+	}
+	if in.Election != nil {
+		result.ActivePod = in.Election.Active
+	} else if _, planned := in.Conditions.Get(model.Active); !planned && in.HasActiveMode(model.Probe) {
+		if active, pod, known := in.probed(); known {
+			result.Conditions, result.ActivePod = append(result.Conditions, active), pod
+		}
+	}
+	for i := range result.Conditions {
+		result.Conditions[i].Message = model.Text(result.Conditions[i].Message, model.MaxMessage)
+	}
+	result.Waiting = in.waitingForFront() != "" || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Self && !in.responded(r) })
+	in.schedule(&result)
+	return result
+}
+
+// RouteState is the reason that the Exposed condition would have if the Service
+// had only this route, which may serve while the condition is false for another.
+// backend is nil for a hostname that the Service holds while it is closed.
+func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model.Reason {
+	outcome := *in.Outcome
+	outcome.Frontends = []model.Frontend{frontend}
+	if backend != nil {
+		outcome.Backends, outcome.Problems = []model.Backend{*backend}, nil
+		if !backend.HasReady() {
+			outcome.Problems = []model.Problem{{Reason: model.NoReadyEndpoints}}
+		}
+	}
+	in.Outcome = &outcome
+	return in.exposed(in.problems(), addresses{}).Reason
+}

@@ -1,0 +1,48 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// maxListed is how many items a message lists before it counts the rest.
+const maxListed = 12
+
+func listed(items []string) string {
+	if len(items) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
+	}
+	return strings.Join(items, ", ")
+}
+
+func sentence(s string) string {
+	if strings.HasSuffix(s, ".") || strings.HasSuffix(s, "?") {
+		return s
+	}
+	return s + "."
+}
+
+// portRanges writes three or more ports in a row as "7000-7009/tcp".
+func portRanges(ports []model.Port) []string {
+	ports = slices.Compact(slices.SortedFunc(slices.Values(ports), func(a, b model.Port) int {
+		return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), a.Compare(b))
+	}))
+	var ranges []string
+	for len(ports) > 0 {
+		n := 1
+		for n < len(ports) && ports[n] == (model.Port{Number: ports[n-1].Number + 1, Protocol: ports[0].Protocol}) {
+			n++
+		}
+		if n < 3 {
+			n, ranges = 1, append(ranges, ports[0].String())
+		} else {
+			ranges = append(ranges, fmt.Sprintf("%d-%s", ports[0].Number, ports[n-1]))
+		}
+		ports = ports[n:]
+	}
+	return ranges
+}
