@@ -47,14 +47,20 @@ func TestLoadBalancersBesideKubeProxy(t *testing.T) {
 	captured.WaitCondition("portico/Exposed", "Serving", "kube-proxy takes the traffic")
 	connections := "cluster." + captured.Resource() + ".upstream_cx_total"
 	rig.Eventually(t, func() error {
-		rig.Reaches(t, a.At(captured.NodePort()), pod)
 		before := a.envoy.Stats(connections)[connections]
-		rig.Spread(t, a.At(captured.NodePort()), 3)
+		// Envoy serves the port until kube-proxy has the Service. If kube-proxy gets
+		// that before the slice, it refuses clients in between.
+		for range 3 {
+			if _, err := a.At(captured.NodePort()).Greeting(); err != nil {
+				return err
+			}
+		}
 		if n := a.envoy.Stats(connections)[connections] - before; n > 0 {
 			return fmt.Errorf("Envoy got %d clients of a nodePort", n)
 		}
 		return nil
 	})
+	rig.Reaches(t, a.At(captured.NodePort()), pod)
 	// kube-proxy serves nodePorts on the node's primary address only.
 	rig.Reaches(t, nodes[1].At(captured.NodePort()), pod)
 	if nodes[1].envoy.Stat(connections) == 0 {
