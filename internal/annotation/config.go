@@ -57,8 +57,8 @@ type Setting struct {
 func Parse(o *corev1.Service, exposeKeys []string) Config {
 	c := Config{service: model.Name{Namespace: o.Namespace, Name: o.Name}}
 	for key := range NumKeys {
-		if from, value, ok := find(o, key, exposeKeys); ok {
-			c.set(key, Setting{From: from, Value: value})
+		if s, ok := find(o, key, exposeKeys); ok {
+			c.set(key, s)
 		}
 	}
 	c.checkKeys(o)
@@ -66,20 +66,33 @@ func Parse(o *corev1.Service, exposeKeys []string) Config {
 	return c
 }
 
-func find(o *corev1.Service, key Key, exposeKeys []string) (from, value string, ok bool) {
-	names := []string{key.String()}
+// find returns a key's annotation, or else what stands for it in the Service.
+func find(o *corev1.Service, key Key, exposeKeys []string) (Setting, bool) {
 	if key == Expose {
-		names = exposeKeys
+		return firstAnnotation(o, exposeKeys...)
 	}
+	switch s, ok := firstAnnotation(o, key.String()); {
+	case ok:
+		return s, true
+	case key == Hostnames:
+		return firstAnnotation(o, portMappingKey)
+	case key == SourceRanges && len(o.Spec.LoadBalancerSourceRanges) > 0:
+		return Setting{From: "spec.loadBalancerSourceRanges", Value: strings.Join(o.Spec.LoadBalancerSourceRanges, ",")}, true
+	case key == SourceRanges:
+		return firstAnnotation(o, corev1.AnnotationLoadBalancerSourceRangesKey)
+	case key == Balance && o.Spec.SessionAffinity == corev1.ServiceAffinityClientIP:
+		return Setting{From: "spec.sessionAffinity", Value: string(model.SourceIP)}, true
+	}
+	return Setting{}, false
+}
+
+func firstAnnotation(o *corev1.Service, names ...string) (Setting, bool) {
 	for _, name := range names {
 		if value, ok := o.Annotations[name]; ok {
-			return name, value, true
+			return Setting{From: name, Value: value}, true
 		}
 	}
-	if table[key].alternative == nil {
-		return "", "", false
-	}
-	return table[key].alternative(o)
+	return Setting{}, false
 }
 
 // set parses a setting into its field, wherever the text came from. An invalid

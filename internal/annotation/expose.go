@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
 
@@ -84,11 +83,11 @@ func parseChosen(item string) (c ChosenPort, err error) {
 // ParsePortRange reads "FIRST[-LAST]".
 func ParsePortRange(s string) (PortRange, error) {
 	from, to, isRange := strings.Cut(s, "-")
-	first, err := parsePort(from)
+	first, err := ParsePort(from)
 	if err != nil || !isRange {
 		return PortRange{first, first}, err
 	}
-	last, err := parsePort(to)
+	last, err := ParsePort(to)
 	if err == nil && last < first {
 		err = fmt.Errorf("the range %s runs backwards", model.Quote(s))
 	}
@@ -103,11 +102,6 @@ type Hostname struct {
 	Port PortRef
 	// ByPortName is set for the port mapping, where Port is always a name, even if empty.
 	ByPortName bool
-}
-
-func portMapping(o *corev1.Service) (from, value string, ok bool) {
-	value, ok = o.Annotations[portMappingKey]
-	return portMappingKey, value, ok
 }
 
 func parseHostnames(c *Config, in Setting) (err error) {

@@ -46,8 +46,6 @@ func (k Key) String() string { return Prefix + table[k].name }
 // `portico explain` and docs/annotations.md say about it.
 type row struct {
 	name string
-	// alternative finds the value elsewhere in a Service that lacks the annotation.
-	alternative func(*corev1.Service) (from, value string, ok bool)
 	// parse stores the value in its field of the Config.
 	parse     func(*Config, Setting) error
 	ifInvalid Effect
@@ -88,13 +86,13 @@ var table = [NumKeys]row{Expose: {
 		"A range maps each number to the Service port of that number. `nodeport-proxy.k8s.io/expose` means the same.",
 	onEdit: "Closes the connections of a port or hostname that is removed or pointed at another Service port. Keeps the others, and open tunnels.",
 }, Hostnames: {
-	name: "hostnames", alternative: portMapping, parse: parseHostnames, ifInvalid: ClosesSNI,
+	name: "hostnames", parse: parseHostnames, ifInvalid: ClosesSNI,
 	form: "A list of `[SERVICE_PORT=]HOST`", example: "https=shop.example.com, https=*.shop.example.com",
 	help: "The TLS server names for `SNI`, compared without case. A wildcard needs two labels after it, and an exact name takes precedence. " +
 		"`nodeport-proxy.k8s.io/port-mapping`, a JSON object from port name to hostname, is read when this key is absent.",
 	onEdit: "Closes the connections of a name that is removed or pointed at another Service port.",
 }, SourceRanges: {
-	name: "source-ranges", alternative: loadBalancerRanges, parse: parseSourceRanges, ifInvalid: ClosesService,
+	name: "source-ranges", parse: parseSourceRanges, ifInvalid: ClosesService,
 	form: "A list of CIDRs or addresses", example: "203.0.113.0/24, 2001:db8::/32", defaultText: "everyone",
 	help: "The only clients that may connect, in every mode. Without this key, `spec.loadBalancerSourceRanges` applies, else `" + corev1.AnnotationLoadBalancerSourceRangesKey + "`. " +
 		"`0.0.0.0/0` admits no IPv6 client.",
@@ -127,7 +125,7 @@ var table = [NumKeys]row{Expose: {
 	help:   "The limit on connections or UDP sessions, per Service port and Envoy.",
 	onEdit: "Keeps TCP connections, which the new limit does not count; ends UDP sessions.",
 }, Balance: {
-	name: "balance", alternative: sessionAffinity, parse: parseBalance, ifInvalid: usesDefault,
+	name: "balance", parse: parseBalance, ifInvalid: usesDefault,
 	form: "`round-robin`, `least-connections` or `source-ip`", example: "least-connections", defaultText: string(model.RoundRobin),
 	help: "How a pod is picked. `source-ip` gives a client the same pod on every port and replica, and is what `sessionAffinity: ClientIP` means. " +
 		"`least-connections` is round robin for UDP.",

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -41,10 +39,6 @@ func parseBalance(c *Config, in Setting) (err error) {
 	return err
 }
 
-func sessionAffinity(o *corev1.Service) (from, value string, ok bool) {
-	return "spec.sessionAffinity", string(model.SourceIP), o.Spec.SessionAffinity == corev1.ServiceAffinityClientIP
-}
-
 func parseAcceptProxy(c *Config, in Setting) (err error) {
 	c.AcceptProxyProtocol, err = parseBool(in.Value)
 	return err
@@ -66,14 +60,6 @@ func parseProxyProtocol(c *Config, in Setting) (err error) {
 		return ProxyRule{port, map[string]uint8{"v1": 1, "v2": 2}[version]}, err
 	})
 	return err
-}
-
-func loadBalancerRanges(o *corev1.Service) (from, value string, ok bool) {
-	if len(o.Spec.LoadBalancerSourceRanges) > 0 {
-		return "spec.loadBalancerSourceRanges", strings.Join(o.Spec.LoadBalancerSourceRanges, ","), true
-	}
-	value, ok = o.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]
-	return corev1.AnnotationLoadBalancerSourceRangesKey, value, ok
 }
 
 func parseSourceRanges(c *Config, in Setting) error {
@@ -152,6 +138,6 @@ func (h *Check) parseTarget(target string) error {
 			return fmt.Errorf("the path must be at most %d characters of ASCII, without spaces", maxPath)
 		}
 	}
-	h.Port, err = parsePort(port)
+	h.Port, err = ParsePort(port)
 	return err
 }

@@ -136,7 +136,8 @@ func parseNumber(s string, low, high uint32) (uint32, error) {
 	return uint32(n), nil
 }
 
-func parsePort(s string) (uint16, error) {
+// ParsePort reads a port number.
+func ParsePort(s string) (uint16, error) {
 	n, err := parseNumber(s, 1, 65535)
 	return uint16(n), err
 }

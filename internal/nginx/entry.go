@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
@@ -28,16 +29,16 @@ func (r *Result) parseEntries(data []*tree.Node, protocol model.Protocol) []entr
 	var entries []entry
 	last := map[uint16]*tree.Node{}
 	for _, n := range data {
-		if number, ok := parsePort(n.Key); ok {
+		if number, err := annotation.ParsePort(n.Key); err == nil {
 			last[number] = n
 		}
 	}
 	for _, n := range data {
 		e := entry{origin: fmt.Sprintf("%s line %d, %s: %s", protocolWord(protocol), n.Line, model.Quote(n.Key), model.Quote(n.Text))}
-		number, ok := parsePort(n.Key)
+		number, keyErr := annotation.ParsePort(n.Key)
 		e.listen = model.Port{Number: number, Protocol: protocol}
 		switch err := e.parseTarget(n.Text); {
-		case !ok:
+		case keyErr != nil:
 			r.skip(e, "the key is not a port from 1 to 65535")
 		case last[number] != n:
 			r.skip(e, fmt.Sprintf("line %d has the same port, and the last one counts", last[number].Line))
@@ -67,8 +68,8 @@ func (e *entry) parseTarget(text string) error {
 	}
 	e.service, e.port = name, fields[1]
 	if !e.byName() {
-		number, ok := parsePort(e.port)
-		if !ok {
+		number, err := annotation.ParsePort(e.port)
+		if err != nil {
 			return errors.New("the Service port is not a name or a number from 1 to 65535")
 		}
 		e.port = strconv.Itoa(int(number))
@@ -86,9 +87,4 @@ func (e *entry) parseTarget(text string) error {
 		}
 	}
 	return nil
-}
-
-func parsePort(text string) (uint16, bool) {
-	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
-	return uint16(n), err == nil && n > 0
 }

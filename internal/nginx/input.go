@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
@@ -75,8 +76,8 @@ func findPortMaps(n *tree.Node) []portMap {
 
 func hasPorts(n *tree.Node) bool {
 	return n.Kind == tree.Map && slices.ContainsFunc(n.Children, func(child *tree.Node) bool {
-		_, ok := parsePort(child.Key)
-		return ok
+		_, err := annotation.ParsePort(child.Key)
+		return err == nil
 	})
 }
 

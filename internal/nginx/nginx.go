@@ -4,7 +4,6 @@
 package nginx
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -27,10 +27,13 @@ type Result struct {
 
 type service struct {
 	name        model.Name
-	annotations []annotation
+	annotations []setting
 }
 
-type annotation struct{ key, value string }
+type setting struct {
+	key   annotation.Key
+	value string
+}
 
 // Import reads the TCP and the UDP entries; either reader may be nil. Each holds a
 // ConfigMap, alone or among other objects, or its data, or the chart's values. An
@@ -100,23 +103,21 @@ func findConflict(entries []entry, e entry, conflict func(e, other entry) bool) 
 	return entry{}, false
 }
 
-func annotate(entries []entry) []annotation {
+func annotate(entries []entry) []setting {
 	var expose, send []string
-	accept := false
 	for _, e := range entries {
 		expose = append(expose, fmt.Sprintf("%d:%s/%s", e.listen.Number, e.port, protocolWord(e.listen.Protocol)))
 		if e.send {
 			send = append(send, e.port+"=v1") // nginx sends no other version
 		}
-		accept = accept || e.accept
 	}
-	annotations := []annotation{{"portico/expose", strings.Join(expose, ", ")}}
-	if accept {
-		annotations = append(annotations, annotation{"portico/accept-proxy-protocol", "true"})
+	annotations := []setting{{annotation.Expose, strings.Join(expose, ", ")}}
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.accept }) {
+		annotations = append(annotations, setting{annotation.AcceptProxyProtocol, "true"})
 	}
 	if len(send) > 0 {
-		slices.SortFunc(send, cmp.Compare)
-		annotations = append(annotations, annotation{"portico/proxy-protocol", strings.Join(slices.Compact(send), ", ")})
+		slices.Sort(send)
+		annotations = append(annotations, setting{annotation.ProxyProtocol, strings.Join(slices.Compact(send), ", ")})
 	}
 	return annotations
 }

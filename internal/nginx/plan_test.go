@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/manifest"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
@@ -52,7 +53,7 @@ func TestThePlannerDoesWhatTheEntriesSaid(t *testing.T) {
 func TestNotesAgreeWithTheReservedPorts(t *testing.T) {
 	config := plan.Config{Name: "portico", Reserved: plan.DefaultReserved(true)}
 	for _, edge := range strings.FieldsFunc(config.Reserved.String(), func(r rune) bool { return r == ',' || r == '-' }) {
-		port, _ := parsePort(edge)
+		port, _ := annotation.ParsePort(edge)
 		for _, n := range []uint16{port - 1, port, port + 1} {
 			r, o := planned(t, config, fmt.Sprintf("%d: a/b:ssh", n), "")
 			if noted, closed := len(r.Notes) > 0, len(o.Frontends) == 0; noted != closed {

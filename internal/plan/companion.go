@@ -15,7 +15,7 @@ func planCompanion(v *view, sources *endpointSources, o *model.Outcome) {
 	if name.Name == "" {
 		return
 	}
-	ports := s.portsWhere((*servicePort).supported)
+	ports := filter(s.ports, (*servicePort).supported)
 	var cause string
 	switch existing := get[*service](v, Key{serviceObject, "", name.String()}); {
 	case s.request.Active == model.Probe:
@@ -28,7 +28,7 @@ func planCompanion(v *view, sources *endpointSources, o *model.Outcome) {
 		cause = "a Service of that name exists and is never adopted; choose another name, or delete it"
 	}
 	if cause != "" {
-		o.Problems = append(o.Problems, warningf(model.CompanionRefused, "the companion %s is not made: %s", name, cause))
+		warnf(o, model.CompanionRefused, "the companion %s is not made: %s", name, cause)
 		return
 	}
 	o.Companion = &model.Companion{Name: name.Name, IPv6: s.families.ipv6First}

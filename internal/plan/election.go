@@ -90,12 +90,12 @@ func (src *endpointSources) elect(v *view, o *model.Outcome) {
 	if src.disabled {
 		return // The record is kept for when the Service is fixed.
 	}
-	for _, p := range s.portsWhere((*servicePort).supported) {
+	for _, p := range filter(s.ports, (*servicePort).supported) {
 		src.election.pods[p.Name] = src.podCandidates(s, src.local, p)
 	}
 	record, mode := src.election.record, s.request.Active
 	pods := electionPods(src.election.pods)
-	eligible := slices.DeleteFunc(slices.Clone(pods), func(c *electionPod) bool { return c.state != ready })
+	eligible := filter(pods, func(c *electionPod) bool { return c.state == ready })
 	current := first(pods, func(c *electionPod) bool { return c.matches(record.Active) })
 	ambiguous := mode == model.Exclusive && len(eligible) > 1
 	src.election.serving = current != nil && !ambiguous && (current.state == ready || current.state == terminating && len(eligible) == 0)
@@ -120,7 +120,7 @@ func electionPods(byPort map[string][]candidate) []*electionPod {
 			if c.skip != "" && c.skip != skipSecondaryFamily {
 				continue
 			}
-			name := cmp.Or(c.Origin.Pod, c.Address.Addr().String())
+			name := c.PodName()
 			if pods[name] == nil {
 				pods[name] = &electionPod{model.PodTargets{Pod: name, Targets: map[string]netip.AddrPort{}}, unready, map[netip.Addr]bool{}}
 			}
@@ -163,11 +163,8 @@ func nextRecord(s *service, record model.Record, choice *electionPod) model.Reco
 	} else if record.Active.Pod != "" {
 		deposed = slices.Concat([]model.PodTargets{record.Active}, deposed)
 	}
-	for _, recorded := range deposed {
-		if len(next.Former) < maxDeposed && !overlap(recorded, next.Active) {
-			next.Former = append(next.Former, recorded)
-		}
-	}
+	deposed = filter(deposed, func(recorded model.PodTargets) bool { return !overlap(recorded, next.Active) })
+	next.Former = deposed[:min(len(deposed), maxDeposed)]
 	return next
 }
 
@@ -267,7 +264,7 @@ func (e *election) condition(req *request, eligible []*electionPod, ambiguous bo
 		c.Reason = model.Ambiguous
 		c.Message = fmt.Sprintf("%s are ready at once, so none gets new connections; make the selector match only one", listOf(eligible))
 	case e.serving:
-		standbys := len(slices.DeleteFunc(slices.Clone(eligible), func(c *electionPod) bool { return c.Pod == active }))
+		standbys := len(filter(eligible, func(c *electionPod) bool { return c.Pod != active }))
 		c.True, c.Reason, c.Message = true, model.Elected, model.ActiveMessage(active, standbys)
 		if req.Active == model.Elect && req.ActivePrefer != "" && first(eligible, func(c *electionPod) bool { return c.Pod == req.ActivePrefer }) == nil {
 			c.Message += "; the preferred pod " + req.ActivePrefer + " is not ready"

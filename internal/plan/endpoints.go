@@ -167,8 +167,8 @@ func parsePod(cluster string, o *corev1.Pod) Fact {
 	for _, c := range o.Status.Conditions {
 		p.serving = p.serving || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(o.Spec.InitContainers), func(c corev1.Container) bool {
-		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
+	sidecars := filter(o.Spec.InitContainers, func(c corev1.Container) bool {
+		return ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 	})
 	for _, c := range slices.Concat(o.Spec.Containers, sidecars) {
 		for _, port := range c.Ports {

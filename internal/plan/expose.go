@@ -46,7 +46,7 @@ func (req *request) nodePorts(c *Config, s *service) []listener {
 // of a Service of any type. It is empty if there is none.
 func (c *Config) suggestPorts(s *service) string {
 	var items []string
-	for _, p := range s.portsWhere((*servicePort).supported) {
+	for _, p := range filter(s.ports, (*servicePort).supported) {
 		own := int(p.Port.Number)
 		for n := own; n <= 65535; n += 10000 {
 			if c.isOwnPort(model.Port{Number: uint16(n), Protocol: model.TCP}) || c.Reserved.contains(uint16(n)) {
@@ -100,13 +100,13 @@ func (req *request) chosenPorts(c *Config, s *service) (wanted []listener, unmat
 func (s *service) targetsOf(c annotation.ChosenPort, number uint16) []*servicePort {
 	fits := func(p *servicePort) bool { return c.Protocol == "" || p.Port.Protocol == c.Protocol }
 	if c.Port != "" {
-		return s.portsWhere(func(p *servicePort) bool { return fits(p) && p.is(c.Port) })
+		return filter(s.ports, func(p *servicePort) bool { return fits(p) && p.is(c.Port) })
 	}
-	same := s.portsWhere(func(p *servicePort) bool { return fits(p) && p.Port.Number == number })
+	same := filter(s.ports, func(p *servicePort) bool { return fits(p) && p.Port.Number == number })
 	if len(same) > 0 || c.Listen.First != c.Listen.Last {
 		return same
 	}
-	all := s.portsWhere(fits)
+	all := filter(s.ports, fits)
 	if slices.ContainsFunc(all, func(p *servicePort) bool { return p.Port.Number != all[0].Port.Number }) {
 		return nil
 	}
@@ -139,22 +139,19 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 		}
 	}
 	req.reserved = slices.Concat(own, reserved)
-	if len(duplicate) > 0 {
-		req.addProblem(model.PortInUse, "%s already maps to another port of this Service; choose another number", listOf(duplicate))
+	report := func(ports []model.Port, reason model.Reason, text string) {
+		if len(ports) > 0 {
+			req.addProblem(reason, "%s %s", listOf(ports), text)
+		}
 	}
-	if len(own) > 0 {
-		req.addProblem(model.PortReserved, "%s is used by Envoy or Portico itself; choose another number", listOf(own))
-	}
-	if len(reserved) > 0 {
-		req.addProblem(model.PortReserved, "%s is reserved; choose a number outside %s", listOf(reserved), &c.Reserved)
-	}
-	if len(unsupported) > 0 {
-		req.addProblem(model.UnsupportedProtocol, "%s is not served, since Envoy carries only TCP and UDP; move it to another Service", listOf(unsupported))
-	}
+	report(duplicate, model.PortInUse, "already maps to another port of this Service; choose another number")
+	report(own, model.PortReserved, "is used by Envoy or Portico itself; choose another number")
+	report(reserved, model.PortReserved, "is reserved; choose a number outside "+c.Reserved.String())
+	report(unsupported, model.UnsupportedProtocol, "is not served, since Envoy carries only TCP and UDP; move it to another Service")
 }
 
 func (req *request) resolveTunnels(c *Config, s *service) {
-	switch ports := s.portsWhere(isTCP); {
+	switch ports := filter(s.ports, isTCP); {
 	case c.TunnelPort == 0:
 		req.addProblem(model.ModeDisabled, "Tunneling is off in this installation; ask for -envoy-tunneling-port, or use another mode")
 	case len(ports) == 0:
@@ -178,7 +175,7 @@ func (req *request) resolveServerNames(c *Config, s *service) {
 	case !req.Has(annotation.Hostnames):
 		req.addProblem(model.InvalidAnnotation, `SNI needs a name; add %s: "shop.example.com"`, annotation.Hostnames)
 	}
-	ports := s.portsWhere(isTCP)
+	ports := filter(s.ports, isTCP)
 	for _, h := range req.Hostnames {
 		target, err := hostnameTarget(h, ports)
 		earlier := slices.IndexFunc(req.serverNames, func(other serverName) bool { return other.name == h.Name })

@@ -82,7 +82,7 @@ func (c *Config) bindAddresses(f families) []netip.Addr {
 		}
 		return anyIPv4
 	}
-	addresses := slices.DeleteFunc(slices.Clone(c.BindAddresses), func(a netip.Addr) bool { return !f.has(a) })
+	addresses := filter(c.BindAddresses, f.has)
 	if len(addresses) == 0 {
 		addresses = c.BindAddresses
 	}

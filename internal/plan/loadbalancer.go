@@ -26,8 +26,8 @@ func (c *Config) isOurLoadBalancer(o *corev1.Service) bool {
 func planBalancer(v *view, s *service, o *model.Outcome) {
 	onNodes := v.NodeName != ""
 	if onNodes && slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool { return f.Mode == model.NodePort }) {
-		o.Problems = append(o.Problems, warningf(model.NodePortCaptured,
-			"Envoy is on the nodes' own network, where kube-proxy takes the traffic to a nodePort first; use a chosen port or type LoadBalancer"))
+		warnf(o, model.NodePortCaptured,
+			"Envoy is on the nodes' own network, where kube-proxy takes the traffic to a nodePort first; use a chosen port or type LoadBalancer")
 	}
 	if !s.request.loadBalancer {
 		return

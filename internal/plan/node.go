@@ -56,7 +56,7 @@ func (n *Node) Addresses() []netip.Addr { return slices.Concat(n.Annotated, n.Ex
 // entryAddress returns the address by which another cluster reaches the node's
 // nodePorts: the first that Envoy may connect to, or else the first.
 func (n *Node) entryAddress(c *Config, f families) (netip.Addr, bool) {
-	all := slices.DeleteFunc(n.Addresses(), func(ip netip.Addr) bool { return !f.has(ip) })
+	all := filter(n.Addresses(), f.has)
 	if len(all) == 0 {
 		return netip.Addr{}, false
 	}

@@ -42,8 +42,8 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		o.Frontends = v.frontends(s, resolveClaims(v, s, o), invalid || req.HasEffect(annotation.ClosesService))
 		planBackends(sources, o)
 		planBalancer(v, s, o)
-		o.Problems = append(o.Problems, rangeWarnings(v, s, o.Frontends)...)
-		o.Problems = append(o.Problems, v.ignoredSettings(s, o)...)
+		warnOfBypassedRanges(v, s, o)
+		v.warnOfIgnoredSettings(s, o)
 	}
 	planCompanion(v, sources, o)
 	slices.SortStableFunc(o.Problems, func(a, b model.Problem) int { return cmp.Compare(sortOrder(a), sortOrder(b)) })
@@ -93,7 +93,7 @@ func planBackends(sources *endpointSources, o *model.Outcome) {
 	}
 	var empty []*servicePort
 	var skipped []model.Skipped
-	for _, p := range s.portsWhere((*servicePort).supported) {
+	for _, p := range filter(s.ports, (*servicePort).supported) {
 		b := s.emptyBackend(p)
 		if !routed[b.Name] {
 			continue

@@ -11,6 +11,8 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -21,7 +23,7 @@ type Planner struct {
 	facts   map[Key]Fact
 	byTopic index // topic to objects
 	readers index // topic or object to the Services that read it
-	dirty   map[Key]struct{}
+	dirty   sets.Set[Key]
 	plans   map[Key]result
 }
 
@@ -39,7 +41,7 @@ func New(config Config) *Planner {
 		facts:   map[Key]Fact{},
 		byTopic: index{},
 		readers: index{},
-		dirty:   map[Key]struct{}{},
+		dirty:   sets.New[Key](),
 		plans:   map[Key]result{},
 	}
 }
@@ -55,25 +57,19 @@ func (p *Planner) Set(id Key, fact Fact) {
 		delete(p.facts, id)
 		for _, topic := range old.topics() {
 			p.byTopic.remove(topic, id)
-			p.markReadersDirty(topic)
+			p.dirty.Insert(p.readers[topic]...)
 		}
 	}
 	if fact != nil {
 		p.facts[id] = fact
 		for _, topic := range fact.topics() {
 			p.byTopic.add(topic, id)
-			p.markReadersDirty(topic)
+			p.dirty.Insert(p.readers[topic]...)
 		}
 	}
-	p.markReadersDirty(id)
+	p.dirty.Insert(p.readers[id]...)
 	if id.kind == serviceObject && id.cluster == "" {
-		p.dirty[id] = struct{}{}
-	}
-}
-
-func (p *Planner) markReadersDirty(key Key) {
-	for _, reader := range p.readers[key] {
-		p.dirty[reader] = struct{}{}
+		p.dirty.Insert(id)
 	}
 }
 
@@ -102,7 +98,7 @@ func (p *Planner) Flush() (changes, onNode []model.Change) {
 		}
 	}
 	// A new map, since iterating over a cleared one takes as long as at its largest size.
-	p.dirty = map[Key]struct{}{}
+	p.dirty = sets.New[Key]()
 	return changes, onNode
 }
 

@@ -20,7 +20,7 @@ func memberPort(j annotation.PoolRef, owner, member *service, p *servicePort) *s
 	if j.PoolPort != "" && !p.is(j.PoolPort) {
 		return nil
 	}
-	offered := member.portsWhere(func(q *servicePort) bool {
+	offered := filter(member.ports, func(q *servicePort) bool {
 		return q.Port.Protocol == p.Port.Protocol && (j.Port == "" || q.is(j.Port))
 	})
 	if len(offered) == 1 && (j.PoolPort != "" || len(owner.ports) == 1) {
@@ -50,8 +50,8 @@ func readPoolMembers(v *view, owner *service, o *model.Outcome) []poolMember {
 		}
 	}
 	if len(absent) > 0 && o.Exposing {
-		o.Problems = append(o.Problems, warningf(model.SettingIgnored, "%s gives a share to %s, which is not a member; the others divide it",
-			annotation.PoolWeights, listOf(slices.SortedFunc(maps.Keys(absent), model.Name.Compare))))
+		warnf(o, model.SettingIgnored, "%s gives a share to %s, which is not a member; the others divide it",
+			annotation.PoolWeights, listOf(slices.SortedFunc(maps.Keys(absent), model.Name.Compare)))
 	}
 	return members
 }

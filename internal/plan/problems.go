@@ -16,29 +16,18 @@ func problemf(reason model.Reason, format string, args ...any) model.Problem {
 	return model.Problem{Reason: reason, Message: model.Text(fmt.Sprintf(format, args...), model.MaxMessage)}
 }
 
-func warningf(reason model.Reason, format string, args ...any) model.Problem {
+// warnf adds a warning to an Outcome.
+func warnf(o *model.Outcome, reason model.Reason, format string, args ...any) {
 	p := problemf(reason, format, args...)
 	p.Warning = true
-	return p
+	o.Problems = append(o.Problems, p)
 }
 
 // maxListed is how many items a message names.
 const maxListed = 10
 
 // listOf joins items for a message.
-func listOf[T any](items []T) string {
-	if len(items) == 0 {
-		return "none"
-	}
-	words := make([]string, min(len(items), maxListed))
-	for i := range words {
-		words[i] = fmt.Sprint(items[i])
-	}
-	if more := len(items) - len(words); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), more)
-	}
-	return strings.Join(words, ", ")
-}
+func listOf[T any](items []T) string { return cmp.Or(model.List(items, maxListed), "none") }
 
 // conditionBuilder builds one condition from a message for each pool or cluster.
 type conditionBuilder []model.Problem
@@ -70,10 +59,10 @@ func (b conditionBuilder) addTo(o *model.Outcome, t model.ConditionType, reasons
 	})
 }
 
-// ignoredSettings warns of settings that have no effect on how the Service is served.
-func (c *Config) ignoredSettings(s *service, o *model.Outcome) []model.Problem {
+// warnOfIgnoredSettings warns of settings that have no effect on how the Service is served.
+func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 	if len(o.Backends) == 0 {
-		return nil
+		return
 	}
 	req := s.request
 	anyBackend := func(test func(model.Backend) bool) bool { return slices.ContainsFunc(o.Backends, test) }
@@ -84,7 +73,6 @@ func (c *Config) ignoredSettings(s *service, o *model.Outcome) []model.Problem {
 		return r.Port != "" && !slices.ContainsFunc(s.ports, func(p *servicePort) bool { return isTCP(p) && p.is(r.Port) })
 	})
 
-	var problems []model.Problem
 	for _, rule := range []struct {
 		key     annotation.Key
 		ignored bool
@@ -109,30 +97,27 @@ func (c *Config) ignoredSettings(s *service, o *model.Outcome) []model.Problem {
 		{annotation.ActivePrefer, req.Active != model.Elect, "without " + annotation.Active.String() + ": elect"},
 	} {
 		if rule.ignored && req.Has(rule.key) && !req.Invalid(rule.key) {
-			problems = append(problems, warningf(model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where))
+			warnf(o, model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where)
 		}
 	}
-	return problems
 }
 
-// rangeWarnings warns of the ways in which clients can bypass the source ranges.
-func rangeWarnings(v *view, s *service, frontends []model.Frontend) []model.Problem {
+// warnOfBypassedRanges warns of the ways in which clients can bypass the source ranges.
+func warnOfBypassedRanges(v *view, s *service, o *model.Outcome) {
 	if s.request.SourceRanges == nil {
-		return nil
+		return
 	}
-	var problems []model.Problem
 	if slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 }) {
-		problems = append(problems, warningf(model.RangesBypassable,
+		warnf(o, model.RangesBypassable,
 			"kube-proxy serves this Service's nodePorts to anyone who can reach a node, whatever the source ranges; "+
-				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes"))
+				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes")
 	}
-	checksPeerAddress := slices.ContainsFunc(frontends, func(f model.Frontend) bool {
+	checksPeerAddress := slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool {
 		return !f.AcceptProxy && (!f.Mode.Shared() || !v.AcceptProxy)
 	})
 	if checksPeerAddress && len(read[*service](v, Key{kind: snatFrontTopic})) > 0 {
-		problems = append(problems, warningf(model.RangesBypassable,
+		warnf(o, model.RangesBypassable,
 			"the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; "+
-				"ask for Local there, or for PROXY protocol", v.Front))
+				"ask for Local there, or for PROXY protocol", v.Front)
 	}
-	return problems
 }

@@ -110,7 +110,7 @@ func readRemote(v *view, s *service, c *Cluster, ref string, condition *conditio
 	if r.reach == ReachNodePort {
 		r.nodes = read[*Node](v, Key{kind: nodesTopic, cluster: c.Name})
 	}
-	unmatched := s.portsWhere(func(p *servicePort) bool {
+	unmatched := filter(s.ports, func(p *servicePort) bool {
 		port, _ := r.portsFor(p, s.healthCheckFor(p))
 		return p.supported() && port == nil
 	})
@@ -202,16 +202,11 @@ func (r remote) candidates(c *Config, p *servicePort, check *annotation.Check) [
 		return c.podCandidates(r.service, r.subsets, port)
 	}
 	// Envoy does not connect to these pods itself, so -backend-cidrs does not apply.
-	pods := slices.DeleteFunc((&Config{}).podCandidates(r.service, r.subsets, port), func(pod candidate) bool {
-		return pod.state != ready || pod.skip != ""
+	pods := filter((&Config{}).podCandidates(r.service, r.subsets, port), func(pod candidate) bool {
+		return pod.state == ready && pod.skip == ""
 	})
 	entries := r.entryAddresses(c, pods)
-	usable := 0
-	for _, entry := range entries {
-		if entry.skip == "" {
-			usable++
-		}
-	}
+	usable := len(filter(entries, func(entry candidate) bool { return entry.skip == "" }))
 	for i := range entries {
 		entry := &entries[i]
 		entry.Address, entry.CheckPort = netip.AddrPortFrom(entry.Address.Addr(), r.externalPort(port)), checkPort

@@ -50,22 +50,15 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 func (req *request) exposing() bool { return len(req.modes()) > 0 || req.Invalid(annotation.Expose) }
 
 func (req *request) modes() []model.Mode {
-	var modes []model.Mode
-	for _, m := range []struct {
-		mode  model.Mode
-		asked bool
-	}{
-		{model.NodePort, req.Expose.NodePort},
-		{model.ChosenPort, len(req.Expose.Chosen) > 0},
-		{model.LoadBalancer, req.loadBalancer},
-		{model.SNI, req.Expose.SNI},
-		{model.Tunneling, req.Expose.Tunneling},
-	} {
-		if m.asked {
-			modes = append(modes, m.mode)
-		}
+	asked := map[model.Mode]bool{
+		model.NodePort:     req.Expose.NodePort,
+		model.ChosenPort:   len(req.Expose.Chosen) > 0,
+		model.LoadBalancer: req.loadBalancer,
+		model.SNI:          req.Expose.SNI,
+		model.Tunneling:    req.Expose.Tunneling,
 	}
-	return modes
+	order := []model.Mode{model.NodePort, model.ChosenPort, model.LoadBalancer, model.SNI, model.Tunneling}
+	return filter(order, func(m model.Mode) bool { return asked[m] })
 }
 
 // elects reports whether the active pod is recorded in a Lease.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,6 +90,33 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	return s
 }
 
+// ReadStatus returns the part of a Service's status that an installation keeps.
+func ReadStatus(installation string, o *corev1.Service) model.Status {
+	var status model.Status
+	for _, c := range o.Status.Conditions {
+		owner, name, _ := strings.Cut(c.Type, "/")
+		if t := model.ConditionType(name); owner == installation && slices.Contains(model.ConditionTypes, t) {
+			status.Conditions = append(status.Conditions, model.Condition{
+				Type: t, True: c.Status == metav1.ConditionTrue, Reason: model.Reason(c.Reason), Message: c.Message,
+			})
+		}
+	}
+	for _, in := range o.Status.LoadBalancer.Ingress {
+		ingress := model.Ingress{
+			IP:       parseIP(in.IP),
+			Hostname: in.Hostname,
+			Proxy:    in.IPMode != nil && *in.IPMode == corev1.LoadBalancerIPModeProxy,
+		}
+		for _, p := range in.Ports {
+			if port, ok := portOf(p.Port, p.Protocol); ok {
+				ingress.Ports = append(ingress.Ports, port)
+			}
+		}
+		status.Ingress = append(status.Ingress, ingress)
+	}
+	return status
+}
+
 func (s *service) topics() []Key {
 	var topics []Key
 	if s.front != nil && !s.localTraffic && s.kind != corev1.ServiceTypeClusterIP {
@@ -138,15 +166,15 @@ func (p *servicePort) String() string {
 	return p.Port.String() + " (" + p.Name + ")"
 }
 
-// portsWhere returns the Service's ports that match.
-func (s *service) portsWhere(test func(*servicePort) bool) []*servicePort {
-	var ports []*servicePort
-	for _, p := range s.ports {
-		if test(p) {
-			ports = append(ports, p)
+// filter returns a new list of the items that match.
+func filter[T any](items []T, test func(T) bool) []T {
+	var matching []T
+	for _, item := range items {
+		if test(item) {
+			matching = append(matching, item)
 		}
 	}
-	return ports
+	return matching
 }
 
 // first returns the first item that matches, or nil.
