@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	"maps"
+
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
@@ -24,19 +26,9 @@ func (o *Options) logsAnything() bool {
 
 // accessLog writes a line of JSON to stdout when a connection ends. For TCP it
 // is the listener's and not a chain's, so that it sees denied clients too.
-func (b *builder) accessLog(fields map[string]string) []*accesslogv3.AccessLog {
-	return []*accesslogv3.AccessLog{{
-		Name: "envoy.access_loggers.stdout",
-		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: b.pack(&streamv3.StdoutAccessLog{
-			AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{LogFormat: &corev3.SubstitutionFormatString{
-				Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: stringStruct(fields)},
-			}},
-		})},
-	}}
-}
-
-func logFields(protocol, service string) map[string]string {
-	return map[string]string{
+// extra adds to the fields that all protocols have, or replaces them.
+func (b *builder) accessLog(protocol, service string, extra map[string]string) []*accesslogv3.AccessLog {
+	fields := map[string]string{
 		"time":           "%START_TIME%",
 		"protocol":       protocol,
 		"client":         "%DOWNSTREAM_REMOTE_ADDRESS%",
@@ -55,30 +47,15 @@ func logFields(protocol, service string) map[string]string {
 		"details":          "%RESPONSE_CODE_DETAILS%",
 		"upstream_failure": "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
 	}
-}
-
-func sniLogFields() map[string]string {
-	fields := logFields("sni", serviceOfCluster)
-	fields["host"] = "%REQUESTED_SERVER_NAME%"
-	return fields
-}
-
-func tunnelLogFields() map[string]string {
-	fields := logFields("tunnel", serviceOfCluster)
-	fields["host"] = "%REQ(:AUTHORITY)%"
-	fields["status"] = "%RESPONSE_CODE%"
-	return fields
-}
-
-func udpLogFields(service string) map[string]string {
-	fields := logFields("udp", service)
-	fields["bytes_received"] = "%DYNAMIC_METADATA(udp.proxy.session:bytes_received)%"
-	fields["bytes_sent"] = "%DYNAMIC_METADATA(udp.proxy.session:bytes_sent)%"
-	return fields
-}
-
-func serviceLogMetadata(service model.Name) *structpb.Struct {
-	return stringStruct(map[string]string{"service": service.String()})
+	maps.Copy(fields, extra)
+	return []*accesslogv3.AccessLog{{
+		Name: "envoy.access_loggers.stdout",
+		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: b.pack(&streamv3.StdoutAccessLog{
+			AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{LogFormat: &corev3.SubstitutionFormatString{
+				Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: stringStruct(fields)},
+			}},
+		})},
+	}}
 }
 
 // originLogMetadata names the pod, and also where it is from if that is a member

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -94,7 +95,8 @@ func (b *builder) cluster(s clusterSettings, endpoints []model.Endpoint) *cluste
 		c.LoadAssignment = b.clusterLoadAssignment(s, endpoints)
 	}
 	if b.logsAnything() {
-		c.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{logNamespace: serviceLogMetadata(s.service)}}
+		fields := stringStruct(map[string]string{"service": s.service.String()})
+		c.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{logNamespace: fields}}
 	}
 	b.setBalance(c, s.balance)
 	if !s.udp {
@@ -151,9 +153,7 @@ func (b *builder) setBalance(c *clusterv3.Cluster, balance model.Balance) {
 // still connecting, and three retries at a time. Over the user's cap a connection
 // is closed and a datagram dropped, but a tunnel waits for a free place.
 func circuitBreakers(maxConnections uint32) *clusterv3.CircuitBreakers {
-	if maxConnections == 0 {
-		maxConnections = math.MaxUint32
-	}
+	maxConnections = cmp.Or(maxConnections, math.MaxUint32)
 	return &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
 		MaxConnections:     wrapperspb.UInt32(maxConnections),
 		MaxPendingRequests: wrapperspb.UInt32(maxConnections),

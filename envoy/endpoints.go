@@ -104,7 +104,7 @@ func plainLbEndpoint(a *corev3.Address) *endpointv3.LbEndpoint {
 	return &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: a}}}
 }
 
-// soleLoadAssignment is that of a cluster with one fixed address.
+// singleLoadAssignment is that of a cluster with one fixed address.
 func singleLoadAssignment(cluster string, a *corev3.Address) *endpointv3.ClusterLoadAssignment {
 	return &endpointv3.ClusterLoadAssignment{
 		ClusterName: cluster,

@@ -46,7 +46,7 @@ func (b *builder) serviceListener(service model.Name, f *model.Frontend) *listen
 		l = b.tcpListener(f.Name, f.Addresses, f.Port.Number, f.AcceptProxy)
 		l.FilterChains = b.filterChains(&f.Routes[0])
 		if b.AccessLog {
-			l.AccessLog = b.accessLog(logFields("tcp", service.String()))
+			l.AccessLog = b.accessLog("tcp", service.String(), nil)
 		}
 	}
 	if f.Freebind {

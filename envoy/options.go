@@ -85,9 +85,4 @@ func (k Keepalive) inSeconds() (quiet, interval, probes uint32) {
 	return seconds(positiveOr(k.Time, time.Minute)), seconds(positiveOr(k.Interval, 30*time.Second)), min(cmp.Or(k.Probes, 8), 127)
 }
 
-func positiveOr(d, fallback time.Duration) time.Duration {
-	if d > 0 {
-		return d
-	}
-	return fallback
-}
+func positiveOr(d, fallback time.Duration) time.Duration { return cmp.Or(max(d, 0), fallback) }

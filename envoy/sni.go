@@ -17,7 +17,7 @@ func (b *builder) sniListener(routes []*model.Route) *listenerv3.Listener {
 	l := b.tcpListener(model.SNIListener, b.BindAddresses, b.SNIPort, b.AcceptProxy)
 	l.ListenerFilters = append(l.ListenerFilters, b.listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{}))
 	if b.logsShared() {
-		l.AccessLog = b.accessLog(sniLogFields())
+		l.AccessLog = b.accessLog("sni", serviceOfCluster, map[string]string{"host": "%REQUESTED_SERVER_NAME%"})
 	}
 	// A chain without filters closes the connection. This one keeps the listener
 	// valid with no names, and leaves no_filter_chain_match to count denied clients.

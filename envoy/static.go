@@ -22,7 +22,7 @@ import (
 // resources do, and names each.
 func Static(o Options, outcomes []*model.Outcome) (*bootstrapv3.Bootstrap, error) {
 	t := NewTranslator(o)
-	t.static = true
+	t.builder.static = true
 	changes := make([]model.Change, len(outcomes))
 	for i, outcome := range outcomes {
 		changes[i] = model.Change{Service: outcome.Service, New: outcome}
@@ -32,7 +32,7 @@ func Static(o Options, outcomes []*model.Outcome) (*bootstrapv3.Bootstrap, error
 		return nil, joinErrors(errs)
 	}
 	resources = append(resources, t.SNI()...)
-	b := t.builder()
+	b := t.builder
 	if o.TunnelPort != 0 {
 		resources = append(resources, Resource{listenerType, model.TunnelingListener, b.tunnelListener(t.tunnels.take())})
 	}

@@ -25,9 +25,8 @@ type Resource struct {
 // model values and keeps no protos, so a change costs only the resources that it
 // alters. It is not safe for concurrent use.
 type Translator struct {
-	options Options
-	static  bool
-	started bool // the fixed resources have been handed out
+	builder builder // each use takes a copy, which keeps its own error
+	started bool    // the fixed resources have been handed out
 	// applied has the Outcome behind each Service's present resources.
 	applied      map[model.Name]*model.Outcome
 	sni, tunnels sharedRoutes
@@ -36,7 +35,7 @@ type Translator struct {
 // NewTranslator returns a Translator that knows of no Service.
 func NewTranslator(o Options) *Translator {
 	return &Translator{
-		options: o.withDefaults(),
+		builder: builder{Options: o.withDefaults()},
 		applied: map[model.Name]*model.Outcome{},
 		sni:     newSharedRoutes(model.SNI),
 		tunnels: newSharedRoutes(model.Tunneling),
@@ -54,7 +53,7 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs m
 	var all resourceDiff
 	// try keeps all that build adds, or nothing.
 	try := func(service model.Name, build func(*resourceDiff)) bool {
-		d := resourceDiff{builder: t.builder()}
+		d := resourceDiff{builder: t.builder}
 		build(&d)
 		if d.err != nil {
 			if errs == nil {
@@ -72,7 +71,14 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs m
 		t.started = true
 		try(model.Name{}, (*resourceDiff).fixed)
 	}
-	for _, c := range lastOfEach(changes) {
+	last := make(map[model.Name]int, len(changes))
+	for i, c := range changes {
+		last[c.Service] = i
+	}
+	for i, c := range changes {
+		if last[c.Service] != i {
+			continue // a later change of the same Service overrides it
+		}
 		c.Old = t.applied[c.Service] // after an error, this differs from the planner's
 		if !try(c.Service, func(d *resourceDiff) { d.service(c) }) {
 			continue
@@ -92,16 +98,16 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs m
 // have changed since the last call. Like SNI it costs as much as there are
 // routes, so it is for after a run of calls to Apply.
 func (t *Translator) Tunnels() []Resource {
-	if t.options.TunnelPort == 0 || !t.tunnels.changed {
+	if t.builder.TunnelPort == 0 || !t.tunnels.changed {
 		return nil
 	}
-	return t.shared(func(d *resourceDiff) {
-		d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
-	})
+	d := resourceDiff{builder: t.builder}
+	d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
+	return d.set // empty after an error: Apply has validated every part, and reported it
 }
 
 // SNIPending reports whether SNI has a listener to hand out.
-func (t *Translator) SNIPending() bool { return t.options.SNIPort != 0 && t.sni.changed }
+func (t *Translator) SNIPending() bool { return t.builder.SNIPort != 0 && t.sni.changed }
 
 // SNI returns the SNI listener if it is on, and is new or has changed since the
 // last call. Each rewrite costs Envoy time and memory for all of the listener's
@@ -110,29 +116,7 @@ func (t *Translator) SNI() []Resource {
 	if !t.SNIPending() {
 		return nil
 	}
-	return t.shared(func(d *resourceDiff) { d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take())) })
-}
-
-// shared returns nothing after an error: Apply has validated every part, and reported it.
-func (t *Translator) shared(build func(*resourceDiff)) []Resource {
-	d := resourceDiff{builder: t.builder()}
-	build(&d)
-	return d.set
-}
-
-func (t *Translator) builder() builder { return builder{Options: t.options, static: t.static} }
-
-// lastOfEach drops the changes that a later one of the same Service overrides.
-func lastOfEach(changes []model.Change) []model.Change {
-	last := make(map[model.Name]int, len(changes))
-	for i, c := range changes {
-		last[c.Service] = i
-	}
-	kept := make([]model.Change, 0, len(last))
-	for i, c := range changes {
-		if last[c.Service] == i {
-			kept = append(kept, c)
-		}
-	}
-	return kept
+	d := resourceDiff{builder: t.builder}
+	d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take()))
+	return d.set // as in Tunnels
 }

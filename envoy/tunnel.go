@@ -39,7 +39,7 @@ func (b *builder) tunnelListener(routes []*model.Route) *listenerv3.Listener {
 		InitialConnectionWindowSize: wrapperspb.UInt32(256 << 20),
 	}
 	if b.logsShared() {
-		hcm.AccessLog = b.accessLog(tunnelLogFields())
+		hcm.AccessLog = b.accessLog("tunnel", serviceOfCluster, map[string]string{"host": "%REQ(:AUTHORITY)%", "status": "%RESPONSE_CODE%"})
 	}
 	if b.static {
 		hcm.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: b.tunnelRouteConfiguration(routes)}

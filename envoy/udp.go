@@ -29,7 +29,10 @@ func (b *builder) udpListener(service model.Name, f *model.Frontend) *listenerv3
 		proxy.IdleTimeout = durationpb.New(r.IdleTimeout)
 	}
 	if b.AccessLog {
-		proxy.AccessLog = b.accessLog(udpLogFields(service.String()))
+		proxy.AccessLog = b.accessLog("udp", service.String(), map[string]string{
+			"bytes_received": "%DYNAMIC_METADATA(udp.proxy.session:bytes_received)%",
+			"bytes_sent":     "%DYNAMIC_METADATA(udp.proxy.session:bytes_sent)%",
+		})
 	}
 	l := b.listener(f.Name, f.Addresses, f.Port)
 	l.UdpListenerConfig = &listenerv3.UdpListenerConfig{DownstreamSocketConfig: udpSocketConfig()}

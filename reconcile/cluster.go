@@ -71,23 +71,21 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 	needs := newNeeds(in, allFeatures)
 	w.send = needs.put
 
-	required := w.startServices(ctx, source, func(err error) {
-		w.log.Error("a permission that the main job needs is missing", zap.Error(err))
-	})
+	required := w.startServices(ctx, source)
 	if name := w.config.NodeName; name != "" {
 		// A failover does not depend on the Node, but listeners do: a first plan
 		// without it would close those on the node's addresses.
-		required = append(required, w.start(ctx, query{list: &corev1.NodeList{}, fields: "metadata.name=" + name, optional: true,
-			forbidden: w.logUnavailable("Services with a node selector are not served")}))
+		required = append(required, w.start(ctx, query{List: &corev1.NodeList{}, Fields: "metadata.name=" + name, Optional: true},
+			"Services with a node selector are not served"))
 	}
 	var frontListed, leasesListed <-chan struct{}
 	if front := w.config.Front; front != (model.Name{}) && len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
-		frontListed = w.start(ctx, query{list: &corev1.ServiceList{}, namespace: front.Namespace, fields: "metadata.name=" + front.Name, optional: true,
-			forbidden: w.logUnavailable("the front Service is not kept in step")})
+		frontListed = w.start(ctx, query{List: &corev1.ServiceList{}, Namespace: front.Namespace, Fields: "metadata.name=" + front.Name, Optional: true},
+			"the front Service is not kept in step")
 	}
 	if allFeatures {
-		leasesListed = w.start(ctx, query{list: &coordinationv1.LeaseList{}, namespace: c.Home, labels: model.ElectionLabel + "=" + w.config.Installation(),
-			forbidden: w.logUnavailable("Services that elect an active pod are not served")})
+		leasesListed = w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.ElectionLabel + "=" + w.config.Installation()},
+			"Services that elect an active pod are not served")
 	}
 	if !awaitAll(ctx, required...) {
 		return

@@ -113,23 +113,15 @@ func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
 			}
 			unreadable.Store(false)
 		}
-		forbidden := func(err error) { r.log.Error("a permission is missing in a remote cluster", zap.Error(err)) }
-		lists := w.startServices(ctx, source, forbidden)
+		lists := w.startServices(ctx, source)
 		if reach == plan.ReachNodePort {
-			lists = append(lists, w.start(ctx, query{list: &corev1.NodeList{}, forbidden: forbidden, needsPermission: true}))
+			lists = append(lists, w.start(ctx, query{List: &corev1.NodeList{}}, permissionRequired))
 		}
 		listed.Store(awaitAll(ctx, lists...))
 		w.running.Wait()
 	})
 
-	start, tick := time.Now(), time.NewTicker(freshnessInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	for start := time.Now(); sleep(ctx, freshnessInterval); {
 		next := plan.Cluster{Name: r.fact.Name, Reach: r.fact.Reach, State: model.Expired}
 		healthy := answering.Load() && !unreadable.Load() && w.client.Current()
 		switch age, waited := time.Since(r.lastSynced), time.Since(start); {
@@ -151,7 +143,7 @@ func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
 // probe keeps asking the cluster for a Service. A watch cannot tell a quiet
 // cluster from a silent connection, and a gateway may keep that alive for ever.
 func (r *remote) probe(ctx context.Context, w *watches, answering *atomic.Bool) {
-	for {
+	for pause := time.Duration(0); sleep(ctx, pause); {
 		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := w.client.TryList(bounded, &corev1.ServiceList{}, w.scopes()[0])
 		cancel()
@@ -161,14 +153,9 @@ func (r *remote) probe(ctx context.Context, w *watches, answering *atomic.Bool) 
 		if answering.Swap(err == nil) && err != nil {
 			r.log.Warn("a remote cluster has stopped answering", zap.Error(err))
 		}
-		pause := probeInterval
+		pause = probeInterval
 		if err != nil {
 			pause = time.Second
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -33,20 +33,17 @@ type watches struct {
 	running sync.WaitGroup
 }
 
-// query says what one watch is for.
-type query struct {
-	list                      client.ObjectList
-	namespace, labels, fields string
-	optional                  bool // as in kube.Watch
-	// forbidden is called when the permission is missing. The watch then counts as
-	// listed, and the rest goes on working, unless it needsPermission.
-	forbidden       func(error)
-	needsPermission bool
-}
+// query says what one watch is for. start fills in its callbacks.
+type query = kube.Watch[client.Object, item]
+
+// permissionRequired stands for the consequence of a watch that nothing works without.
+const permissionRequired = ""
 
 // start runs a watch, and returns a channel that is closed after its first list.
-func (w *watches) start(ctx context.Context, q query) <-chan struct{} {
-	key := fmt.Sprintf("%T %s", q.list, q.namespace)
+// If the permission is missing, it logs the consequence and counts as listed, so that
+// the rest goes on working. With permissionRequired it keeps waiting instead.
+func (w *watches) start(ctx context.Context, q query, consequence string) <-chan struct{} {
+	key := fmt.Sprintf("%T %s", q.List, q.Namespace)
 	if w.feeds[key] == nil {
 		w.feeds[key] = newFeed(w.send)
 	}
@@ -54,19 +51,21 @@ func (w *watches) start(ctx context.Context, q query) <-chan struct{} {
 	w.watched = append(w.watched, key)
 	listed := make(chan struct{})
 	markListed := closeOnce(listed)
-	watch := kube.Watch[client.Object, item]{
-		List: q.list, Namespace: q.namespace, Labels: q.labels, Fields: q.fields, Optional: q.optional,
-		Parse:   func(o client.Object) item { return itemOf(w.config.Parse(w.cluster, o)) },
-		Replace: func(items []item) { feed.replace(items); markListed() },
-		Put:     feed.put,
-		Delete:  feed.remove,
-		Forbidden: func(err error) {
-			if q.forbidden(err); !q.needsPermission {
-				markListed()
-			}
-		},
+	q.Parse = func(o client.Object) item { return itemOf(w.config.Parse(w.cluster, o)) }
+	q.Replace = func(items []item) { feed.replace(items); markListed() }
+	q.Put, q.Delete = feed.put, feed.remove
+	q.Forbidden = func(err error) {
+		switch {
+		case consequence != permissionRequired:
+			w.log.Info("without a permission, "+consequence, zap.Error(err))
+			markListed()
+		case w.cluster != "":
+			w.log.Error("a permission is missing in a remote cluster", zap.Error(err))
+		default:
+			w.log.Error("a permission that the main job needs is missing", zap.Error(err))
+		}
 	}
-	w.running.Go(func() { watch.Run(ctx, w.client, w.log) })
+	w.running.Go(func() { q.Run(ctx, w.client, w.log) })
 	return listed
 }
 
@@ -79,6 +78,15 @@ func awaitAll(ctx context.Context, channels ...<-chan struct{}) bool {
 		case <-c:
 		case <-ctx.Done():
 		}
+	}
+	return ctx.Err() == nil
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
 }
@@ -114,10 +122,6 @@ func (w *watches) dropUnwatched() {
 	}
 }
 
-func (w *watches) logUnavailable(consequence string) func(error) {
-	return func(err error) { w.log.Info("without a permission, "+consequence, zap.Error(err)) }
-}
-
 func (w *watches) scopes() []string {
 	if len(w.namespaces) == 0 {
 		return []string{""}
@@ -126,11 +130,11 @@ func (w *watches) scopes() []string {
 }
 
 // startServices watches Services, and their endpoints unless source is empty.
-func (w *watches) startServices(ctx context.Context, source plan.Source, forbidden func(error)) (listed []<-chan struct{}) {
+func (w *watches) startServices(ctx context.Context, source plan.Source) (listed []<-chan struct{}) {
 	for _, namespace := range w.scopes() {
-		listed = append(listed, w.start(ctx, query{list: &corev1.ServiceList{}, namespace: namespace, forbidden: forbidden, needsPermission: true}))
+		listed = append(listed, w.start(ctx, query{List: &corev1.ServiceList{}, Namespace: namespace}, permissionRequired))
 		if source != "" {
-			listed = append(listed, w.start(ctx, query{list: listFor(source), namespace: namespace, forbidden: forbidden, needsPermission: true}))
+			listed = append(listed, w.start(ctx, query{List: listFor(source), Namespace: namespace}, permissionRequired))
 		}
 	}
 	return listed
@@ -188,10 +192,8 @@ func (w *watches) awaitSource(ctx context.Context, servicesOnly bool) (plan.Sour
 			logged[forbidden] = true
 			w.log.Error("cannot read the cluster; trying until it works", zap.Error(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep(ctx, time.Second) {
 			return "", false
-		case <-time.After(time.Second):
 		}
 	}
 }

@@ -74,8 +74,8 @@ func (c *client) report(s *snapshot) (Envoy, bool) {
 	var asked [kinds]bool
 	oldest := updateRef{sequence: s.sequence + 1, previousVersion: s.version}
 	for _, st := range c.streams {
-		for k := range kinds {
-			if w := &st.watches[k]; w.active {
+		for k, w := range st.watches {
+			if w.active {
 				asked[k], oldest = true, olderUpdate(oldest, w.oldestUnacked())
 			}
 		}
@@ -91,9 +91,9 @@ func (c *client) report(s *snapshot) (Envoy, bool) {
 func (c *client) rejections() map[Key]string {
 	rejected := map[Key]string{}
 	for _, st := range c.streams {
-		for k := range kinds {
-			for name, reason := range st.watches[k].rejected {
-				rejected[id{k, name}.key()] = reason
+		for _, w := range st.watches {
+			for name, reason := range w.rejected {
+				rejected[id{w.kind, name}.key()] = reason
 			}
 		}
 	}
@@ -103,13 +103,15 @@ func (c *client) rejections() map[Key]string {
 	return rejected
 }
 
-// add assigns a new stream to its Envoy.
-func (t *ackTracker) add(st *stream, node *corev3.Node) {
-	if st.client = t.findClient(st, truncateLabel(node.GetId())); st.client == nil {
-		st.client = &client{Envoy: Envoy{
-			Node: truncateLabel(node.GetId()), Address: st.peer.String(), Protocol: st.protocol(), Build: buildOf(node),
-		}}
-		t.clients = append(t.clients, st.client)
+// addStream assigns a new stream to its Envoy.
+func (s *Server) addStream(st *stream, node *corev3.Node) {
+	e := Envoy{Node: truncateLabel(node.GetId()), Address: st.peer.String(), Protocol: st.protocol(), Build: buildOf(node)}
+	s.log.Debug("xDS stream opened", zap.String("node", e.Node), zap.String("address", e.Address), zap.String("protocol", e.Protocol))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if st.client = s.acks.findClient(st, e.Node); st.client == nil {
+		st.client = &client{Envoy: e}
+		s.acks.clients = append(s.acks.clients, st.client)
 	}
 	st.client.streams = append(st.client.streams, st)
 }
@@ -138,16 +140,19 @@ func (t *ackTracker) findClient(st *stream, node string) *client {
 	return onSameHost
 }
 
-func (t *ackTracker) remove(st *stream) {
-	for k := range kinds {
-		for name := range st.watches[k].rejected {
-			st.clearRejection(&st.watches[k], name)
+func (s *Server) removeStream(st *stream) {
+	s.log.Debug("xDS stream closed", zap.Stringer("address", st.peer))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range st.watches {
+		for name := range w.rejected {
+			st.clearRejection(w, name)
 		}
 	}
 	c := st.client
 	st.client = nil
 	if c.streams = slices.DeleteFunc(c.streams, func(other *stream) bool { return other == st }); len(c.streams) == 0 {
-		t.clients = slices.DeleteFunc(t.clients, func(other *client) bool { return other == c })
+		s.acks.clients = slices.DeleteFunc(s.acks.clients, func(other *client) bool { return other == c })
 	}
 }
 

@@ -79,7 +79,7 @@ func TestAReconnectRemovesListenersBeforeClusters(t *testing.T) {
 	s.addStream(st, nil)
 	var order []kind
 	for _, k := range []kind{clusters, listeners} {
-		w := &st.watches[k]
+		w := st.watches[k]
 		st.resume(w, map[string]string{"stale": "1"})
 		w.active, w.all, st.urgent = true, true, true
 		responses, _ := st.dueResponses(st.pushedAt)

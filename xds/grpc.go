@@ -9,7 +9,6 @@ import (
 	"net"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -79,12 +78,7 @@ func (s *Server) register(server *grpc.Server, service, noun string, m method) {
 		m := method{delta: delta, ads: m.ads, kind: m.kind}
 		return grpc.StreamDesc{
 			StreamName: verb + noun, ServerStreams: true, ClientStreams: true,
-			Handler: func(_ any, rpc grpc.ServerStream) error {
-				if err := s.serveStream(rpc, m); !errors.Is(err, io.EOF) {
-					return err
-				}
-				return nil
-			},
+			Handler: func(_ any, rpc grpc.ServerStream) error { return s.handleStream(rpc, m) },
 		}
 	}
 	server.RegisterService(&grpc.ServiceDesc{
@@ -93,7 +87,20 @@ func (s *Server) register(server *grpc.Server, service, noun string, m method) {
 	}, nil)
 }
 
-func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
+// handleStream serves a stream, and logs the reason if it is the server that ends it.
+func (s *Server) handleStream(rpc grpc.ServerStream, m method) error {
+	from, _ := peer.FromContext(rpc.Context()) // gRPC always sets it
+	err := s.serveStream(rpc, m, from.Addr)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	if code := status.Code(err); code == codes.PermissionDenied || code == codes.ResourceExhausted || code == codes.Internal {
+		s.logDisconnect(from.Addr, status.Convert(err).Message())
+	}
+	return err
+}
+
+func (s *Server) serveStream(rpc grpc.ServerStream, m method, from net.Addr) error {
 	ctx, fail := context.WithCancelCause(rpc.Context())
 	defer fail(nil)
 	select {
@@ -101,56 +108,31 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	from, _ := peer.FromContext(ctx) // gRPC always sets it
 	first, err := m.read(rpc)
 	if err != nil {
-		return s.logStreamError(from.Addr, err)
+		return err
 	}
 	if want, got := s.options.NodeID, first.node.GetId(); want != "" && got != want {
-		return s.logStreamError(from.Addr, status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", truncateLabel(got), want))
+		return status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", truncateLabel(got), want)
 	}
 
-	st := s.newStream(m, from.Addr, fail)
+	st := s.newStream(m, from, fail)
 	s.addStream(st, first.node)
+	defer s.notifyObservers()
 	defer s.removeStream(st)
 	if err := st.handle(first); err != nil {
-		return s.logStreamError(from.Addr, err)
+		return err
 	}
 
 	// Only returning from here interrupts a send to a client that does not read.
 	go func() { fail(st.receive(rpc)) }()
 	go func() { fail(st.send(ctx, rpc)) }()
 	<-ctx.Done()
-	return s.logStreamError(from.Addr, context.Cause(ctx))
-}
-
-// logStreamError logs err if it is the server that ends the stream, and returns it.
-func (s *Server) logStreamError(from net.Addr, err error) error {
-	switch status.Code(err) {
-	case codes.PermissionDenied, codes.ResourceExhausted, codes.Internal:
-		s.logDisconnect(from, status.Convert(err).Message())
-	default:
-	}
-	return err
+	return context.Cause(ctx)
 }
 
 func (s *Server) logDisconnect(from net.Addr, reason string) {
 	s.disconnectLog.Do(func() {
 		s.log.Warn("disconnected an xDS client", zap.Stringer("address", from), zap.String("reason", reason))
 	})
-}
-
-func (s *Server) addStream(st *stream, node *corev3.Node) {
-	s.mu.Lock()
-	s.acks.add(st, node)
-	s.mu.Unlock()
-	s.log.Debug("xDS stream opened", zap.String("node", truncateLabel(node.GetId())), zap.Stringer("address", st.peer), zap.String("protocol", st.protocol()))
-}
-
-func (s *Server) removeStream(st *stream) {
-	s.mu.Lock()
-	s.acks.remove(st)
-	s.mu.Unlock()
-	s.log.Debug("xDS stream closed", zap.Stringer("address", st.peer))
-	s.notifyObservers()
 }

@@ -50,11 +50,6 @@ func newMetrics(r prometheus.Registerer, s *Server) metrics {
 	}
 }
 
-func (m *metrics) pushed(k kind, size int) {
-	m.pushes[k].Inc()
-	m.bytes[k].Add(float64(size))
-}
-
 func (m *metrics) observeACK(since updateRef) {
 	if !since.eventTime.IsZero() {
 		m.eventToACK.Observe(time.Since(since.eventTime).Seconds())

@@ -200,7 +200,7 @@ func TestRejectingEverythingCostsLittle(t *testing.T) {
 		s := NewServer(Options{})
 		st := s.newStream(m, loopback, func(error) {})
 		s.addStream(st, nil)
-		w := &st.watches[clusters]
+		w := st.watches[clusters]
 		w.active, w.all = true, true
 		var resources []Resource
 		for i := range 300 {

@@ -12,23 +12,11 @@ import (
 // is short because Envoy withholds every cluster ACK while any cluster warms.
 const maxPushDelay = 100 * time.Millisecond
 
-func (st *stream) hasUnsent() bool {
-	for k := range kinds {
-		if st.watches[k].hasUnsent() {
-			return true
-		}
-	}
-	return false
-}
+func (st *stream) hasUnsent() bool { return slices.ContainsFunc(st.watches[:], (*watch).hasUnsent) }
 
 // hasInFlight reports whether some response awaits its ACK or NACK.
 func (st *stream) hasInFlight() bool {
-	for k := range kinds {
-		if len(st.watches[k].inFlight) > 0 {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(st.watches[:], func(w *watch) bool { return len(w.inFlight) > 0 })
 }
 
 // expectsListenerRequest reports whether a reconnecting client has yet to ask for
@@ -43,8 +31,8 @@ func (st *stream) dueResponses(now time.Time) (responses []response, next time.T
 		st.unlock()
 		return nil, next
 	}
-	for k := range kinds {
-		next = earlierTime(next, st.retry(&st.watches[k], now))
+	for _, w := range st.watches {
+		next = earlierTime(next, st.retry(w, now))
 	}
 	nothingSent := false
 	switch deadline := st.pushedAt.Add(maxPushDelay); {
@@ -82,8 +70,7 @@ func (st *stream) push() []response {
 		postponed []removal
 	)
 	inUse := st.watches[listeners].hasUnsent() || st.watches[routes].hasUnsent()
-	for k := range kinds {
-		w := &st.watches[k]
+	for _, w := range st.watches {
 		if !w.hasUnsent() {
 			continue
 		}
@@ -91,7 +78,7 @@ func (st *stream) push() []response {
 		for _, b := range st.takeBatches(w) {
 			present, absent := st.resolve(w, b.names)
 			var kept []*entry
-			if len(absent) > 0 && k < listeners && inUse {
+			if len(absent) > 0 && w.kind < listeners && inUse {
 				postponed = append(postponed, removal{w, batch{absent, b.since}})
 				for _, name := range absent {
 					if e := held[name]; e != nil && w.fullState {
@@ -163,7 +150,7 @@ func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*e
 		names = append(names, e.name)
 		// A cluster that changed warms until its endpoints come, and Envoy does
 		// not ask for them again. A changed listener keeps its routes by itself.
-		if eds := &st.watches[endpoints]; e.endpoints != "" && st.ads && (!eds.active || eds.wants(e.endpoints)) {
+		if eds := st.watches[endpoints]; e.endpoints != "" && st.ads && (!eds.active || eds.wants(e.endpoints)) {
 			eds.markDirty(e.endpoints, nil, updateRef{})
 		}
 	}

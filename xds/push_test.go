@@ -149,7 +149,7 @@ func TestCoalescing(t *testing.T) {
 	apply(t, s)
 	st := s.newStream(deltaADS, loopback, func(error) {})
 	s.addStream(st, nil)
-	w := &st.watches[routes]
+	w := st.watches[routes]
 	w.active, w.all, w.responded = true, true, true
 	t0 := time.Now()
 	due := func(after time.Duration, want string) []response {

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -125,10 +126,7 @@ func endpointsOf(c *clusterv3.Cluster) string {
 	if c.GetType() != clusterv3.Cluster_EDS {
 		return ""
 	}
-	if name := c.GetEdsClusterConfig().GetServiceName(); name != "" {
-		return name
-	}
-	return c.GetName()
+	return cmp.Or(c.GetEdsClusterConfig().GetServiceName(), c.GetName())
 }
 
 // hashWithout hashes a well-formed message, leaving out one of its fields.

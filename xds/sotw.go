@@ -28,24 +28,21 @@ func (st *stream) subscribeSotW(w *watch, names []string) error {
 			st.queueRequested(w, name)
 		}
 	}
-	same := all == w.all && len(names) == len(w.names) && !slices.ContainsFunc(names, func(name string) bool {
-		_, had := w.names[name]
-		return !had
-	})
-	if same {
+	isNew := func(name string) bool { return !w.names[name] }
+	if all == w.all && len(names) == len(w.names) && !slices.ContainsFunc(names, isNew) {
 		return nil
 	}
 
 	before := w.names
 	w.all, w.nameBytes = all, 0
 	if before != nil {
-		w.names = map[string]struct{}{}
+		w.names = map[string]bool{}
 	}
 	for _, name := range names {
 		if err := st.subscribeTo(w, name); err != nil {
 			return err
 		}
-		if _, had := before[name]; !had && !all {
+		if !before[name] && !all {
 			st.queueRequested(w, name)
 		}
 	}

@@ -63,7 +63,7 @@ type stream struct {
 	// The rest is guarded by lock, or by holding the server's lock for writing.
 	mu       sync.Mutex
 	client   *client // nil once the stream has ended
-	watches  [kinds]watch
+	watches  [kinds]*watch
 	nonce    uint64
 	pushedAt time.Time
 	urgent   bool // the client is waiting for what is unsent
@@ -74,7 +74,7 @@ func (s *Server) newStream(m method, peer net.Addr, fail context.CancelCauseFunc
 	// Nonces start at random: Envoy may ACK an old stream's nonce on a new one.
 	st := &stream{method: m, server: s, peer: peer, wake: make(chan struct{}, 1), fail: fail, nonce: rand.Uint64()}
 	for k := range kinds {
-		st.watches[k] = watch{kind: k, fullState: !m.delta && k.wildcardByDefault()}
+		st.watches[k] = &watch{kind: k, fullState: !m.delta && k.wildcardByDefault()}
 	}
 	return st
 }
@@ -87,8 +87,7 @@ func (st *stream) lock() {
 
 // unlock also updates Server.unacked.
 func (st *stream) unlock() {
-	for k := range kinds {
-		w := &st.watches[k]
+	for k, w := range st.watches {
 		if unacked := st.delta && len(w.inFlight)+len(w.resend) > 0; unacked && !w.unacked {
 			st.server.unacked[k].Add(1)
 			w.unacked = true
@@ -112,7 +111,7 @@ func (st *stream) wakeSender() {
 // whether there are any.
 func (st *stream) queueChanges(changes []change, update updateRef) (affected bool) {
 	for _, c := range changes {
-		if w := &st.watches[c.kind]; w.wants(c.name) {
+		if w := st.watches[c.kind]; w.wants(c.name) {
 			w.markDirty(c.name, c.before, update)
 			affected = true
 		}
@@ -126,8 +125,8 @@ func (st *stream) queueChanges(changes []change, update updateRef) (affected boo
 
 func (st *stream) checkBacklog() {
 	backlog := 0
-	for k := range kinds {
-		backlog += st.watches[k].backlog()
+	for _, w := range st.watches {
+		backlog += w.backlog()
 	}
 	if backlog > st.server.limits.backlog+backlogSnapshots*st.server.snapshot.peak {
 		st.fail(errBacklogFull)
@@ -172,7 +171,7 @@ func (st *stream) handle(r request) error {
 	if st.client == nil {
 		return nil
 	}
-	w := &st.watches[k]
+	w := st.watches[k]
 	if r.nonce != "" {
 		st.handleACKOrNACK(w, r.nonce, r.errorDetail)
 	}
@@ -193,21 +192,21 @@ func (st *stream) handle(r request) error {
 
 // subscribeTo adds a name to those that the client wants.
 func (st *stream) subscribeTo(w *watch, name string) error {
-	if _, ok := w.names[name]; ok {
+	if w.names[name] {
 		return nil
 	}
 	if w.nameBytes += len(name) + nameOverhead; w.nameBytes > st.server.limits.subscribed {
 		return errTooManyNames
 	}
 	if w.names == nil {
-		w.names = map[string]struct{}{}
+		w.names = map[string]bool{}
 	}
-	w.names[name] = struct{}{}
+	w.names[name] = true
 	return nil
 }
 
 func (w *watch) unsubscribeFrom(name string) {
-	if _, ok := w.names[name]; ok {
+	if w.names[name] {
 		delete(w.names, name)
 		w.nameBytes -= len(name) + nameOverhead
 	}
@@ -240,30 +239,28 @@ func (st *stream) send(ctx context.Context, rpc grpc.ServerStream) error {
 	if st.ads {
 		edit = nil
 	}
-	timer := time.NewTimer(0)
-	defer timer.Stop()
 	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-st.wake:
-		case <-timer.C:
-		}
 		responses, next := st.dueResponses(time.Now())
 		for _, r := range responses {
 			parts, err := r.encode(st.delta, edit)
 			if err != nil {
 				return status.Error(codes.Internal, err.Error())
 			}
-			st.server.metrics.pushed(r.kind, parts.Len())
+			st.server.metrics.pushes[r.kind].Inc()
+			st.server.metrics.bytes[r.kind].Add(float64(parts.Len()))
 			if err := rpc.SendMsg(parts); err != nil {
 				return err
 			}
 		}
-		if next.IsZero() {
-			timer.Stop()
-		} else {
-			timer.Reset(time.Until(next))
+		var due <-chan time.Time
+		if !next.IsZero() {
+			due = time.After(time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-st.wake:
+		case <-due:
 		}
 	}
 }

@@ -18,7 +18,7 @@ type watch struct {
 	active    bool // the client has asked for this kind
 	responded bool // and has had its first response
 	all       bool
-	names     map[string]struct{}
+	names     map[string]bool
 	nameBytes int
 
 	// dirty holds the names to send next, with the version that the client was
@@ -51,10 +51,7 @@ type sentResponse struct {
 // weight is the memory that r takes, in names. The struct itself counts as two.
 func (r sentResponse) weight() int { return len(r.names) + 2 }
 
-func (w *watch) wants(name string) bool {
-	_, named := w.names[name]
-	return w.all || named
-}
+func (w *watch) wants(name string) bool { return w.all || w.names[name] }
 
 // markDirty records that the client needs the current state of a name.
 func (w *watch) markDirty(name string, held *entry, since updateRef) {

@@ -19,7 +19,7 @@ var ErrForbidden = errors.New("permission denied")
 // API server also answers 403 while it starts, until it has read the roles, and
 // to a write in a namespace that is being deleted.
 func (c *Client) IsRBACDenial(ctx context.Context, err error) bool {
-	return apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) && !c.Starting(ctx)
+	return apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) && !c.starting(ctx)
 }
 
 // markDenial makes a request, and marks a 403 from RBAC with ErrForbidden. It
@@ -40,9 +40,9 @@ func (c *Client) markDenial(ctx context.Context, request func() error) error {
 // be reported.
 const longestStart = time.Minute
 
-// Starting reports whether the API server does not pass its own readiness check.
+// starting reports whether the API server does not pass its own readiness check.
 // Until it has read the roles, it answers 403 there too.
-func (c *Client) Starting(ctx context.Context) bool {
+func (c *Client) starting(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.readyz, nil)

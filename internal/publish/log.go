@@ -14,11 +14,6 @@ import (
 // maxNamed is how many resources of each sort a log line names.
 const maxNamed = 6
 
-func (p *Publisher) logVersion(diff xds.Diff) {
-	p.log.Info("new version", zap.String("version", diff.Version),
-		resourceField("added", diff.Added), resourceField("changed", diff.Changed), resourceField("removed", diff.Removed))
-}
-
 func resourceField(field string, keys []xds.Key) zap.Field {
 	if len(keys) == 0 {
 		return zap.Skip()
@@ -36,8 +31,9 @@ func resourceField(field string, keys []xds.Key) zap.Field {
 
 // logProblems logs what is newly wrong with a Service.
 func (p *Publisher) logProblems(change model.Change) {
-	old := problemsOf(change.Old)
-	for _, problem := range problemsOf(change.New) {
+	before, after := change.Sides()
+	old := problemsOf(before)
+	for _, problem := range problemsOf(after) {
 		if !slices.Contains(old, problem) {
 			p.log.Warn(problem.Message, zap.Stringer("service", change.Service), zap.String("reason", string(problem.Reason)))
 		}
@@ -45,9 +41,6 @@ func (p *Publisher) logProblems(change model.Change) {
 }
 
 func problemsOf(o *model.Outcome) []model.Problem {
-	if o == nil {
-		return nil
-	}
 	problems := slices.Clone(o.Problems)
 	if o.Election != nil && o.Election.Proposal != nil {
 		// The gap until the election is recorded is expected.

@@ -123,7 +123,8 @@ func (p *Publisher) update(resources iter.Seq[xds.Resource], since time.Time) ui
 		p.log.Error("cannot encode a resource", zap.Error(err))
 	}
 	if !diff.Empty() {
-		p.logVersion(diff)
+		p.log.Info("new version", zap.String("version", diff.Version),
+			resourceField("added", diff.Added), resourceField("changed", diff.Changed), resourceField("removed", diff.Removed))
 	}
 	return diff.Sequence
 }

@@ -30,7 +30,7 @@ type sniBatch struct {
 func (p *Publisher) sniDue(changes []model.Change, since time.Time) bool {
 	b, touched := &p.sni, false
 	for _, change := range changes {
-		if !reflect.DeepEqual(sniRoutes(change.Old), sniRoutes(change.New)) {
+		if before, after := change.Sides(); !reflect.DeepEqual(sniRoutes(before), sniRoutes(after)) {
 			b.waiting[change.Service], touched = struct{}{}, true
 		}
 	}
@@ -76,11 +76,9 @@ func (p *Publisher) releaseSNI(entries map[model.Name]store.Entry, sequence uint
 }
 
 func sniRoutes(o *model.Outcome) []model.Route {
-	if o != nil {
-		for _, f := range o.Frontends {
-			if f.Mode == model.SNI {
-				return f.Routes
-			}
+	for _, f := range o.Frontends {
+		if f.Mode == model.SNI {
+			return f.Routes
 		}
 	}
 	return nil
