@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"go.uber.org/zap"
 
@@ -23,10 +22,10 @@ type controllers struct {
 	env     *controller.Env
 	replica *replica.Replica
 
-	// stopping ends on SIGTERM, and the campaign for leader with it.
-	stopping     context.Context
-	stopCampaign context.CancelFunc
-	campaigning  sync.Mutex // held while the campaign runs
+	// untilStop is the campaign's context, which ends on SIGTERM.
+	untilStop     context.Context
+	stopCampaign  context.CancelFunc
+	campaignEnded chan struct{}
 }
 
 func newControllers(p *process, identity string) *controllers {
@@ -34,11 +33,11 @@ func newControllers(p *process, identity string) *controllers {
 		Client: p.Cluster.Client, Store: p.store, Log: p.log,
 		Installation: p.Plan.Installation(), Home: p.Cluster.Home, Namespaces: p.Cluster.Namespaces,
 	}
-	c := &controllers{process: p, env: env, replica: replica.New(replica.Config{
+	c := &controllers{process: p, env: env, campaignEnded: make(chan struct{}), replica: replica.New(replica.Config{
 		Client: env.Client, Log: p.log, Reporter: p.reporter, Namespace: env.Home, Installation: env.Installation, Identity: identity,
 		OnForbidden: func(err error) { env.LogDenial(statuscontroller.Subject, err) },
 	})}
-	c.stopping, c.stopCampaign = context.WithCancel(context.Background())
+	c.untilStop, c.stopCampaign = context.WithCancel(context.Background())
 	return c
 }
 
@@ -49,8 +48,7 @@ func (c *controllers) run(ctx context.Context) {
 	}
 	// The Lease is renewed from the start, so that a replica that is back from a
 	// crash counts as alive while it still reads the cluster.
-	controller.Together(ctx, c.replica.KeepLease,
-		c.onceSynced(c.campaign), c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
+	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
 }
 
 // onceSynced delays a job until the store holds a whole plan.
@@ -65,12 +63,9 @@ func (c *controllers) onceSynced(job func(context.Context)) func(context.Context
 }
 
 func (c *controllers) campaign(ctx context.Context) {
-	c.campaigning.Lock()
-	defer c.campaigning.Unlock()
-	if c.stopping.Err() == nil {
-		defer context.AfterFunc(ctx, c.stopCampaign)()
-		c.replica.Campaign(c.stopping, c.lead)
-	}
+	defer close(c.campaignEnded)
+	defer context.AfterFunc(ctx, c.stopCampaign)()
+	c.onceSynced(func(ctx context.Context) { c.replica.Campaign(ctx, c.lead) })(c.untilStop)
 }
 
 // lead runs the controllers that would fight if two replicas ran them with
@@ -110,14 +105,8 @@ func (c *controllers) handOver(ctx context.Context) {
 	}
 	c.replica.ReportStopping(ctx)
 	c.stopCampaign()
-	ended := make(chan struct{})
-	go func() {
-		c.campaigning.Lock()
-		defer c.campaigning.Unlock()
-		close(ended)
-	}()
 	select {
-	case <-ended:
+	case <-c.campaignEnded:
 	case <-ctx.Done():
 	}
 }

@@ -83,8 +83,9 @@ type Controller[K comparable] struct {
 	// logFailure keeps a failure that many keys share from filling the log.
 	logFailure rate.Sometimes
 
-	// denied has the keys that lack a permission. One of them is tried again each
-	// deniedRetry, and all once one succeeds, so their number costs the API nothing.
+	// denied has the keys that lack a permission, as true until one may be tried
+	// again. That is one key each deniedRetry, and all once one succeeds, so their
+	// number costs the API nothing.
 	mu     sync.Mutex
 	denied map[K]bool
 }
@@ -118,6 +119,9 @@ func (c *Controller[K]) Run(ctx context.Context, watches ...func(context.Context
 }
 
 func (c *Controller[K]) reconcile(ctx context.Context, key K) (reconcile.Result, error) {
+	if c.isDenied(key) {
+		return reconcile.Result{}, nil
+	}
 	result, err := c.reconciler.Reconcile(ctx, key)
 	denied := c.env.Client.IsRBACDenial(ctx, err)
 	c.noteResult(key, denied, err == nil)
@@ -135,12 +139,18 @@ func (c *Controller[K]) reconcile(ctx context.Context, key K) (reconcile.Result,
 	return result, err
 }
 
+func (c *Controller[K]) isDenied(key K) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.denied[key]
+}
+
 func (c *Controller[K]) noteResult(key K, denied, succeeded bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if denied {
 		c.denied[key] = true
-	} else if succeeded && c.denied[key] {
+	} else if _, retried := c.denied[key]; retried && succeeded {
 		delete(c.denied, key)
 		for other := range c.denied {
 			c.Queue.Add(other)
@@ -154,6 +164,7 @@ func (c *Controller[K]) retryDenied(ctx context.Context) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for key := range c.denied { // Any will do, and a map yields them in random order.
+			c.denied[key] = false
 			c.Queue.Add(key)
 			return
 		}

@@ -24,6 +24,7 @@ type failing struct {
 	err            atomic.Pointer[error]
 	tried, written atomic.Int32
 	logs           *observer.ObservedLogs
+	queueAll       func()
 }
 
 func startFailing(t *testing.T, err error) *failing {
@@ -33,10 +34,13 @@ func startFailing(t *testing.T, err error) *failing {
 	c := New(&Env{Client: kubetest.ReadyClient(t), Log: zap.New(core)}, options, reconcile.TypedFunc[int](f.reconcile))
 	go c.Run(t.Context())
 	synctest.Wait()
-	for key := range 100 {
-		c.Queue.Add(key)
+	f.queueAll = func() {
+		for key := range 100 {
+			c.Queue.Add(key)
+		}
+		synctest.Wait()
 	}
-	synctest.Wait()
+	f.queueAll()
 	return f
 }
 
@@ -62,6 +66,7 @@ func (f *failing) recovers(t *testing.T, within time.Duration) {
 func TestMissingPermissionCostsLittle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := startFailing(t, apierrors.NewForbidden(corev1.Resource("services"), "db", errors.New("cannot patch")))
+		f.queueAll()
 		time.Sleep(10*deniedRetry + time.Second)
 		if tried := f.tried.Load(); tried != 110 {
 			t.Errorf("%d attempts, want one for each key and one for each pause", tried)

@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,9 @@ const maxRejectionText = 300
 
 // AckState returns what this process's Envoys have ACKed and NACKed.
 func (p *Publisher) AckState() model.AckState {
+	// Envoy may respond to an update before its Outcomes are in the store.
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	envoys := p.server.Envoys()
 	state := model.AckState{Envoys: len(envoys), Rejected: map[string]model.Rejection{}}
 	_, state.Published = p.server.Version()
@@ -42,15 +44,28 @@ func (p *Publisher) addRejection(all map[string]model.Rejection, resource xds.Ke
 	} else {
 		return
 	}
-	rejection := all[key]
-	rejection.Why = min(cmp.Or(rejection.Why, why), why)
+	next := model.Rejection{Why: why}
 	// A cluster has the same name as its listener, but no port.
 	if port, ok := portOf(listener, users); ok && strings.HasSuffix(resource.Type, ".Listener") {
-		if i, found := slices.BinarySearchFunc(rejection.Ports, port, model.Port.Compare); !found {
-			rejection.Ports = slices.Insert(rejection.Ports, i, port)
-		}
+		next.Ports = []model.Port{port}
 	}
-	all[key] = rejection
+	if earlier, ok := all[key]; ok {
+		next = merge(earlier, next)
+	}
+	all[key] = next
+}
+
+// merge lets a Rejection without ports, which affects them all, outrank one with some.
+func merge(a, b model.Rejection) model.Rejection {
+	switch {
+	case a.Ports == nil && b.Ports != nil:
+		return a
+	case a.Ports != nil && b.Ports == nil:
+		return b
+	}
+	ports := append(a.Ports, b.Ports...)
+	slices.SortFunc(ports, model.Port.Compare)
+	return model.Rejection{Ports: slices.Compact(ports), Why: min(a.Why, b.Why)}
 }
 
 func portOf(listener string, entries []store.Entry) (model.Port, bool) {

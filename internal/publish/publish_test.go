@@ -143,6 +143,7 @@ func TestNACKsFindTheirServices(t *testing.T) {
 		{Type: listener, Name: "team-1/web-30001:80@2001:db8::1"}: "held",
 		{Type: listener, Name: "team-1/web-30001"}:                "taken",
 		{Type: cluster, Name: "team-3/web-30003"}:                 "invalid",
+		{Type: listener, Name: "team-3/web-30003"}:                "held",
 		{Type: listener, Name: model.SNIListener}:                 "taken",
 		{Type: listener, Name: model.StatsListener}:               "in use",
 		{Type: listener, Name: "gone/web-1"}:                      "gone",

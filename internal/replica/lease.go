@@ -106,8 +106,11 @@ func (r *Replica) readLease(ctx context.Context) (*coordinationv1.Lease, error) 
 	return lease, nil
 }
 
+// encode leaves out what would make the Lease too large.
 func encode(r model.Report) string {
-	text, _ := json.Marshal(bounded(r)) // of strings and numbers, so it cannot fail
+	r.Rejected, r.Partial = truncate(withFewerPorts(r.Rejected))
+	r.Passing, _ = truncate(r.Passing)
+	text, _ := json.Marshal(r) // of strings and numbers, so it cannot fail
 	return string(text)
 }
 
@@ -121,16 +124,13 @@ func decode(text string) model.Report {
 	return r
 }
 
-// bounded returns as much of a report as its Lease holds.
-func bounded(r model.Report) model.Report {
-	r.Rejected = maps.Clone(r.Rejected)
-	for key, rejection := range r.Rejected {
+func withFewerPorts(all map[string]model.Rejection) map[string]model.Rejection {
+	all = maps.Clone(all)
+	for key, rejection := range all {
 		rejection.Ports = rejection.Ports[:min(len(rejection.Ports), model.MaxRejectedPorts)]
-		r.Rejected[key] = rejection
+		all[key] = rejection
 	}
-	r.Rejected, r.Partial = truncate(r.Rejected)
-	r.Passing, _ = truncate(r.Passing)
-	return r
+	return all
 }
 
 // maxMapSize is the most bytes that each of a stored Report's maps may take. The

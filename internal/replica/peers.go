@@ -66,7 +66,7 @@ func (r *Replica) WatchAll(ctx context.Context, update func(map[string]status.Re
 			running.Go(func() { r.deleteLease(ctx, l) })
 		}
 		all, own := p.replicas(time.Now()), r.Reporter.Latest()
-		own.Report = bounded(own.Report) // as another leader would read it
+		own.Rejected = withFewerPorts(own.Rejected) // so that any leader writes the same message
 		all[p.own] = own
 		update(all)
 	}
@@ -90,8 +90,9 @@ type peer struct {
 	// changed is when the Lease was last seen to change, and stopping when it first
 	// said that its replica is stopping.
 	changed, stopping time.Time
-	// renewed is false for a Lease that was only listed.
-	renewed bool
+	// renewed is zero for a Lease that was only listed. Unlike changed, it does not
+	// move during an outage.
+	renewed time.Time
 }
 
 // peers are the other replicas' Leases.
@@ -122,7 +123,7 @@ func (p *peers) renewed(l peerLease, now time.Time) {
 		p.ownSeen = now
 		return
 	}
-	p.put(l, now).renewed = true
+	p.put(l, now).renewed = now
 }
 
 func (p *peers) put(l peerLease, now time.Time) *peer {
@@ -162,7 +163,7 @@ func (p *peers) replicas(now time.Time) map[string]status.Replica {
 	all := make(map[string]status.Replica, len(p.byName)+1)
 	for name, each := range p.byName {
 		if !each.report.Stopping || now.Sub(each.stopping) <= model.LeaseDuration {
-			all[name] = status.Replica{Report: each.report, Alive: each.renewed && now.Sub(each.changed) <= overdue}
+			all[name] = status.Replica{Report: each.report, Alive: now.Sub(each.renewed) <= overdue}
 		}
 	}
 	return all

@@ -40,7 +40,7 @@ func (r *Reporter) passingPods(ctx context.Context, ask PassingHosts) (map[strin
 	own := r.Latest()
 	// An Envoy that has not had the Service yet would say that no pod passes.
 	entries := r.store.Select(func(e store.Entry) bool {
-		return e.HasActiveMode(model.Probe) && own.Envoys > 0 && own.Acked >= e.Sequence
+		return e.HasActiveMode(model.Probe) && own.Envoys > 0 && own.RespondedTo >= e.Sequence
 	})
 	var clusters []string
 	for _, e := range entries {

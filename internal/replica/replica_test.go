@@ -56,7 +56,7 @@ func TestPeers(t *testing.T) {
 	p.renewed(other("3", false), at(20))
 	expect("back", 20, "alive")
 	cutOff = true
-	expect("nobody can renew", 100, "alive")
+	expect("nobody can renew", 100, "listed")
 	cutOff = false
 	expect("it has its full time after that", 120, "listed")
 	expect("and no more", 121, "gone")

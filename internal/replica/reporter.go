@@ -76,7 +76,7 @@ func (r *Reporter) Refresh() status.Replica {
 	defer r.mu.Unlock()
 	acks, last := r.acks(), r.latest
 	next := last
-	next.Envoys, next.Acked, next.Rejected = acks.Envoys, acks.ByAny, acks.Rejected
+	next.Envoys, next.RespondedTo, next.Rejected = acks.Envoys, acks.ByAny, acks.Rejected
 	next.Stopping, next.Passing = r.stopping.Load(), r.passing
 	if r.store.IsSynced() {
 		next.State, next.Age = r.progress.advance(time.Now(), acks, r.staleness() == 0)
@@ -91,7 +91,7 @@ func (r *Reporter) Refresh() status.Replica {
 	if changed {
 		signal(r.reportChanged)
 	}
-	if changed || last.Acked != next.Acked {
+	if changed || last.RespondedTo != next.RespondedTo {
 		signal(r.anyChange)
 	}
 	return next

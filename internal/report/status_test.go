@@ -47,7 +47,7 @@ func refused(name string, reason model.Reason, message string, denied ...string)
 func viewOf(entries ...store.Entry) View {
 	return View{
 		Entries: entries,
-		Self:    status.Replica{Self: true, Acked: 1, Report: model.Report{Envoys: 1}},
+		Self:    status.Replica{Self: true, RespondedTo: 1, Report: model.Report{Envoys: 1}},
 		Explanation: func(_ context.Context, name model.Name) (model.Explanation, bool, error) {
 			for _, e := range entries {
 				if e.Service == name {

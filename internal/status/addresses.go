@@ -50,9 +50,10 @@ func (n Network) sharedHosts() []string {
 // addresses is what status.loadBalancer should say.
 type addresses struct {
 	ingress []model.Ingress
-	// Either of these says why there is no address. waitingFor keeps the Service
-	// Pending, and note is only added to its Serving message.
-	waitingFor, note string
+	// The rest say why there is no address. An obstacle or an expected ACK keeps
+	// the Service Pending, and a note is only added to its Serving message.
+	obstacle, note string
+	expectsACK     bool
 }
 
 func (in Input) addresses() addresses {

@@ -21,7 +21,7 @@ func (in Input) schedule(result *Result) {
 		since = in.Now
 	}
 	left := model.SettleTime - in.Now.Sub(since)
-	if left <= 0 || !in.mayPass(result.Conditions) {
+	if left <= 0 || !in.isTransient(result.Conditions) {
 		result.Write = true
 		return
 	}
@@ -31,9 +31,9 @@ func (in Input) schedule(result *Result) {
 	}
 }
 
-// mayPass reports whether the conditions describe a state that is often over in
+// isTransient reports whether the conditions describe a state that is often over in
 // a moment.
-func (in Input) mayPass(conditions model.Conditions) bool {
+func (in Input) isTransient(conditions model.Conditions) bool {
 	if in.Election != nil && in.Election.Proposal != nil {
 		return true // The election is about to be recorded.
 	}

@@ -33,23 +33,27 @@ func (in Input) exposed(problems []model.Problem, addresses addresses) model.Con
 	}
 
 	serving := in.condition(model.Serving, in.whereServed(), addresses.note)
-	waitingFor := cmp.Or(in.waitingForFront(), addresses.waitingFor)
-	if waitingFor == "" && !slices.ContainsFunc(in.Replicas, in.responded) {
-		waitingFor = waitingForEnvoy
+	if obstacle := cmp.Or(in.waitingForFront(), addresses.obstacle); obstacle != "" {
+		return in.condition(model.Pending, obstacle)
 	}
-	switch {
-	case waitingFor == "":
+	if !addresses.expectsACK && slices.ContainsFunc(in.Replicas, in.responded) {
 		return serving
-	case waitingFor == waitingForEnvoy && (current == serving || current.True && !in.anyEnvoy()):
-		// An Envoy goes on serving what it has, while it or Portico reconnects.
+	}
+	// An Envoy goes on serving what it has while it or Portico reconnects. And a
+	// new leader has not heard from the other replicas yet.
+	unheard := slices.ContainsFunc(in.Replicas, func(r Replica) bool { return !r.Alive })
+	if current == serving || current.True && (unheard || !in.anyEnvoy()) {
 		return current
 	}
-	return in.condition(model.Pending, waitingFor)
+	return in.condition(model.Pending, waitingForEnvoy)
 }
 
-// mayMissRejections reports whether the absence of a NACK proves nothing.
+// mayMissRejections reports whether the absence of a NACK proves nothing. A
+// replica of the first release reports none while it is settling.
 func (in Input) mayMissRejections() bool {
-	return !in.anyEnvoy() || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Partial })
+	return !in.anyEnvoy() || slices.ContainsFunc(in.Replicas, func(r Replica) bool {
+		return r.Partial || r.State == model.Settling && !r.Stopping
+	})
 }
 
 func (in Input) waitingForFront() string {

@@ -40,7 +40,7 @@ func settling(node string) Replica { return inState(node, model.Settling) }
 // self is this process, whose Envoy has responded up to an update.
 func self(node string, acked uint64) Replica {
 	r := inStep(node)
-	r.Self, r.Envoys, r.Acked = true, 1, acked
+	r.Self, r.Envoys, r.RespondedTo = true, 1, acked
 	return r
 }
 

@@ -24,7 +24,7 @@ const (
 
 func (in Input) nodeState(r Replica, ports []model.Port) nodeState {
 	switch {
-	case r.Stopping || !r.hasEnvoy():
+	case r.Stopping || !r.mayHaveEnvoy():
 		return absent
 	case in.rejectsAny(r, ports):
 		return rejected
@@ -49,7 +49,7 @@ func (in Input) nodeAddresses(ports []model.Port) addresses {
 	}
 
 	var serving, gone []*plan.Node
-	ackIsDue := !in.anyEnvoy()
+	expectsACK := !in.anyEnvoy()
 	for _, node := range in.eligibleNodes() {
 		isListed := slices.ContainsFunc(node.Addresses(), func(ip netip.Addr) bool { return current[ip] })
 		switch state := states[node.Name]; {
@@ -58,7 +58,7 @@ func (in Input) nodeAddresses(ports []model.Port) addresses {
 		case isListed && state == absent:
 			gone = append(gone, node)
 		case state == waiting:
-			ackIsDue = true
+			expectsACK = true
 		}
 	}
 	if serving == nil {
@@ -69,10 +69,10 @@ func (in Input) nodeAddresses(ports []model.Port) addresses {
 	switch ingress := in.ingressOf(serving); {
 	case ingress != nil:
 		return addresses{ingress: ingress}
-	case ackIsDue:
-		return addresses{waitingFor: waitingForEnvoy}
+	case expectsACK:
+		return addresses{expectsACK: true}
 	}
-	return addresses{waitingFor: "No node can be listed. One must run Portico and Envoy, have an address of the Service's IP family, " +
+	return addresses{obstacle: "No node can be listed. One must run Portico and Envoy, have an address of the Service's IP family, " +
 		"match portico/node-selector, not be excluded from load balancers, and with externalTrafficPolicy Local have a ready pod."}
 }
 

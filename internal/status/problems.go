@@ -7,22 +7,22 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// problems adds to the planner's problems what went wrong after planning. That
+// allProblems adds to the planner's problems what went wrong after planning. That
 // ranks below the user's own mistakes, and above a lack of endpoints.
-func (in Input) problems() []model.Problem {
-	var late []model.Problem
+func (in Input) allProblems() []model.Problem {
+	var afterPlanning []model.Problem
 	if in.Invalid != "" {
-		late = append(late, model.Problem{Reason: model.BindFailed, Message: "The Service's settings make no valid " +
+		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: "The Service's settings make no valid " +
 			"Envoy configuration, so the last valid one stays. Undo the last edit, and report this as a bug: " + in.Invalid})
 	}
 	if rejections := in.allRejections(); rejections != nil {
-		late = append(late, model.Problem{Reason: model.BindFailed, Message: describeRejections(rejections)})
+		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: describeRejections(rejections)})
 	}
 	mistakes := 0
 	for mistakes < len(in.Problems) && in.Problems[mistakes].Blocks() {
 		mistakes++
 	}
-	return slices.Concat(in.Problems[:mistakes], late, in.Problems[mistakes:])
+	return slices.Concat(in.Problems[:mistakes], afterPlanning, in.Problems[mistakes:])
 }
 
 // describeRejections gives the same text in whichever order the NACKs come, so

@@ -10,26 +10,26 @@ import (
 // Replica is one Portico process: this one, or one whose Lease has not expired.
 type Replica struct {
 	model.Report
-	// Self is set for this process. Acked is then the latest xDS update that one
+	// Self is set for this process. RespondedTo is then the latest xDS update that one
 	// of its Envoys has ACKed or NACKed.
-	Self  bool
-	Acked uint64
+	Self        bool
+	RespondedTo uint64
 	// Alive is set for this process, and for another while its Lease is seen to be
 	// renewed on time. Without it, the replica may have died.
 	Alive bool
 }
 
-// hasEnvoy also holds for a replica whose Envoy may only be restarting.
-func (r Replica) hasEnvoy() bool { return r.State != model.NoEnvoy }
+// mayHaveEnvoy holds until a replica has been without an Envoy for longer than a restart takes.
+func (r Replica) mayHaveEnvoy() bool { return r.State != model.NoEnvoy }
 
-func (in Input) anyEnvoy() bool { return slices.ContainsFunc(in.Replicas, Replica.hasEnvoy) }
+func (in Input) anyEnvoy() bool { return slices.ContainsFunc(in.Replicas, Replica.mayHaveEnvoy) }
 
 // responded reports whether a replica's Envoy has ACKed or NACKed the Service as
 // it is now. For this process that is known exactly. Another numbers its updates
 // differently, so it is enough that it is in step and the change has settled.
 func (in Input) responded(r Replica) bool {
 	if r.Self {
-		return r.Envoys > 0 && r.Acked >= in.Sequence
+		return r.Envoys > 0 && r.RespondedTo >= in.Sequence
 	}
 	// A partial report may have left out the NACK of this Service.
 	complete := !r.Partial || len(in.rejections(r)) > 0
@@ -56,7 +56,7 @@ func (r rejection) mayAffect(ports ...model.Port) bool {
 // resources, the shared listeners that it is on, and for an elected Service the
 // stats listener, which its health check connects to.
 func (in Input) rejections(r Replica) []rejection {
-	if len(r.Rejected) == 0 {
+	if len(r.Rejected) == 0 || !in.believesNACKsOf(r) {
 		return nil
 	}
 	keys := []string{in.Service.String()}
@@ -77,6 +77,13 @@ func (in Input) rejections(r Replica) []rejection {
 		}
 	}
 	return found
+}
+
+// believesNACKsOf lets the NACK of a replica that is stopping, or may be dead, stay
+// in a condition that is false already. It cannot make one false.
+func (in Input) believesNACKsOf(r Replica) bool {
+	current, _ := in.Current.Conditions.Get(model.Exposed)
+	return r.Self || r.Alive && !r.Stopping || current.Reason == model.BindFailed || slices.ContainsFunc(in.Problems, model.Problem.Blocks)
 }
 
 func (in Input) allRejections() []rejection {

@@ -26,7 +26,8 @@ type Input struct {
 	Network  Network
 
 	Now time.Time
-	// DelayedSince is the one from this Service's previous Result.
+	// DelayedSince is copied from this Service's previous Result, so that a delay
+	// is timed from its start.
 	DelayedSince time.Time
 }
 
@@ -38,9 +39,9 @@ type Result struct {
 	// ActivePod is the pod that a true Active condition names.
 	ActivePod string
 
-	// Waiting is set while an ACK from this process's Envoy, or a new port on the
+	// WaitsForUpdate is set while an ACK from this process's Envoy, or a new port on the
 	// front Service, may change the Result.
-	Waiting bool
+	WaitsForUpdate bool
 	// Write is set when Status differs from the current one and is due.
 	Write bool
 	// DelayedSince is set instead while such a write is being delayed.
@@ -51,7 +52,7 @@ type Result struct {
 
 // Decide returns the status that a Service should have.
 func Decide(in Input) Result {
-	result := Result{Problems: in.problems()}
+	result := Result{Problems: in.allProblems()}
 	result.Conditions = slices.Clone(in.Conditions)
 
 	addresses := in.addresses()
@@ -69,7 +70,7 @@ func Decide(in Input) Result {
 	for i := range result.Conditions {
 		result.Conditions[i].Message = model.Text(result.Conditions[i].Message, model.MaxMessage)
 	}
-	result.Waiting = in.waitingForFront() != "" || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Self && !in.responded(r) })
+	result.WaitsForUpdate = in.waitingForFront() != "" || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Self && !in.responded(r) })
 	in.schedule(&result)
 	return result
 }
@@ -87,5 +88,5 @@ func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model
 		}
 	}
 	in.Outcome = &outcome
-	return in.exposed(in.problems(), addresses{}).Reason
+	return in.exposed(in.allProblems(), addresses{}).Reason
 }

@@ -125,7 +125,7 @@ func (r *reconciler) decide(entry store.Entry, current model.Status) status.Resu
 	}
 	result := status.Decide(in)
 
-	if !result.Waiting {
+	if !result.WaitsForUpdate {
 		r.waiting.Delete(name)
 	}
 	if !result.Write {

@@ -92,7 +92,7 @@ func (l *leader) report(name string, r status.Replica) {
 }
 
 func (l *leader) ack(update uint64) {
-	l.report("self", status.Replica{Self: true, Alive: true, Acked: update, Report: model.Report{Envoys: 1, State: model.InStep}})
+	l.report("self", status.Replica{Self: true, Alive: true, RespondedTo: update, Report: model.Report{Envoys: 1, State: model.InStep}})
 }
 
 func other(rejected ...uint16) status.Replica {

@@ -34,7 +34,7 @@ func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
 	}
 	for name, now := range replicas {
 		old := (*before)[name]
-		if old.Acked != now.Acked || old.Envoys != now.Envoys {
+		if old.RespondedTo != now.RespondedTo || old.Envoys != now.Envoys {
 			r.queueWaiting()
 		}
 		for _, key := range slices.Concat(
