@@ -9,15 +9,8 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// maxListed is how many items a message lists before it counts the rest.
-const maxListed = 12
-
-func listed(items []string) string {
-	if len(items) > maxListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
-	}
-	return strings.Join(items, ", ")
-}
+// listed names up to twelve items, and counts the rest.
+func listed(items []string) string { return model.List(items, 12) }
 
 func sentence(s string) string {
 	if strings.HasSuffix(s, ".") || strings.HasSuffix(s, "?") {

@@ -1,60 +1,33 @@
 package status
 
 import (
-	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// conditionPatch is one entry of a strategic merge into status.conditions.
-type conditionPatch struct {
-	Type               string                 `json:"type"`
-	Directive          string                 `json:"$patch,omitempty"`
-	Status             metav1.ConditionStatus `json:"status,omitempty"`
-	Reason             model.Reason           `json:"reason,omitempty"`
-	Message            *string                `json:"message,omitempty"`
-	LastTransitionTime *metav1.Time           `json:"lastTransitionTime,omitempty"`
-}
-
-// statusPatch names only what differs, and applies only to the Service as read.
-func statusPatch(installation string, service *corev1.Service, have, want model.Status, now metav1.Time) ([]byte, error) {
-	type loadBalancer struct {
-		Ingress []corev1.LoadBalancerIngress `json:"ingress"` // null removes it
-	}
-	var patch struct {
-		Metadata metav1.Preconditions `json:"metadata"`
-		Status   struct {
-			Conditions   []conditionPatch `json:"conditions,omitempty"`
-			LoadBalancer *loadBalancer    `json:"loadBalancer,omitempty"`
-		} `json:"status"`
-	}
-	patch.Metadata = metav1.Preconditions{UID: &service.UID, ResourceVersion: &service.ResourceVersion}
+// setStatus changes only the part of a Service's status that is ours and differs.
+func setStatus(status *corev1.ServiceStatus, installation string, have, want model.Status) {
 	for _, t := range model.ConditionTypes {
-		old, had := have.Conditions.Get(t)
+		condition := metav1.Condition{Type: installation + "/" + string(t), Status: metav1.ConditionFalse}
 		c, wanted := want.Conditions.Get(t)
-		if c == old {
+		if !wanted {
+			meta.RemoveStatusCondition(&status.Conditions, condition.Type)
 			continue
 		}
-		p := conditionPatch{Type: installation + "/" + string(t), Directive: "delete"}
-		if wanted {
-			p = conditionPatch{Type: p.Type, Status: metav1.ConditionFalse, Reason: c.Reason, Message: &c.Message}
-			if c.True {
-				p.Status = metav1.ConditionTrue
-			}
-			if !had || old.True != c.True {
-				p.LastTransitionTime = &now
-			}
+		if c.True {
+			condition.Status = metav1.ConditionTrue
 		}
-		patch.Status.Conditions = append(patch.Status.Conditions, p)
+		condition.Reason, condition.Message = string(c.Reason), c.Message
+		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	if !slices.EqualFunc(have.Ingress, want.Ingress, model.Ingress.Equal) {
-		patch.Status.LoadBalancer = &loadBalancer{apiIngress(want.Ingress)}
+		status.LoadBalancer.Ingress = apiIngress(want.Ingress)
 	}
-	return json.Marshal(patch)
 }
 
 func apiIngress(ingress []model.Ingress) []corev1.LoadBalancerIngress {

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -97,11 +95,10 @@ func (r *reconciler) write(ctx context.Context, name model.Name) error {
 	if !result.Write {
 		return nil
 	}
-	patch, err := statusPatch(r.Installation, &service, current, result.Status, metav1.Now())
-	if err != nil {
-		return err
-	}
-	if err := r.Client.Status().Patch(ctx, &service, client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
+	service.Spec = corev1.ServiceSpec{} // It is not patched, and may be long to compare.
+	patch := client.MergeFromWithOptions(service.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	setStatus(&service.Status, r.Installation, current, result.Status)
+	if err := r.Client.Status().Patch(ctx, &service, patch); err != nil {
 		return err
 	}
 	r.delayedSince.Delete(name)

@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"sync"
@@ -54,14 +53,13 @@ func (a api) Get(_ context.Context, _ client.ObjectKey, object client.Object, _ 
 func (api) Create(context.Context, client.Object, ...client.CreateOption) error { return nil }
 func (a api) Status() client.SubResourceWriter                                  { return a.leader }
 
-func (l *leader) Patch(_ context.Context, object client.Object, patch client.Patch, _ ...client.SubResourcePatchOption) error {
+func (l *leader) Patch(_ context.Context, object client.Object, _ client.Patch, _ ...client.SubResourcePatchOption) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	data, _ := patch.Data(object)
-	err := json.Unmarshal(data, &l.service) // There is only one condition to merge.
+	l.service = *object.(*corev1.Service)
 	l.writes = append(l.writes, fmt.Sprint(time.Since(l.start), " ", l.service.Status.Conditions[0].Reason))
 	l.post(func(e *store.Entry) { e.Recorded = plan.ReadStatus("portico", &l.service) })
-	return err
+	return nil
 }
 
 func (l *leader) post(edit func(*store.Entry)) {
