@@ -92,7 +92,7 @@ func adminAddress(port uint16, socket string) *corev3.Address {
 
 // leanStatsConfig keeps the stats that matter at layer 4. Envoy's default is some
 // hundreds of series a port, most of them about HTTP. At 2,000 TCP ports a scrape
-// is 1.8 MB, and one more name for each port would add 0.17 MB.
+// grows by 0.17 MB with each name that every port has.
 func leanStatsConfig(legacy bool) *metricsv3.StatsConfig {
 	prefixes := []string{
 		"server.", "listener_manager.", "cluster_manager.", "control_plane.", "overload.",
@@ -104,10 +104,15 @@ func leanStatsConfig(legacy bool) *metricsv3.StatsConfig {
 		".upstream_cx_active", ".upstream_cx_total",
 		".upstream_cx_rx_bytes_total", ".upstream_cx_tx_bytes_total",
 		".upstream_cx_connect_fail", ".upstream_cx_none_healthy", ".upstream_cx_overflow",
+		".upstream_cx_connect_timeout", ".upstream_cx_connect_attempts_exceeded", ".upstream_rq_total",
+		// For each UDP cluster: datagrams lost between Envoy and the pods.
+		".udp.sess_rx_errors", ".udp.sess_tx_errors", ".udp.sess_rx_datagrams_dropped",
 		// For each TCP listener: denied clients.
 		".no_filter_chain_match",
 		// For each UDP listener: sessions, and denied datagrams.
 		".downstream_sess_active", ".downstream_sess_total", ".downstream_sess_no_route",
+		// For each UDP listener: datagrams lost between the clients and Envoy.
+		".downstream_rx_datagram_dropped", ".downstream_sess_rx_errors", ".downstream_sess_tx_errors",
 	}
 	// For each TCP listener, and not once more for each of its workers.
 	patterns := []*matcherv3.StringMatcher{regexMatcher(`listener\.[^.]+\.downstream_cx_active`)}

@@ -265,7 +265,16 @@ stats_config:
       - suffix: .upstream_cx_connect_fail
       - suffix: .upstream_cx_none_healthy
       - suffix: .upstream_cx_overflow
+      - suffix: .upstream_cx_connect_timeout
+      - suffix: .upstream_cx_connect_attempts_exceeded
+      - suffix: .upstream_rq_total
+      - suffix: .udp.sess_rx_errors
+      - suffix: .udp.sess_tx_errors
+      - suffix: .udp.sess_rx_datagrams_dropped
       - suffix: .no_filter_chain_match
       - suffix: .downstream_sess_active
       - suffix: .downstream_sess_total
       - suffix: .downstream_sess_no_route
+      - suffix: .downstream_rx_datagram_dropped
+      - suffix: .downstream_sess_rx_errors
+      - suffix: .downstream_sess_tx_errors
