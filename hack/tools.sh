@@ -4,21 +4,23 @@
 # root, and changes nothing outside that folder.
 #
 #   tools.sh envoy           Envoy, unless one is on PATH
-#   tools.sh envoy-1.40.0    that release, as envoy-1.40.0/envoy
+#   tools.sh envoy-1.39.3    that release, as envoy-1.39.3/envoy
 #   tools.sh kubernetes      etcd, the Kubernetes servers, kubectl and helm
 #   tools.sh clients         PostgreSQL and curl
+#   tools.sh redis           redis-server and redis-cli
 #   tools.sh system          HAProxy and Linux's network tools, unless installed
 #   tools.sh gotestsum
 #   tools.sh tests           all that make test runs
 #   tools.sh golangci-lint
 set -euo pipefail
 
-envoy_version=1.39.3
+envoy_version=1.40.0
 kubernetes_version=1.34.3
 etcd_version=3.4.16
 helm_version=4.2.0
 postgresql_version=18.6
 curl_version=8.23.0
+redis_version=8.8.0
 gotestsum_version=1.13.0
 golangci_lint_version=2.12.2
 setup_envtest_version=release-0.22
@@ -101,6 +103,15 @@ clients() {
 	fi
 }
 
+redis() {
+	local folder=redis-$redis_version programs=(redis-server redis-cli)
+	if conda $folder redis-server=$redis_version; then
+		link $folder/bin "${programs[@]}"
+	else
+		PATH=$PATH:$tools/bin on_path "${programs[@]}"
+	fi
+}
+
 # debian PACKAGE... unpacks packages, and those that they need and this machine
 # lacks, into $tools/debian. apt checks their signatures, and installs nothing.
 debian() {
@@ -165,9 +176,10 @@ for tool; do
 	envoy-*) envoy_release "${tool#envoy-}" ;;
 	kubernetes) kubernetes ;;
 	clients) clients ;;
+	redis) redis ;;
 	system) system ;;
 	gotestsum) gotestsum ;;
-	tests) "$0" gotestsum envoy kubernetes clients system || status=1 ;;
+	tests) "$0" gotestsum envoy kubernetes clients redis system || status=1 ;;
 	golangci-lint) golangci_lint ;;
 	*) false ;;
 	esac || {

@@ -120,7 +120,7 @@ portico:
 envoy:
   image:
     repository: envoyproxy/envoy
-    tag: distroless-v1.39.3
+    tag: distroless-v1.40.0
     digest: ""
     pullPolicy: IfNotPresent
   # Envoy gets a worker for each CPU of its limit, or else of its request; for

@@ -96,7 +96,7 @@ spec:
           volumeMounts:
             - {name: run, mountPath: /run/portico}
         - name: envoy
-          image: envoyproxy/envoy:distroless-v1.39.3
+          image: envoyproxy/envoy:distroless-v1.40.0
           imagePullPolicy: IfNotPresent
           # A native sidecar is stopped only after Portico, which drains it.
           restartPolicy: Always
