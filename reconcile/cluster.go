@@ -78,11 +78,14 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 		required = append(required, w.start(ctx, query{List: &corev1.NodeList{}, Fields: "metadata.name=" + name, Optional: true},
 			"Services with a node selector are not served"))
 	}
-	var frontListed, leasesListed <-chan struct{}
-	if front := w.config.Front; front != (model.Name{}) && len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
-		frontListed = w.start(ctx, query{List: &corev1.ServiceList{}, Namespace: front.Namespace, Fields: "metadata.name=" + front.Name, Optional: true},
-			"the front Service is not kept in step")
+	var frontsListed []<-chan struct{}
+	for _, front := range w.config.Fronts {
+		if len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
+			one := query{List: &corev1.ServiceList{}, Namespace: front.Namespace, Fields: "metadata.name=" + front.Name, Optional: true}
+			frontsListed = append(frontsListed, w.start(ctx, one, "the front Service is not kept in step"))
+		}
 	}
+	var leasesListed <-chan struct{}
 	if allFeatures {
 		leasesListed = w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.ElectionLabel + "=" + w.config.Installation()},
 			"Services that elect an active pod are not served")
@@ -102,8 +105,8 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 			needed = append(needed, leasesListed)
 		}
 	}
-	if frontListed != nil {
-		w.awaitOptional(ctx, frontListed, "the front Service")
+	for _, listed := range frontsListed {
+		w.awaitOptional(ctx, listed, "the front Service")
 	}
 	if awaitAll(ctx, needed...) {
 		synced()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/cli"
+	"github.com/portico-proxy/portico/internal/model"
 )
 
 var updaterProgram = cli.Command{
@@ -17,13 +18,15 @@ var updaterProgram = cli.Command{
 
 func declareUpdater(f *cli.Flags) cli.Job {
 	o, _ := cli.DeclareNodePortProxy(f)
-	cli.Value(f, &o.Plan.Front.Name, "lb-name", "nodeport-lb", cli.ParseServiceName, "NAME: The Service in front of Envoy.")
-	cli.Value(f, &o.Plan.Front.Namespace, "lb-namespace", "nodeport-proxy", cli.ParseNamespace, "NAMESPACE: The namespace of that Service.")
+	var front model.Name
+	cli.Value(f, &front.Name, "lb-name", "nodeport-lb", cli.ParseServiceName, "NAME: The Service in front of Envoy.")
+	cli.Value(f, &front.Namespace, "lb-namespace", "nodeport-proxy", cli.ParseNamespace, "NAMESPACE: The namespace of that Service.")
 	namespaced := f.Bool("namespaced", false, "Read only the Services of that namespace.")
 	o.Cluster.ServicesOnly = true
 	return func(ctx context.Context, c cli.Call) error {
+		o.Plan.Fronts = []model.Name{front}
 		if *namespaced {
-			o.Cluster.Namespaces = []string{o.Plan.Front.Namespace}
+			o.Cluster.Namespaces = []string{front.Namespace}
 		}
 		// The plan is completed with the manager's default ports as Envoy's own, so
 		// that both keep Services off the same ones.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -94,7 +95,7 @@ func (c *controllers) keepFront(ctx context.Context) {
 	if c.Writes == WritesFront {
 		fixed[0] = front.FixedPort{Name: "healthz", Number: c.Envoy.StatsPort}
 	}
-	front.Run(ctx, c.env, c.Plan.Front, slices.DeleteFunc(fixed, func(p front.FixedPort) bool { return p.Number == 0 }))
+	front.Run(ctx, c.env, cmp.Or(c.Plan.Fronts...), slices.DeleteFunc(fixed, func(p front.FixedPort) bool { return p.Number == 0 }))
 }
 
 // handOver tells the other replicas that this one is about to go, and gives up

@@ -1,9 +1,9 @@
 package app
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/status"
 )
 
@@ -35,7 +35,7 @@ func (o *ServeOptions) LoadBalancers() bool {
 
 func (o *ServeOptions) network() status.Network {
 	return status.Network{
-		FrontName: o.Plan.Front, PublishAddresses: o.PublishAddresses,
-		OnNodes: o.LoadBalancers() && o.Plan.NodeName != "" && len(o.PublishAddresses) == 0 && o.Plan.Front == model.Name{},
+		FrontName: cmp.Or(o.Plan.Fronts...), PublishAddresses: o.PublishAddresses,
+		OnNodes: o.LoadBalancers() && o.Plan.NodeName != "" && len(o.PublishAddresses) == 0 && len(o.Plan.Fronts) == 0,
 	}
 }

@@ -34,7 +34,7 @@ func check(o *app.Options) error {
 		}{
 			{"kubeconfig", o.Kubeconfig != ""},
 			{"namespace", len(o.Cluster.Namespaces) > 0},
-			{"front-service", o.Plan.Front != model.Name{}},
+			{"front-service", len(o.Plan.Fronts) > 0},
 		} {
 			if clusterOnly.set {
 				return needsCluster(clusterOnly.flag)

@@ -49,7 +49,8 @@ func declarePlan(f *Flags, o *app.Options) {
 	f.Lookup("reserved-ports").DefValue = new(plan.DefaultReserved(false)).String()
 	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: The only networks that Envoy may be sent to. Without it, any.")
 	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The end of the names that tunnels CONNECT to.")
-	Value(f, &p.Front, "front-service", "", OrNone(parseService), "NS/NAME: The Service in front of Envoy, whose ports Portico keeps in step.")
+	list(f, &p.Fronts, "front-service", parseService,
+		"LIST: The Services in front of Envoy, each as NS/NAME. Portico puts each port on one of them, and fills them in this order.")
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
 	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
 	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node on whose network Envoy runs.")

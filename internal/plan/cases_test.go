@@ -28,7 +28,7 @@ func given(objects ...object) []object { return objects }
 func testConfig() Config {
 	return Config{
 		SNIPort: 6443, TunnelPort: 8088, OwnPorts: []uint16{8002}, Reserved: DefaultReserved(false),
-		LoadBalancerClass: "portico/envoy", Front: model.Name{Namespace: "portico", Name: "front"},
+		LoadBalancerClass: "portico/envoy", Fronts: []model.Name{{Namespace: "portico", Name: "front"}},
 	}
 }
 

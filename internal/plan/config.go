@@ -40,7 +40,9 @@ type Config struct {
 	// Reserved cannot be used as chosen or LoadBalancer ports.
 	Reserved PortRanges
 
-	Front               model.Name
+	// Fronts are the Services in front of Envoy, in the order in which they are filled.
+	Fronts []model.Name
+
 	LoadBalancerClass   string
 	DefaultLoadBalancer bool
 	NodeName            string

@@ -118,6 +118,6 @@ func warnOfBypassedRanges(v *view, s *service, o *model.Outcome) {
 	if checksPeerAddress && len(read[*service](v, Key{kind: snatFrontTopic})) > 0 {
 		warnf(o, model.RangesBypassable,
 			"the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; "+
-				"ask for Local there, or for PROXY protocol", v.Front)
+				"ask for Local there, or for PROXY protocol", listOf(v.Fronts))
 	}
 }

@@ -80,7 +80,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil && o.Labels[model.CompanionLabel] == c.Installation() {
 		s.companionOf = string(owner.UID)
 	}
-	if s.name == c.Front {
+	if slices.Contains(c.Fronts, s.name) {
 		s.front = &model.Front{ResourceVersion: o.ResourceVersion}
 		for _, p := range s.ports {
 			s.front.Ports = append(s.front.Ports, p.Port)
