@@ -21,11 +21,7 @@ var bootstrapCommand = cli.Command{
 		{Why: "On the host network", Line: "portico bootstrap -xds-address unix:/run/portico/xds -envoy-admin-socket /run/portico/admin"},
 		{Why: "For an Envoy in another pod", Line: "portico bootstrap -xds-address portico.portico.svc:8001 -tls-ca /tls/ca.crt -tls-cert /tls/tls.crt -tls-key /tls/tls.key -o /config/envoy.yaml"},
 	},
-	Declare: func(f *cli.Flags) cli.Job {
-		o := &bootstrapOptions{}
-		o.declare(f)
-		return o.run
-	},
+	Declare: declareBootstrap,
 }
 
 type bootstrapOptions struct {
@@ -35,7 +31,8 @@ type bootstrapOptions struct {
 	output     string
 }
 
-func (o *bootstrapOptions) declare(f *cli.Flags) {
+func declareBootstrap(f *cli.Flags) cli.Job {
+	o := &bootstrapOptions{}
 	e := &o.envoy
 	f.StringVar(&o.output, "o", "", "FILE: Replace this file, in one step, and print nothing.")
 	f.StringVar(&e.XDSAddress, "xds-address", cli.DefaultXDSAddress, "ADDRESS: Where Portico serves xDS, as HOST:PORT or unix:PATH.")
@@ -52,6 +49,7 @@ func (o *bootstrapOptions) declare(f *cli.Flags) {
 	f.StringVar(&o.tls.Key, "tls-key", "", "FILE: The key of -tls-cert.")
 	f.StringVar(&o.tls.ServerName, "tls-server-name", "", "NAME: The name or address that Portico's certificate must have. Without it, the host of -xds-address.")
 	f.StringVar(&o.tls.SecretsDir, "tls-sds-dir", "", "FOLDER: Where to write the small files by which Envoy reloads those. Without it, beside -o.")
+	return o.run
 }
 
 func (o *bootstrapOptions) run(_ context.Context, c cli.Call) error {

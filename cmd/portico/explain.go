@@ -44,20 +44,16 @@ var explainCommand = cli.Command{
 					return err
 				}
 			}
-			return failureOf(explanation)
+			if len(explanation.Services) == 0 {
+				return errors.New(model.Text(explanation.NotFound, 1024))
+			}
+			// Only the Service that the query leads to counts, not others that asked for it.
+			if explanation.Services[0].Refused {
+				return cli.ErrReported
+			}
+			return nil
 		}
 	},
-}
-
-// failureOf looks only at the Service that the query leads to, not at others that asked for it.
-func failureOf(x report.Explanation) error {
-	switch {
-	case len(x.Services) == 0:
-		return errors.New(model.Text(x.NotFound, 1024))
-	case x.Services[0].Refused:
-		return cli.ErrReported
-	}
-	return nil
 }
 
 func explain(ctx context.Context, o *app.Options, query report.Query, given []string, c cli.Call) (report.Explanation, error) {

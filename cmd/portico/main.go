@@ -1,6 +1,7 @@
 // Portico turns Kubernetes Services into Envoy configuration, and serves it.
 //
-// This package has a file for each command. It decides nothing about a Service.
+// This package has a file for each command, and one for nodeport-proxy's two
+// programs. It decides nothing about a Service.
 package main
 
 import (

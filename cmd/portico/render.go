@@ -8,7 +8,6 @@ import (
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/cli"
-	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/internal/report"
 )
@@ -39,8 +38,8 @@ var renderCommand = cli.Command{
 }
 
 func render(options envoy.Options, planner *plan.Planner, c cli.Call) error {
-	outcomes := planner.Outcomes()
-	_, _ = io.WriteString(c.Stderr, report.ProblemsText(report.Problems(outcomes...), cli.StyleOf(c.Stderr)))
+	problems := report.Problems(planner.Outcomes()...)
+	_, _ = io.WriteString(c.Stderr, report.ProblemsText(problems, cli.StyleOf(c.Stderr)))
 	config, err := envoy.Static(options, planner.OnNode())
 	if err != nil {
 		return err
@@ -48,10 +47,8 @@ func render(options envoy.Options, planner *plan.Planner, c cli.Call) error {
 	if err := cli.WriteYAML(c, "", config); err != nil {
 		return err
 	}
-	for _, o := range outcomes {
-		if slices.ContainsFunc(o.Problems, model.Problem.Blocks) {
-			return cli.ErrReported
-		}
+	if slices.ContainsFunc(problems, report.Problem.Blocks) {
+		return cli.ErrReported
 	}
 	return nil
 }

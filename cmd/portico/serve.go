@@ -19,12 +19,16 @@ var serveCommand = cli.Command{
 	},
 	Declare: func(f *cli.Flags) cli.Job {
 		o := cli.DeclareServe(f)
-		return func(ctx context.Context, c cli.Call) error {
-			if err := cli.CompleteServe(o, f.Given()); err != nil {
-				return err
-			}
-			o.Writes = app.WritesAll
-			return o.Run(ctx, buildVersion(), c.Stderr)
-		}
+		o.Writes = app.WritesAll
+		return serveJob(f, o)
 	},
+}
+
+func serveJob(f *cli.Flags, o *app.ServeOptions) cli.Job {
+	return func(ctx context.Context, c cli.Call) error {
+		if err := cli.CompleteServe(o, f.Given()); err != nil {
+			return err
+		}
+		return o.Run(ctx, buildVersion(), c.Stderr)
+	}
 }

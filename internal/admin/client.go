@@ -3,10 +3,8 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/internal/sockethttp"
 )
 
 // Client asks a running process for its reports.
@@ -45,24 +44,8 @@ func (c Client) notPortico() error {
 }
 
 func get[T report.Status | report.Explanation](ctx context.Context, c Client, query url.Values) (value T, err error) {
-	client := http.Client{
-		Timeout: 30 * time.Second,
-		Transport: &http.Transport{
-			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-				return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, c.Network, c.Address)
-			},
-			DisableKeepAlives: true,
-		},
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://portico/status?"+query.Encode(), nil)
+	response, err := sockethttp.Do(ctx, c.Network, c.Address, http.MethodGet, "http://portico/status?"+query.Encode(), 30*time.Second)
 	if err != nil {
-		return value, err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		if withURL, ok := errors.AsType[*url.Error](err); ok {
-			err = withURL.Err // The URL is made up.
-		}
 		return value, fmt.Errorf("no Portico answers at %s: %w", c.Address, err)
 	}
 	defer func() { _ = response.Body.Close() }()

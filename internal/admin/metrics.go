@@ -22,7 +22,7 @@ func (s *Server) registerMetrics() {
 			Name: "portico_api_staleness_seconds",
 			Help: "How long the API server has been out of reach; 0 while all watches work.",
 		}, func() float64 { return s.config.Staleness().Seconds() }),
-		services{s},
+		prometheus.CollectorFunc(s.countServices),
 	)
 }
 
@@ -35,17 +35,13 @@ var exposedReasons = []model.Reason{
 	model.PortInUse, model.PortReserved, model.HostnameInUse, model.UnsupportedProtocol, model.BindFailed,
 }
 
-// services counts when it is scraped, so a change pays nothing for it.
-type services struct{ server *Server }
-
-func (services) Describe(descs chan<- *prometheus.Desc) { descs <- servicesDesc }
-
-func (c services) Collect(metrics chan<- prometheus.Metric) {
+// countServices counts when it is scraped, so a change pays nothing for it.
+func (s *Server) countServices(metrics chan<- prometheus.Metric) {
 	counts := map[model.Reason]int{}
 	for _, reason := range exposedReasons {
 		counts[reason] = 0
 	}
-	view := c.server.view()
+	view := s.view()
 	for _, e := range view.Entries {
 		if e.Exposing {
 			counts[view.ExposedReason(e)]++

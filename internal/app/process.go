@@ -168,14 +168,13 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 	group.Go(func() error {
 		return p.loop.Run(ctx, func(b reconcile.Batch) { p.publisher.Publish(b.Changes, b.OnNode, b.Since) })
 	})
-	group.Go(func() error {
+	go func() {
 		select {
 		case <-p.store.Synced():
 			debug.FreeOSMemory() // Reading everything at once is the peak.
 		case <-ctx.Done():
 		}
-		return nil
-	})
+	}()
 	return nil
 }
 

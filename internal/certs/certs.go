@@ -4,6 +4,7 @@ package certs
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -65,16 +66,13 @@ func (r *reloader) current(*tls.ClientHelloInfo) (*tls.Config, error) {
 
 // load replaces the configuration if the files have changed and are valid.
 func (r *reloader) load() (changed bool, err error) {
-	var now fileSet
-	if now.cert, err = read("certificate", r.paths.cert); err != nil {
+	cert, certErr := read("certificate", r.paths.cert)
+	key, keyErr := read("key", r.paths.key)
+	clientCA, caErr := read("client CA", r.paths.clientCA)
+	if err := cmp.Or(certErr, keyErr, caErr); err != nil {
 		return false, err
 	}
-	if now.key, err = read("key", r.paths.key); err != nil {
-		return false, err
-	}
-	if now.clientCA, err = read("client CA", r.paths.clientCA); err != nil {
-		return false, err
-	}
+	now := fileSet{cert, key, clientCA}
 	if r.config != nil && now == r.loaded {
 		return false, nil
 	}

@@ -27,19 +27,13 @@ func addFile(o *app.Options, path string) error {
 
 // check rejects flags that contradict each other.
 func check(o *app.Options) error {
-	if len(o.Files) > 0 {
-		for _, clusterOnly := range []struct {
-			flag string
-			set  bool
-		}{
-			{"kubeconfig", o.Kubeconfig != ""},
-			{"namespace", len(o.Cluster.Namespaces) > 0},
-			{"front-service", len(o.Plan.Fronts) > 0},
-		} {
-			if clusterOnly.set {
-				return needsCluster(clusterOnly.flag)
-			}
-		}
+	switch files := len(o.Files) > 0; {
+	case files && o.Kubeconfig != "":
+		return needsCluster("kubeconfig")
+	case files && len(o.Cluster.Namespaces) > 0:
+		return needsCluster("namespace")
+	case files && len(o.Plan.Fronts) > 0:
+		return needsCluster("front-service")
 	}
 	return cmp.Or(checkPorts(ownPorts(o)), checkSockets(o))
 }

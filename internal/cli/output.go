@@ -58,10 +58,8 @@ func writeFile(path string, data []byte) error {
 		}
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("writing %s: %w", path, pathErr.Err) // It names a file that the user did not.
-	} else if err != nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, errors.Unwrap(err)) // It names a file that the user did not.
 	}
 	_, err = file.Write(data)
 	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {

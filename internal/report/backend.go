@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -50,31 +49,27 @@ type Endpoint struct {
 
 // describeBackend works out where new connections go. hosts are Envoy's, or
 // nil: then every endpoint is taken for healthy.
-func describeBackend(b *model.Backend, hosts []sidecar.Host) Backend {
-	health := make(map[netip.AddrPort]sidecar.Host, len(hosts))
-	for _, h := range hosts {
-		health[h.Address] = h
-	}
-	var able []model.Endpoint
+func describeBackend(b *model.Backend, hosts sidecar.Hosts) Backend {
+	var available []model.Endpoint
 	for _, e := range b.Endpoints {
-		if hindrance(e, health[e.Address]) == "" {
-			able = append(able, e)
+		if whyUnavailable(e, hosts[e.Address]) == "" {
+			available = append(available, e)
 		}
 	}
 
 	d := Backend{
 		Name: b.Name, ServicePort: b.Port.Port.Number, PortName: b.Port.Name, Protocol: b.Port.Port.Protocol,
-		Members: members(b, able), Endpoints: []Endpoint{},
+		Members: members(b, available), Endpoints: []Endpoint{},
 	}
 	for _, e := range b.Endpoints {
-		host, seen := health[e.Address]
-		used, why := false, hindrance(e, host)
+		flags, seen := hosts[e.Address]
+		used, why := false, whyUnavailable(e, flags)
 		switch {
 		case why != "":
-		case e.Tier != able[0].Tier:
-			why = fmt.Sprintf("in reserve while tier %d serves", able[0].Tier)
+		case e.Tier != available[0].Tier:
+			why = fmt.Sprintf("in reserve while tier %d serves", available[0].Tier)
 		default:
-			used, why = true, merit(b, seen)
+			used, why = true, whyUsed(b, seen)
 		}
 		d.Endpoints = append(d.Endpoints, describeEndpoint(e, used, why))
 	}
@@ -84,27 +79,27 @@ func describeBackend(b *model.Backend, hosts []sidecar.Host) Backend {
 	return d
 }
 
-// hindrance says what keeps an endpoint from taking connections, if anything.
-func hindrance(e model.Endpoint, h sidecar.Host) string {
+// whyUnavailable says what keeps an endpoint from taking connections, if anything.
+func whyUnavailable(e model.Endpoint, flags sidecar.HealthFlags) string {
 	switch {
 	case e.State == model.Held:
 		return "held back: gets no new connections, and keeps those that it has"
 	case e.State == model.Disconnected:
 		return "not the active pod: gets no new connections, and loses those that it has"
-	case slices.Contains(h.Flags, "pending_active_hc"):
+	case slices.Contains(flags, "pending_active_hc"):
 		return "waits for its first health check"
-	case !h.Passes():
+	case !flags.Passes():
 		return "fails its health check"
-	case slices.Contains(h.Flags, "failed_outlier_check"):
+	case slices.Contains(flags, "failed_outlier_check"):
 		return "set aside for a while, after failed connects"
-	case len(h.Flags) > 0:
-		return "Envoy avoids it: " + strings.Join(h.Flags, ", ")
+	case len(flags) > 0:
+		return "Envoy avoids it: " + strings.Join(flags, ", ")
 	}
 	return ""
 }
 
-// merit says why an endpoint is used. seen tells whether Envoy reported on it.
-func merit(b *model.Backend, seen bool) string {
+// whyUsed says why an endpoint is used. seen tells whether Envoy reported on it.
+func whyUsed(b *model.Backend, seen bool) string {
 	switch {
 	case b.Active == model.Elect || b.Active == model.Exclusive:
 		return "the active pod"
@@ -121,7 +116,7 @@ func describeEndpoint(e model.Endpoint, used bool, why string) Endpoint {
 		Pod: e.Origin.Pod, Node: e.Origin.Node, Cluster: e.Origin.Cluster, Service: e.Origin.Service.String(),
 		Tier: e.Tier, Weight: e.Weight, Used: used, Why: why,
 	}
-	// An endpoint may have been left out for want of a port or an address.
+	// An endpoint may have been left out because it has no port or no address.
 	if e.Address.IsValid() && e.Address.Port() != 0 {
 		d.Address = e.Address.String()
 	} else if e.Address.IsValid() {
@@ -130,30 +125,26 @@ func describeEndpoint(e model.Endpoint, used bool, why string) Endpoint {
 	return d
 }
 
-// members shares out each tier among those with able endpoints, which are sorted
-// by tier. A member that has none is listed too, with no share.
-func members(b *model.Backend, able []model.Endpoint) []Member {
-	type origin struct {
-		cluster string
-		service model.Name
-	}
-	all := map[origin]*Member{}
+// members divides each tier among the members with available endpoints, which are
+// sorted by tier. A member that has none is listed too, with no share.
+func members(b *model.Backend, available []model.Endpoint) []Member {
+	all := map[model.Origin]*Member{}
 	of := func(e model.Endpoint) *Member {
-		key := origin{e.Origin.Cluster, e.Origin.Service}
+		key := model.Origin{Cluster: e.Origin.Cluster, Service: e.Origin.Service}
 		if all[key] == nil {
-			all[key] = &Member{Tier: e.Tier, Cluster: key.cluster, Service: key.service.String()}
+			all[key] = &Member{Tier: e.Tier, Cluster: key.Cluster, Service: key.Service.String()}
 		}
 		return all[key]
 	}
 	weights := map[uint16]float64{}
-	for _, e := range able {
+	for _, e := range available {
 		weights[e.Tier] += float64(e.Weight)
 	}
-	for _, e := range able {
+	for _, e := range available {
 		m := of(e)
 		m.Endpoints++
 		m.Share += 100 * float64(e.Weight) / weights[e.Tier]
-		m.Serving = m.Tier == able[0].Tier
+		m.Serving = m.Tier == available[0].Tier
 	}
 	for _, e := range b.Endpoints {
 		of(e)

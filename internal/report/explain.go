@@ -87,31 +87,30 @@ func (v View) Explain(ctx context.Context, q Query) (Explanation, error) {
 		if !found {
 			continue
 		}
-		hosts, reached := v.hosts(ctx, detail.Outcome)
-		if !reached {
+		hosts, err := v.hosts(ctx, detail.Outcome)
+		if err != nil {
 			v.Sidecar = nil // One wait for an Envoy that hangs is enough.
 		}
 		x.Services = append(x.Services, v.service(m, detail, hosts))
 	}
 	if len(x.Services) == 0 {
-		x.NotFound = v.miss(q)
+		x.NotFound = v.notFoundMessage(q)
 	}
 	return x, nil
 }
 
-func (v View) hosts(ctx context.Context, o *model.Outcome) (map[string][]sidecar.Host, bool) {
+func (v View) hosts(ctx context.Context, o *model.Outcome) (map[string]sidecar.Hosts, error) {
 	if v.Sidecar == nil || o == nil {
-		return nil, true
+		return nil, nil
 	}
 	var clusters []string
 	for _, b := range o.Backends {
 		clusters = append(clusters, b.Name)
 	}
-	hosts, err := v.Sidecar.Hosts(ctx, clusters)
-	return hosts, err == nil
+	return v.Sidecar.Hosts(ctx, clusters)
 }
 
-func (v View) service(m match, detail model.Explanation, hosts map[string][]sidecar.Host) Service {
+func (v View) service(m match, detail model.Explanation, hosts map[string]sidecar.Hosts) Service {
 	s := Service{
 		Service: m.service.String(), Role: m.role, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
 		Routes: []Route{}, Settings: []Setting{}, Backends: []Backend{}, Problems: []Problem{}, Conditions: []Condition{},

@@ -109,9 +109,9 @@ func TestSharesFollowEnvoysHealth(t *testing.T) {
 			"0 shop/blue 0 0% gets nothing", "2 shop/web in east 1 100% serving", "10.1.0.1:80 shop/web in east yes",
 		}},
 	} {
-		hosts := map[string][]sidecar.Host{}
+		hosts := map[string]sidecar.Hosts{b.Name: {}}
 		for _, address := range test.failing {
-			hosts[b.Name] = append(hosts[b.Name], sidecar.Host{Address: netip.MustParseAddrPort(address), Flags: []string{"failed_active_hc"}})
+			hosts[b.Name][netip.MustParseAddrPort(address)] = sidecar.HealthFlags{"failed_active_hc"}
 		}
 		v := viewOf(e)
 		v.Sidecar = fixedSidecar{hosts: hosts}

@@ -80,67 +80,61 @@ func (v View) find(q Query) []match {
 	if q.service != (model.Name{}) {
 		return []match{{service: q.service}}
 	}
-	closeness, closest := make([]int, len(v.Entries)), 0
+	scores, best := make([]int, len(v.Entries)), 0
 	for i, e := range v.Entries {
-		closeness[i] = q.closeness(e.Outcome)
-		closest = max(closest, closeness[i])
+		scores[i] = q.matchScore(e.Outcome)
+		best = max(best, scores[i])
 	}
 	var holders, shadowed, claimants []match
 	for i, e := range v.Entries {
 		switch {
-		case closeness[i] > 0 && closeness[i] == closest:
+		case scores[i] > 0 && scores[i] == best:
 			holders = append(holders, match{e.Service, Holder})
-		case q.closestIn(e.Denied) > 0:
+		case q.bestScore(e.Denied...) > 0:
 			claimants = append(claimants, match{e.Service, Claimant})
-		case closeness[i] > 0:
+		case scores[i] > 0:
 			shadowed = append(shadowed, match{e.Service, Shadowed})
 		}
 	}
 	return slices.Concat(holders, shadowed, claimants)
 }
 
-// closeness is zero unless the Service has what q names. It holds its claims
-// also while it is closed, and then has no Frontend for them.
-func (q Query) closeness(o *model.Outcome) int {
+// matchScore says how well a Service matches q, and is zero if it does not. A
+// Service holds its claims also while it is closed, and then has no Frontend for them.
+func (q Query) matchScore(o *model.Outcome) int {
 	held, _ := o.Conditions.Get(model.Claims)
-	best := q.closestIn(claims.Parse(held.Message))
+	best := q.bestScore(claims.Parse(held.Message)...)
 	for _, f := range o.Frontends {
 		if f.Port == q.port {
-			return exact
+			return exactMatch
 		}
 		for _, r := range f.Routes {
-			best = max(best, q.closenessTo(r.Host))
+			best = max(best, q.bestScore(r.Host))
 		}
 	}
 	return best
 }
 
-func (q Query) closestIn(held []string) int {
+// exactMatch is above the score of any wildcard, which is its length.
+const exactMatch = 1 << 16
+
+// bestScore compares q with ports and hostnames, written as in a claim.
+func (q Query) bestScore(held ...string) int {
 	best := 0
-	for _, each := range held {
-		best = max(best, q.closenessTo(each))
+	for _, claim := range held {
+		host, _, err := net.SplitHostPort(claim)
+		if claim == q.String() || err == nil && host == q.host {
+			return exactMatch
+		}
+		if suffix, wild := strings.CutPrefix(claim, "*."); wild && strings.HasSuffix(q.host, "."+suffix) {
+			best = max(best, len(claim))
+		}
 	}
 	return best
 }
 
-// exact is closer than any wildcard, whose closeness is its length.
-const exact = 1 << 16
-
-func (q Query) closenessTo(held string) int {
-	if held == q.String() {
-		return exact
-	}
-	if host, _, err := net.SplitHostPort(held); err == nil && host == q.host {
-		return exact
-	}
-	if suffix, wild := strings.CutPrefix(held, "*."); wild && strings.HasSuffix(q.host, "."+suffix) {
-		return len(held)
-	}
-	return 0
-}
-
-// miss says that a query leads nowhere, and what may have been meant.
-func (v View) miss(q Query) string {
+// notFoundMessage says that a query matches no Service, and what may have been meant.
+func (v View) notFoundMessage(q Query) string {
 	if q.port.Number != 0 {
 		other := Query{port: model.Port{Number: q.port.Number, Protocol: model.UDP}}
 		if q.port.Protocol == model.UDP {

@@ -30,7 +30,7 @@ type View struct {
 // Sidecar is the Envoy beside the process.
 type Sidecar interface {
 	Counters(ctx context.Context) (sidecar.Counters, error)
-	Hosts(ctx context.Context, clusters []string) (map[string][]sidecar.Host, error)
+	Hosts(ctx context.Context, clusters []string) (map[string]sidecar.Hosts, error)
 }
 
 // Problem is a model.Problem in a report.
@@ -42,7 +42,8 @@ type Problem struct {
 	Warning bool `json:"warning"`
 }
 
-func (p Problem) blocks() bool { return model.Problem{Reason: p.Reason, Warning: p.Warning}.Blocks() }
+// Blocks is as for a model.Problem.
+func (p Problem) Blocks() bool { return model.Problem{Reason: p.Reason, Warning: p.Warning}.Blocks() }
 
 // Problems lists the problems that the planner found in some Services.
 func Problems(outcomes ...*model.Outcome) []Problem {

@@ -66,12 +66,12 @@ type Refusal struct {
 // Status fills in the ports and problems. The rest is the process's to say.
 func (v View) Status(ctx context.Context) Status {
 	s := Status{Ports: []Port{}, Problems: []Problem{}, Envoys: []Envoy{}}
-	var counters *sidecar.Counters
+	var counters sidecar.Counters
 	if v.Sidecar != nil {
 		if c, err := v.Sidecar.Counters(ctx); err != nil {
 			s.CountersError = err.Error()
 		} else {
-			counters = &c
+			counters = c
 		}
 	}
 	var portless []Port
@@ -90,7 +90,7 @@ func (v View) Status(ctx context.Context) Status {
 	return s
 }
 
-func (v View) ports(e store.Entry, counters *sidecar.Counters) []Port {
+func (v View) ports(e store.Entry, counters sidecar.Counters) []Port {
 	var ports []Port
 	for _, f := range e.Frontends {
 		for _, r := range f.Routes {

@@ -61,13 +61,13 @@ func viewOf(entries ...store.Entry) View {
 
 type fixedSidecar struct {
 	counters sidecar.Counters
-	hosts    map[string][]sidecar.Host
+	hosts    map[string]sidecar.Hosts
 	err      error
 }
 
 func (s fixedSidecar) Counters(context.Context) (sidecar.Counters, error) { return s.counters, s.err }
 
-func (s fixedSidecar) Hosts(context.Context, []string) (map[string][]sidecar.Host, error) {
+func (s fixedSidecar) Hosts(context.Context, []string) (map[string]sidecar.Hosts, error) {
 	return s.hosts, s.err
 }
 

@@ -64,13 +64,13 @@ func (p *page) envoys(envoys []Envoy) {
 	}
 	var rows [][]cell
 	for _, e := range envoys {
-		verdict := paint(green, "in step")
+		stateCell := paint(green, "in step")
 		if len(e.Refused) > 0 {
-			verdict = paint(red, fmt.Sprintf("refused %d", len(e.Refused)))
+			stateCell = paint(red, fmt.Sprintf("refused %d", len(e.Refused)))
 		} else if !e.InStep {
-			verdict = paint(yellow, "behind")
+			stateCell = paint(yellow, "behind")
 		}
-		rows = append(rows, []cell{plain(e.Node), plain(e.Address), plain(e.Protocol), plain(e.Build), plain(e.Version), verdict})
+		rows = append(rows, []cell{plain(e.Node), plain(e.Address), plain(e.Protocol), plain(e.Build), plain(e.Version), stateCell})
 	}
 	p.paragraph()
 	p.table("", "ENVOY,ADDRESS,XDS,BUILD,ACCEPTED,STATE", rows)
@@ -91,7 +91,7 @@ func ProblemsText(problems []Problem, style Style) string {
 func (p *page) problems(indent string, problems []Problem) {
 	for _, problem := range problems {
 		level := paint(yellow, "warning: ")
-		if problem.blocks() {
+		if problem.Blocks() {
 			level = paint(red, "refused: ")
 		}
 		subject := string(problem.Reason)
@@ -168,15 +168,15 @@ func (p *page) backend(owner string, b Backend) {
 	pooled := slices.ContainsFunc(b.Members, func(m Member) bool { return m.Cluster != "" || m.Service != owner })
 	if pooled {
 		section(p, "Members of "+title, "TIER,MEMBER,ENDPOINTS,SHARE,STATE", b.Members, func(m Member) []cell {
-			verdict := paint(green, "serving")
+			stateCell := paint(green, "serving")
 			if m.Endpoints == 0 {
-				verdict = paint(yellow, "gets nothing")
+				stateCell = paint(yellow, "gets nothing")
 			} else if !m.Serving {
-				verdict = plain("in reserve")
+				stateCell = plain("in reserve")
 			}
 			return []cell{
 				plain(strconv.Itoa(int(m.Tier))), plain(member(m.Cluster, m.Service)), plain(strconv.Itoa(m.Endpoints)),
-				plain(strconv.FormatFloat(m.Share, 'f', -1, 64) + "%"), verdict,
+				plain(strconv.FormatFloat(m.Share, 'f', -1, 64) + "%"), stateCell,
 			}
 		})
 	}

@@ -8,13 +8,11 @@ package sidecar
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
-	"strconv"
 	"time"
+
+	"github.com/portico-proxy/portico/internal/sockethttp"
 )
 
 // requestTimeout bounds one exchange. Envoy answers on its main thread, which a
@@ -22,29 +20,15 @@ import (
 const requestTimeout = 5 * time.Second
 
 // Admin is a client of one Envoy's admin interface, safe for concurrent use.
-type Admin struct {
-	address string
-	client  *http.Client
-}
+type Admin struct{ network, address string }
 
 // New returns a client for adminSocket or, if that is empty, for adminPort on
 // 127.0.0.1. It sends no request.
 func New(adminPort uint16, adminSocket string) *Admin {
-	network, address := "unix", adminSocket
-	if adminSocket == "" {
-		network, address = "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(int(adminPort)))
+	if adminSocket != "" {
+		return &Admin{"unix", adminSocket}
 	}
-	return &Admin{address: address, client: &http.Client{
-		Timeout: requestTimeout,
-		Transport: &http.Transport{
-			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-				return new(net.Dialer).DialContext(ctx, network, address)
-			},
-			// Requests are rare, and a kept connection would fail the first one
-			// after each restart of Envoy.
-			DisableKeepAlives: true,
-		},
-	}}
+	return &Admin{"tcp", fmt.Sprintf("127.0.0.1:%d", adminPort)}
 }
 
 // call sends one request and hands each line of the answer to read, if that is
@@ -57,21 +41,13 @@ func (a *Admin) call(ctx context.Context, method, target string, read func(line 
 }
 
 func (a *Admin) exchange(ctx context.Context, method, target string, read func(line string)) error {
-	request, err := http.NewRequestWithContext(ctx, method, "http://envoy"+target, nil)
+	response, err := sockethttp.Do(ctx, a.network, a.address, method, "http://envoy"+target, requestTimeout)
 	if err != nil {
-		return err
-	}
-	response, err := a.client.Do(request)
-	if err != nil {
-		// The URL is made up, and its filter can be very long.
-		if withURL, ok := errors.AsType[*url.Error](err); ok {
-			return withURL.Err
-		}
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s %s: %s", method, request.URL.Path, response.Status)
+		return fmt.Errorf("%s %s: %s", method, response.Request.URL.Path, response.Status)
 	}
 	lines := bufio.NewScanner(response.Body)
 	for read != nil && lines.Scan() {
