@@ -45,7 +45,6 @@ func TestUsageErrors(t *testing.T) {
 		"portico serve -backends-from=slices":                        "want auto, endpointslices, endpoints or pods",
 		"portico serve -front-service=front":                         "want NAMESPACE/NAME",
 		"portico serve -publish-address=10.0.0.256":                  "want an IP address or a host name",
-		"portico serve -publish-address=10.0.0.1":                    "add -load-balancer-class",
 		"portico serve -tls-cert=c":                                  "go together",
 		"portico serve -tls-client-ca=c":                             "needs -tls-cert",
 		"portico serve -f -":                                         "for render and explain",

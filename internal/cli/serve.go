@@ -16,7 +16,7 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	f.StringVar(&o.TLS.Cert, "tls-cert", "", "FILE: Serve xDS over TLS with this certificate, which is read again when it changes.")
 	f.StringVar(&o.TLS.Key, "tls-key", "", "FILE: The key of -tls-cert.")
 	f.StringVar(&o.TLS.ClientCA, "tls-client-ca", "", "FILE: Serve only the Envoys that have a certificate from these authorities.")
-	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names to publish for LoadBalancer Services, in place of the nodes'.")
+	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names under which clients reach Envoy. They are published on Services, in place of the nodes' or the front Service's.")
 	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
 		"DURATION: On SIGTERM, fail the sidecar's /healthz and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
 	f.Section("Logs")
@@ -36,8 +36,6 @@ func CompleteServe(o *app.ServeOptions, given []string) error {
 		return UsageErrorf("-tls-client-ca needs -tls-cert and -tls-key")
 	case len(o.PublishAddresses) > 0 && len(o.Files) > 0:
 		return needsCluster("publish-address")
-	case len(o.PublishAddresses) > 0 && !o.LoadBalancers():
-		return UsageErrorf("-publish-address is for LoadBalancer Services: add -load-balancer-class or -default-load-balancer")
 	}
 	return Complete(&o.Options, given)
 }

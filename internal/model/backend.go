@@ -12,6 +12,8 @@ type Backend struct {
 	Name    string // of the Envoy cluster
 	Service Name
 	Port    ServicePort
+	// PortIndex is the place of Port in spec.ports.
+	PortIndex int
 
 	ConnectTimeout time.Duration
 	// MaxConnections caps TCP connections or UDP sessions. Zero is no cap.

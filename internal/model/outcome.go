@@ -35,6 +35,15 @@ type Outcome struct {
 	Front     *Front     // for the front Service
 }
 
+// Backend returns the Backend of that name, or nil.
+func (o *Outcome) Backend(name string) *Backend {
+	i, found := slices.BinarySearchFunc(o.Backends, name, func(b Backend, name string) int { return cmp.Compare(b.Name, name) })
+	if !found {
+		return nil
+	}
+	return &o.Backends[i]
+}
+
 // HasActiveMode reports whether a Backend chooses its pod in one of these ways.
 func (o *Outcome) HasActiveMode(modes ...ActiveMode) bool {
 	return slices.ContainsFunc(o.Backends, func(b Backend) bool { return slices.Contains(modes, b.Active) })

@@ -28,6 +28,7 @@ const (
 // The reasons of the other conditions.
 const (
 	ClaimsHeld Reason = "Held"
+	Published  Reason = "Published"
 
 	Joined       Reason = "Joined"
 	NotAllowed   Reason = "NotAllowed"

@@ -12,6 +12,7 @@ type ConditionType string
 // The conditions that Portico keeps on a Service.
 const (
 	Exposed    ConditionType = "Exposed"
+	Address    ConditionType = "Address"
 	Claims     ConditionType = "Claims"
 	PoolMember ConditionType = "PoolMember"
 	Remotes    ConditionType = "Remotes"
@@ -19,7 +20,7 @@ const (
 )
 
 // ConditionTypes lists them all.
-var ConditionTypes = []ConditionType{Exposed, Claims, PoolMember, Remotes, Active}
+var ConditionTypes = []ConditionType{Exposed, Address, Claims, PoolMember, Remotes, Active}
 
 // MaxMessage is the longest message that the API takes in a condition.
 const MaxMessage = 32768

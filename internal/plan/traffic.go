@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/portico-proxy/portico/internal/annotation"
@@ -76,6 +77,7 @@ func (s *service) emptyBackend(p *servicePort) model.Backend {
 		Name:           model.ResourceName(s.name, s.resourcePort(p)),
 		Service:        s.name,
 		Port:           p.ServicePort,
+		PortIndex:      slices.Index(s.ports, p),
 		ConnectTimeout: annotation.DefaultConnectTimeout,
 		MaxConnections: req.MaxConnections,
 		Balance:        cmp.Or(req.Balance, model.RoundRobin),

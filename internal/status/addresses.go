@@ -36,15 +36,7 @@ func (n Network) sharedHosts() []string {
 	if len(n.PublishAddresses) > 0 || n.Front == nil {
 		return n.PublishAddresses
 	}
-	var hosts []string
-	for _, in := range n.Front.Recorded.Ingress {
-		if in.IP.IsValid() {
-			hosts = append(hosts, in.IP.String())
-		} else if in.Hostname != "" {
-			hosts = append(hosts, in.Hostname)
-		}
-	}
-	return hosts
+	return hostsOf(n.Front.Recorded.Ingress)
 }
 
 // addresses is what status.loadBalancer should say.

@@ -59,6 +59,9 @@ func Decide(in Input) Result {
 	result.Ingress = addresses.ingress
 	if in.Exposing {
 		result.Conditions = append(result.Conditions, in.exposed(result.Problems, addresses))
+		if address, known := in.address(addresses.ingress); known {
+			result.Conditions = append(result.Conditions, address)
+		}
 	}
 	if in.Election != nil {
 		result.ActivePod = in.Election.Active

@@ -29,7 +29,7 @@ func eventsFor(o *model.Outcome, before model.Conditions, last announced, result
 	for _, c := range result.Conditions {
 		old, _ := before.Get(c.Type)
 		onlyStandbysChanged := c.Type == model.Active && c.True && old.True && result.ActivePod == last.activePod
-		if c != old && c.Type != model.Claims && !onlyStandbysChanged {
+		if c != old && c.Type != model.Claims && c.Type != model.Address && !onlyStandbysChanged {
 			events = append(events, event.Event{Warning: !c.True && c.Reason != model.Pending, Reason: c.Reason, Message: c.Message})
 		}
 	}
