@@ -70,5 +70,19 @@ func importNginx(tcp, udp string, stdin io.Reader) (nginx.Result, error) {
 			readers[i] = file
 		}
 	}
+	if sameFile(readers[0], readers[1]) {
+		return nginx.ImportBoth(readers[0])
+	}
 	return nginx.Import(readers[0], readers[1])
+}
+
+// sameFile reports whether both readers read one file, by whatever path.
+func sameFile(a, b io.Reader) bool {
+	var infos [2]os.FileInfo
+	for i, reader := range []io.Reader{a, b} {
+		if file, ok := reader.(*os.File); ok {
+			infos[i], _ = file.Stat() // SameFile is false for nil, and reading reports the error
+		}
+	}
+	return os.SameFile(infos[0], infos[1])
 }

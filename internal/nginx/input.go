@@ -1,6 +1,7 @@
 package nginx
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -20,11 +21,80 @@ type portMap struct {
 	data *tree.Node
 }
 
+func (t portMap) String() string {
+	if t.name == "" {
+		return "the map of ports"
+	}
+	return "the ConfigMap " + model.Quote(t.name)
+}
+
+// otherProtocolError says that a file has a map for the other protocol only.
+type otherProtocolError struct {
+	found portMap
+	flag  string
+}
+
+func (e otherProtocolError) Error() string {
+	return fmt.Sprintf("it has only %s, which by its name is for -%s", e.found, e.flag)
+}
+
+// read returns the entries of a file that is given for one protocol.
 func (r *Result) read(input io.Reader, protocol model.Protocol) ([]entry, error) {
 	if input == nil {
 		return nil, nil
 	}
 	source := "the -" + protocolWord(protocol) + " file"
+	found, err := readPortMaps(source, input)
+	if err != nil {
+		return nil, err
+	}
+	t, err := choose(found, protocol)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return r.entriesOf(source, t, protocol)
+}
+
+// readBoth returns the entries of a file that is given for both protocols. The flags
+// then say nothing about a map's protocol, so at least one map's name must.
+func (r *Result) readBoth(input io.Reader) ([]entry, error) {
+	const source = "the file"
+	found, err := readPortMaps(source, input)
+	if err != nil {
+		return nil, err
+	}
+	tcp, tcpErr := choose(found, model.TCP)
+	udp, udpErr := choose(found, model.UDP)
+	if tcpErr == nil && udpErr == nil && tcp == udp {
+		return nil, fmt.Errorf("is %s for TCP or for UDP? Its name does not say: give the file to only one of -tcp and -udp, "+
+			"or, if ingress-nginx reads it for both, give a copy to the other", tcp)
+	}
+	var entries []entry
+	for _, chosen := range []struct {
+		protocol model.Protocol
+		portMap
+		err error
+	}{{model.TCP, tcp, tcpErr}, {model.UDP, udp, udpErr}} {
+		word := protocolWord(chosen.protocol)
+		switch {
+		case errors.As(chosen.err, new(otherProtocolError)):
+			r.Notes = append(r.Notes, fmt.Sprintf("no %s port is imported: the file has no ConfigMap with %q in its name", chosen.protocol, word))
+			continue
+		case chosen.err != nil:
+			return nil, fmt.Errorf("%s: %w", source, chosen.err)
+		case !strings.Contains(chosen.name, word):
+			r.Notes = append(r.Notes, fmt.Sprintf("%s is taken for %s, since no other could be", chosen.portMap, chosen.protocol))
+		}
+		more, err := r.entriesOf("the -"+word+" file", chosen.portMap, chosen.protocol)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, more...)
+	}
+	return entries, nil
+}
+
+func readPortMaps(source string, input io.Reader) ([]portMap, error) {
 	text, err := tree.ReadText(source, input)
 	if err != nil {
 		return nil, err
@@ -34,13 +104,11 @@ func (r *Result) read(input io.Reader, protocol model.Protocol) ([]entry, error)
 		found = append(found, findPortMaps(document)...)
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	t, err := choose(found, protocol)
+	return found, err
+}
+
+func (r *Result) entriesOf(source string, t portMap, protocol model.Protocol) ([]entry, error) {
 	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w", source, err)
 	case t.data.Kind == tree.Null || t.data.Kind == tree.Map && len(t.data.Children) == 0:
 		r.Notes = append(r.Notes, source+" has no entries")
 		return nil, nil
@@ -109,7 +177,7 @@ func choose(found []portMap, protocol model.Protocol) (portMap, error) {
 	case len(candidates) > 1:
 		return portMap{}, fmt.Errorf("both %s and %s could be the ConfigMap: pass only one", model.Quote(candidates[0].name), model.Quote(candidates[1].name))
 	case len(others) > 0:
-		return portMap{}, fmt.Errorf("it has only the ConfigMap %s, which by its name is for -%s", model.Quote(others[0].name), otherWord)
+		return portMap{}, otherProtocolError{others[0], otherWord}
 	}
 	return portMap{}, fmt.Errorf("found no object of kind ConfigMap, no map from ports to Services, and no chart values with %q", word)
 }

@@ -45,8 +45,25 @@ func Import(tcp, udp io.Reader) (Result, error) {
 	if err := errors.Join(tcpErr, udpErr); err != nil {
 		return Result{}, err
 	}
+	r.addServices(slices.Concat(tcpEntries, udpEntries))
+	return r, nil
+}
+
+// ImportBoth is Import for one input that is given for both protocols. It may hold
+// the entries of only one of them.
+func ImportBoth(input io.Reader) (Result, error) {
+	var r Result
+	entries, err := r.readBoth(input)
+	if err != nil {
+		return Result{}, err
+	}
+	r.addServices(entries)
+	return r, nil
+}
+
+func (r *Result) addServices(all []entry) {
 	byService := map[model.Name][]entry{}
-	for _, e := range slices.Concat(tcpEntries, udpEntries) {
+	for _, e := range all {
 		byService[e.service] = append(byService[e.service], e)
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(byService), model.Name.Compare) {
@@ -58,7 +75,6 @@ func Import(tcp, udp io.Reader) (Result, error) {
 		}
 		r.services = append(r.services, service{name, annotate(entries)})
 	}
-	return r, nil
 }
 
 // dropMixedProxy drops the entries whose PROXY protocol would also apply to other
