@@ -95,8 +95,8 @@ func bearing(o runtime.Object) any {
 	switch v := o.(type) {
 	case *corev1.Service:
 		v.Spec.ClusterIP, v.Spec.ClusterIPs = "", nil
-		// Portico reads none of these, and treats an empty external traffic policy as Cluster.
-		v.Spec.SessionAffinityConfig, v.Spec.InternalTrafficPolicy, v.Spec.AllocateLoadBalancerNodePorts = nil, nil, nil
+		// Portico reads neither of these, and treats an empty external traffic policy as Cluster.
+		v.Spec.InternalTrafficPolicy, v.Spec.AllocateLoadBalancerNodePorts = nil, nil
 		if v.Spec.ExternalTrafficPolicy == "" {
 			v.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
 		}

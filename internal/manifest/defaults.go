@@ -43,6 +43,11 @@ func fill[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
 func defaultService(s *corev1.ServiceSpec) {
 	fill(&s.Type, corev1.ServiceTypeClusterIP)
 	fill(&s.SessionAffinity, corev1.ServiceAffinityNone)
+	if s.SessionAffinity == corev1.ServiceAffinityClientIP {
+		fill(&s.SessionAffinityConfig, &corev1.SessionAffinityConfig{})
+		fill(&s.SessionAffinityConfig.ClientIP, &corev1.ClientIPConfig{})
+		fill(&s.SessionAffinityConfig.ClientIP.TimeoutSeconds, new(corev1.DefaultClientIPServiceAffinitySeconds))
+	}
 	if s.Type == corev1.ServiceTypeExternalName {
 		return
 	}

@@ -18,6 +18,7 @@ type endpointSources struct {
 	members  []poolMember
 	election *election // nil unless the Service elects its active pod
 	disabled bool      // the Service gets no endpoints at all
+	hasFQDN  bool      // the Service has an EndpointSlice of type FQDN
 }
 
 // readEndpointSources reads the sources, and adds their conditions and warnings to the Outcome.
@@ -27,6 +28,13 @@ func readEndpointSources(v *view, s *service, o *model.Outcome) *endpointSources
 		src.local = subsetsOf(v, s)
 		src.remotes = readRemotes(v, s, o)
 		src.members = readPoolMembers(v, s, o)
+		src.hasFQDN = warnOfFQDNSlices(v, s, o)
+		for _, r := range src.remotes {
+			src.hasFQDN = warnOfFQDNSlices(v, r.service, o) || src.hasFQDN
+		}
+		warnOfHiddenReadiness(s, src.local, o)
+	} else if len(req.Join) > 0 {
+		warnOfFQDNSlices(v, s, o)
 	}
 	return src
 }

@@ -54,7 +54,7 @@ func (c *Config) podCandidates(s *service, subsets []subset, p *servicePort) []c
 			continue
 		}
 		for _, a := range subsets[i].addresses {
-			each := candidate{state: a.state, weight: annotation.DefaultWeight, skip: c.disallowedReason(a.ip)}
+			each := candidate{state: s.stateOf(a), weight: annotation.DefaultWeight, skip: c.disallowedReason(a.ip)}
 			each.Address = netip.AddrPortFrom(a.ip, number)
 			each.Origin = model.Origin{Cluster: s.id.cluster, Service: s.name, Pod: a.pod, Node: a.node}
 			if !s.families.has(a.ip) {

@@ -20,12 +20,17 @@ import (
 type subset struct {
 	ports     []model.ServicePort // with the pods' port numbers
 	addresses []address
+	// fromEndpoints is set if it comes from an Endpoints object, which has only
+	// the readiness that the Service publishes.
+	fromEndpoints bool
 }
 
 type address struct {
 	ip        netip.Addr
 	pod, node string
-	state     readiness
+	// published is the readiness that the Service publishes, and own is the pod's.
+	// They differ under publishNotReadyAddresses, which publishes every pod as ready.
+	published, own readiness
 }
 
 // readiness is ordered from best to worst.
@@ -47,6 +52,20 @@ func readinessOf(isReady, isServing, isTerminating bool) readiness {
 	return unready
 }
 
+// usesPodReadiness reports whether the Service goes by its pods' own readiness although
+// it publishes them all as ready. An active/passive Service would otherwise never fail over.
+func (s *service) usesPodReadiness() bool {
+	return s.publishNotReady && s.request != nil && s.request.Active != ""
+}
+
+// stateOf returns the readiness that counts for one of the Service's addresses.
+func (s *service) stateOf(a address) readiness {
+	if s.usesPodReadiness() {
+		return a.own
+	}
+	return a.published
+}
+
 // subsetsOf returns a Service's endpoints from the first source that has any.
 func subsetsOf(v *view, s *service) []subset {
 	if s.kind == corev1.ServiceTypeExternalName {
@@ -54,7 +73,9 @@ func subsetsOf(v *view, s *service) []subset {
 	}
 	var subsets []subset
 	for _, each := range read[*slice](v, s.id.as(slicesTopic)) {
-		subsets = append(subsets, each.subset)
+		if each.fqdnSliceName == "" {
+			subsets = append(subsets, each.subset)
+		}
 	}
 	if subsets != nil {
 		return subsets
@@ -78,6 +99,8 @@ func subsetsOf(v *view, s *service) []subset {
 type slice struct {
 	topic  Key
 	subset subset
+	// fqdnSliceName is set for a slice of type FQDN, which is kept only to warn of it.
+	fqdnSliceName string
 }
 
 func (s *slice) topics() []Key { return []Key{s.topic} }
@@ -86,10 +109,14 @@ func (s *slice) topics() []Key { return []Key{s.topic} }
 // endpoint counts, and an absent condition means ready.
 func parseSlice(cluster string, o *discoveryv1.EndpointSlice) Fact {
 	owner := o.Labels[discoveryv1.LabelServiceName]
-	if owner == "" || o.AddressType == discoveryv1.AddressTypeFQDN || isRemoteCompanion(cluster, o.Labels) {
+	if owner == "" || isRemoteCompanion(cluster, o.Labels) {
 		return nil
 	}
 	s := &slice{topic: Key{slicesTopic, cluster, o.Namespace + "/" + owner}}
+	if o.AddressType == discoveryv1.AddressTypeFQDN {
+		s.fqdnSliceName = o.Name
+		return s
+	}
 	for _, p := range o.Ports {
 		s.subset.addPort(ptr.Deref(p.Name, ""), ptr.Deref(p.Port, 0), ptr.Deref(p.Protocol, ""))
 	}
@@ -100,8 +127,9 @@ func parseSlice(cluster string, o *discoveryv1.EndpointSlice) Fact {
 		}
 		if ip := parseIP(e.Addresses[0]); ip.Is6() == (o.AddressType == discoveryv1.AddressTypeIPv6) {
 			c := e.Conditions
+			isReady, isServing, isTerminating := ptr.Deref(c.Ready, true), ptr.Deref(c.Serving, true), ptr.Deref(c.Terminating, false)
 			s.subset.addAddress(ip, e.TargetRef, e.NodeName,
-				readinessOf(ptr.Deref(c.Ready, true), ptr.Deref(c.Serving, true), ptr.Deref(c.Terminating, false)))
+				readinessOf(isReady, isServing, isTerminating), readinessOf(isReady && isServing && !isTerminating, isServing, isTerminating))
 		}
 	}
 	return s
@@ -125,14 +153,15 @@ func parseEndpoints(cluster string, o *corev1.Endpoints) Fact {
 	e := &endpoints{subsets: make([]subset, len(o.Subsets))}
 	for i, from := range o.Subsets {
 		set := &e.subsets[i]
+		set.fromEndpoints = true
 		for _, p := range from.Ports {
 			set.addPort(p.Name, p.Port, p.Protocol)
 		}
 		for _, a := range from.Addresses {
-			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, ready)
+			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, ready, ready)
 		}
 		for _, a := range from.NotReadyAddresses {
-			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, unready)
+			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, unready, unready)
 		}
 	}
 	return e
@@ -191,9 +220,13 @@ func (p *pod) subsetFor(s *service) subset {
 		}
 		set.addPort(port.Name, number, corev1.Protocol(port.Port.Protocol))
 	}
-	state := readinessOf(s.publishNotReady || p.serving && !p.terminating, p.serving, p.terminating)
+	own := readinessOf(p.serving && !p.terminating, p.serving, p.terminating)
+	published := own
+	if s.publishNotReady {
+		published = ready
+	}
 	for _, ip := range p.ips {
-		set.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, state)
+		set.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, published, own)
 	}
 	return set
 }
@@ -204,8 +237,8 @@ func (set *subset) addPort(name string, number int32, protocol corev1.Protocol) 
 	}
 }
 
-func (set *subset) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, state readiness) {
-	a := address{ip: ip, node: ptr.Deref(node, ""), state: state}
+func (set *subset) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, published, own readiness) {
+	a := address{ip: ip, node: ptr.Deref(node, ""), published: published, own: own}
 	if target != nil && cmp.Or(target.Kind, "Pod") == "Pod" {
 		// Whoever writes the slice may put anything here, and it ends up in messages.
 		const longestName = 253

@@ -108,11 +108,12 @@ func planBackends(sources *endpointSources, o *model.Outcome) {
 	}
 	slices.SortFunc(o.Backends, func(a, b model.Backend) int { return cmp.Compare(a.Name, b.Name) })
 	if len(empty) > 0 {
-		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), s.noEndpointsAdvice(skipped)))
+		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), sources.noEndpointsAdvice(skipped)))
 	}
 }
 
-func (s *service) noEndpointsAdvice(skipped []model.Skipped) string {
+func (src *endpointSources) noEndpointsAdvice(skipped []model.Skipped) string {
+	s := src.service
 	disallowed := slices.IndexFunc(skipped, func(e model.Skipped) bool {
 		return e.Why == skipNotUnicast || e.Why == skipOutsideCIDRs || e.Why == skipOtherFamily
 	})
@@ -121,6 +122,8 @@ func (s *service) noEndpointsAdvice(skipped []model.Skipped) string {
 		return "an ExternalName Service has none, so use a Service with an EndpointSlice"
 	case disallowed >= 0:
 		return "Envoy may not connect to its addresses: " + skipped[disallowed].Why
+	case src.hasFQDN && len(skipped) == 0:
+		return "an EndpointSlice of type FQDN gives none, so list IP addresses"
 	case req.Active != "":
 		return "the Active condition says why"
 	case req.Has(annotation.PoolAllow):

@@ -42,6 +42,7 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 	req.checkProxyProtocol(s)
 	if req.exposing() {
 		req.resolve(c, s)
+		req.warnOfIgnoredFields(c, &o.Spec)
 	}
 	return req
 }

@@ -25,6 +25,8 @@ type service struct {
 	ports    []*servicePort
 	families families
 	selector map[string]string // only where Pods may be the source
+	// hasSelector is set if Kubernetes writes the Service's endpoints.
+	hasSelector bool
 	// publishNotReady and localTraffic mirror publishNotReadyAddresses and
 	// externalTrafficPolicy: Local.
 	publishNotReady, localTraffic bool
@@ -56,6 +58,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 		created:         o.CreationTimestamp.Unix(),
 		kind:            o.Spec.Type,
 		families:        familiesOf(o.Spec.IPFamilies),
+		hasSelector:     len(o.Spec.Selector) > 0,
 		publishNotReady: o.Spec.PublishNotReadyAddresses,
 		localTraffic:    o.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 		recorded:        ReadStatus(c.Installation(), o),

@@ -40,10 +40,11 @@ func TestSettings(t *testing.T) {
 		{name: "PROXY in two versions", objects: given(db("proxy-protocol: v1, v2")), want: closed("both versions")},
 
 		{name: "ranges are masked and distinct", objects: given(db("source-ranges: 10.0.0.9/8, 10.0.0.0/8\n::ffff:192.0.2.1, 2001:db8::/32").with(specRanges)),
-			want: []string{listener + " from [10.0.0.0/8 192.0.2.1/32 2001:db8::/32]", claims}},
+			want: []string{listener + " from [10.0.0.0/8 192.0.2.1/32 2001:db8::/32]", "warning SettingIgnored: spec.loadBalancerSourceRanges ...", claims}},
 		{name: "ranges from the spec", objects: given(db(corev1.AnnotationLoadBalancerSourceRangesKey + ": 10.2.0.0/16").with(specRanges)), want: []string{listener + " from [10.1.0.0/16]", claims}},
 		{name: "ranges from the older key", objects: given(db(corev1.AnnotationLoadBalancerSourceRangesKey + ": 10.2.0.0/16")), want: []string{listener + " from [10.2.0.0/16]", claims}},
-		{name: "one broken range", objects: given(db("source-ranges: 10.0.0.0/8, 10.0.0.0/33").with(specRanges)), want: closed(`"10.0.0.0/33"`)},
+		{name: "one broken range", objects: given(db("source-ranges: 10.0.0.0/8, 10.0.0.0/33").with(specRanges)),
+			want: []string{`InvalidAnnotation: ..."10.0.0.0/33"...the Service is closed`, "warning SettingIgnored: spec.loadBalancerSourceRanges ...", claims}},
 		{name: "too many chains", objects: given(svc("db", "80", "expose: 1000-1099:80", "source-ranges: "+strings.Join(many, ","))), want: closed("the limit is 4096")},
 		{name: "ranges that can be bypassed", objects: given(svc("db", "80:30080", "expose: true", "source-ranges: 10.0.0.1"), svc("portico/front", "9").with(loadBalancer)),
 			want: []string{"30080/tcp ...", "warning RangesBypassable: kube-proxy...", "warning RangesBypassable: the front Service..."}},
