@@ -66,9 +66,21 @@ func (i *installation) install(standard string, values ...string) {
 
 func (i *installation) helm(verb string, flags ...string) {
 	i.t.Helper()
-	rig.Output(i.t, rig.Tool(i.t, "helm"), append([]string{
-		verb, i.name, deployPath("chart"), "--namespace=" + i.Home, "--kubeconfig=" + i.Admin.Kubeconfig(i.t),
-	}, flags...)...)
+	i.mustHelm(verb, deployPath("chart"), flags...)
+}
+
+func (i *installation) mustHelm(verb, chart string, flags ...string) {
+	i.t.Helper()
+	if result := i.tryHelm(verb, chart, flags...); result.Code != 0 {
+		i.t.Fatalf("helm %s %v: %s", verb, flags, result.Stderr)
+	}
+}
+
+func (i *installation) tryHelm(verb, chart string, flags ...string) rig.Result {
+	i.t.Helper()
+	return rig.Run(i.t, rig.Command{Path: rig.Tool(i.t, "helm"), Args: append([]string{
+		verb, i.name, chart, "--namespace=" + i.Home, "--kubeconfig=" + i.Admin.Kubeconfig(i.t),
+	}, flags...)})
 }
 
 // apply runs kubectl apply, which must draw no warning.

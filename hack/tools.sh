@@ -85,7 +85,7 @@ kubernetes() {
 	local folder=kubernetes-$kubernetes_version-etcd-$etcd_version-helm-$helm_version assets
 	if conda $folder kubernetes-server=$kubernetes_version kubernetes-client=$kubernetes_version \
 		etcd=$etcd_version kubernetes-helm=$helm_version; then
-		link $folder/bin etcd etcdctl kube-apiserver kube-controller-manager kube-proxy kubectl helm
+		link $folder/bin etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubectl helm
 	elif ! PATH=$tools/bin:$PATH on_path etcd kube-apiserver; then
 		say "using setup-envtest, which has no controller manager, kube-proxy or helm; micromamba brings them all"
 		assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@$setup_envtest_version \

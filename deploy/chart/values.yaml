@@ -22,8 +22,9 @@ disruptionBudget:
 namespaces: []
 # The only networks that Envoy may be sent to. Empty is any.
 backendCIDRs: []
-# Where Envoy listens. Use ["::"] in an IPv6 or dual-stack cluster. For
-# hostNetwork, empty is the node's own addresses.
+# Where Envoy listens. Use ["::"] in an IPv6 or dual-stack cluster. A new
+# front Service then gets both families. For hostNetwork, empty is the node's own
+# addresses.
 bindAddresses: []
 clusterDomain: cluster.local
 acceptProxyProtocol: false
@@ -44,7 +45,8 @@ loadBalancer:
   class: ""
   # Serve those without a class too.
   default: false
-  # What to publish in place of the front Service's or the nodes' addresses.
+  # What to publish in place of the front Services' or the nodes' addresses. It
+  # needs no class: every Service's Address condition has it too.
   publishAddresses: []
 
 # The Service in front of the Envoys, whose ports Portico keeps. Not for hostNetwork.
@@ -55,6 +57,24 @@ front:
   annotations: {}
   # More of its spec, such as loadBalancerClass or loadBalancerSourceRanges.
   spec: {}
+  # The most ports that its balancer takes, the placeholder included. 0 is no limit.
+  maxPorts: 0
+  # [TCP], [UDP] or [TCP, UDP]. Empty takes both as well, and does not make
+  # Services wait for the balancer's address.
+  protocols: []
+  # A lowest and a highest port that it always has, for a balancer that is
+  # replaced when its port range changes.
+  pinnedPorts: []
+  # How many such Services to make: RELEASE, RELEASE-2 and so on.
+  count: 1
+
+# Front Services with other settings, named RELEASE-KEY, RELEASE-KEY-2 and so on.
+# Each has the values of front, except count, with its own merged over them. An
+# empty annotation removes that of front, and enabled: false leaves the front out.
+# For example:
+#   udp: {protocols: [UDP], count: 2}
+# deploy/examples/values has ready files for several balancers.
+extraFronts: {}
 
 # How a pod stops. Its grace period follows from these.
 drain:
@@ -82,7 +102,7 @@ central:
 rbac:
   # Conditions, Events and LoadBalancer addresses on Services.
   status: true
-  # The front Service's ports, where there is one.
+  # The front Services' ports, where there are any.
   front: true
   # portico/active: elect.
   elections: true

@@ -137,8 +137,8 @@ securityContext:
 {{- else }}
 - -drain-timeout={{ int $v.drain.timeoutSeconds }}s
 {{- end }}
-{{- if include "portico.hasFront" . }}
-- -front-service=$(POD_NAMESPACE)/{{ .Release.Name }}
+{{- with include "portico.frontNames" . }}
+- -front-service=$(POD_NAMESPACE)/{{ replace " " ",$(POD_NAMESPACE)/" . }}
 {{- end }}
 {{- with $v.namespaces }}
 - -namespace={{ join "," . }}

@@ -56,9 +56,7 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- if ne (empty $v.central.serverSecret) (empty $v.central.clientSecret) }}
 {{- fail "central.serverSecret and central.clientSecret go together" }}
 {{- end }}
-{{- if and $v.loadBalancer.publishAddresses (not (or $v.loadBalancer.default (include "portico.class" .))) }}
-{{- fail "loadBalancer.publishAddresses needs loadBalancer.class or loadBalancer.default" }}
-{{- end }}
+{{- include "portico.checkFronts" . }}
 {{- range $v.portico.extraArgs }}
 {{- if regexMatch "^--?drain-timeout(=|$)" . }}
 {{- fail "set drain.timeoutSeconds in place of -drain-timeout, so that the grace period follows" }}

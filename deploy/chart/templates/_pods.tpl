@@ -1,36 +1,68 @@
 {{/* On nodes there is no Service whose balancer has to notice a stop. */}}
 {{- define "portico.delay" }}{{ if include "portico.onNodes" . }}0{{ else }}{{ int .Values.drain.delaySeconds }}{{ end }}{{ end }}
 
+{{/*
+The replicas that an upgrade must name under autoscaling, or nothing. Taking the
+field out of a live Deployment resets it to 1, unless Helm applies on the server
+and no longer owns the field. From then on it is left out, so that an upgrade or
+a rollback cannot conflict with the autoscaler.
+*/}}
+{{- define "portico.replicasToKeep" }}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name }}
+{{- $serverSide := false }}
+{{- $owned := false }}
+{{- range .metadata.managedFields }}
+{{- if eq .operation "Apply" }}
+{{- $serverSide = true }}
+{{- $owned = or $owned (hasKey (dig "fieldsV1" "f:spec" dict .) "f:replicas") }}
+{{- end }}
+{{- end }}
+{{- if or $owned (not $serverSide) }}{{ max .spec.replicas $.Values.autoscaling.minReplicas }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Where a pod prefers to run. Takes the root and a component. The scheduler ignores
+all of a pod's spread constraints on a node that lacks the label of any one, and
+many nodes have no zone. So zones are an anti-affinity, added to the user's own.
+*/}}
+{{- define "portico.placement" }}
+{{- $ := first . }}
+{{- $affinity := $.Values.affinity | default dict | deepCopy }}
+{{- $spread := $.Values.topologySpreadConstraints }}
+{{- if not (or $spread (include "portico.onNodes" $)) }}
+{{- $peers := dict "labelSelector" (dict "matchLabels" (include "portico.selector" . | fromYaml)) "matchLabelKeys" (list "pod-template-hash") }}
+{{- $spread = list (merge (dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway") $peers) }}
+{{- $zones := dict "weight" 100 "podAffinityTerm" (merge (dict "topologyKey" "topology.kubernetes.io/zone") $peers) }}
+{{- $apart := $affinity.podAntiAffinity | default dict }}
+{{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
+{{- $_ := set $affinity "podAntiAffinity" (set $apart $preferred (append (get $apart $preferred | default list) $zones)) }}
+{{- end }}
+{{- dict "affinity" $affinity "topologySpreadConstraints" $spread | toYaml }}
+{{- end }}
+
 {{/* What all pods have. Takes the root and a component, and ends inside the spec. */}}
 {{- define "portico.pod" -}}
 {{ $ := first . -}}
 {{ $selector := include "portico.selector" . -}}
 metadata:
   labels: {{- merge (fromYaml $selector) $.Values.podLabels | toYaml | nindent 4 }}
-  {{- with $.Values.podAnnotations }}
+  {{- $annotations := $.Values.podAnnotations | default dict | deepCopy }}
+  {{- if eq (last .) "proxy" }}
+  {{- /* The cluster autoscaler keeps every node that has an emptyDir. This one's files are made at each start. */}}
+  {{- $annotations = merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "run") }}
+  {{- end }}
+  {{- with $annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
   serviceAccountName: {{ $.Release.Name | quote }}
   enableServiceLinks: false
   nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $.Values.nodeSelector | toYaml | nindent 4 }}
-  {{- range $key, $value := pick $.Values "imagePullSecrets" "tolerations" "affinity" "priorityClassName" }}
+  {{- range $key, $value := merge (include "portico.placement" . | fromYaml) (pick $.Values "imagePullSecrets" "tolerations" "priorityClassName") }}
   {{- if $value }}
   {{- dict $key $value | toYaml | nindent 2 }}
   {{- end }}
-  {{- end }}
-  {{- if $.Values.topologySpreadConstraints }}
-  topologySpreadConstraints: {{- toYaml $.Values.topologySpreadConstraints | nindent 4 }}
-  {{- else if not (include "portico.onNodes" $) }}
-  topologySpreadConstraints:
-    {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-    - topologyKey: {{ . }}
-      maxSkew: 1
-      whenUnsatisfiable: ScheduleAnyway
-      matchLabelKeys: [pod-template-hash]
-      labelSelector:
-        matchLabels: {{- $selector | nindent 10 }}
-    {{- end }}
   {{- end }}
   securityContext:
     runAsNonRoot: true

@@ -5,6 +5,8 @@ metadata: {{- include "portico.metadata" (list . "") | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int .Values.replicas }}
+  {{- else if include "portico.replicasToKeep" . }}
+  replicas: {{ include "portico.replicasToKeep" . }}
   {{- end }}
   # A balancer has found the new pod before the old one stops.
   minReadySeconds: {{ int .Values.drain.delaySeconds }}

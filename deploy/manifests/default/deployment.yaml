@@ -41,30 +41,37 @@ spec:
         app.kubernetes.io/component: proxy
         app.kubernetes.io/instance: portico
         app.kubernetes.io/name: portico
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: run
     spec:
       serviceAccountName: "portico"
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: proxy
+                  app.kubernetes.io/instance: portico
+                  app.kubernetes.io/name: portico
+              matchLabelKeys:
+              - pod-template-hash
+              topologyKey: topology.kubernetes.io/zone
+            weight: 100
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: portico
-              app.kubernetes.io/instance: "portico"
-              app.kubernetes.io/component: proxy
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: portico
-              app.kubernetes.io/instance: "portico"
-              app.kubernetes.io/component: proxy
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/component: proxy
+            app.kubernetes.io/instance: portico
+            app.kubernetes.io/name: portico
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -14,7 +14,7 @@ spec:
     app.kubernetes.io/name: portico
     app.kubernetes.io/instance: "portico"
     app.kubernetes.io/component: proxy
-  # The other ports are Portico's. This entry is as Portico writes it and never
-  # changes, so applying the Service again leaves them alone.
+  # Portico writes the other ports, and this one's targetPort. Nothing that it
+  # changes is named here, so applying the Service again leaves its work alone.
   ports:
-    - {name: placeholder, protocol: TCP, port: 9, targetPort: 9}
+    - {name: placeholder, protocol: TCP, port: 9}

@@ -23,6 +23,8 @@ spec:
         app.kubernetes.io/component: proxy
         app.kubernetes.io/instance: portico
         app.kubernetes.io/name: portico
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: run
     spec:
       serviceAccountName: "portico"
       enableServiceLinks: false

@@ -1,0 +1,17 @@
+# One address from MetalLB, by layer 2 or BGP. Not tested with MetalLB: see
+# docs/cloud-balancers.md.
+front:
+  # MetalLB only announces the address, so it has no limit on ports.
+  protocols: [TCP, UDP]
+  # Keeps the client's address. The address leaves a node when its pod starts to
+  # drain, which ends that pod's connections. Cluster keeps them, and hides the client.
+  externalTrafficPolicy: Local
+  spec:
+    # Clients arrive at the address itself, so the nodePorts would be wasted.
+    allocateLoadBalancerNodePorts: false
+  # To choose a pool or an address, set metallb.io/address-pool or metallb.io/loadBalancerIPs.
+  annotations: {}
+
+drain:
+  # No health check has to notice a stop: MetalLB watches the endpoints.
+  delaySeconds: 5
