@@ -12,6 +12,9 @@ import (
 // scrapedName matches the names of metrics and labels that come from Envoy or Portico.
 var scrapedName = regexp.MustCompile(`\b(envoy|portico|process|go)_\w+`)
 
+// perService matches a query's use of a metric that has a series for each Service.
+var perService = regexp.MustCompile(`envoy_(cluster|listener|udp)_\w+\{`)
+
 // checkMonitoring scrapes a pod as the installed PodMonitor says, and looks there
 // for all that the installed dashboard and alerts name.
 func checkMonitoring(i *installation, pod *rig.RunningPod) {
@@ -44,6 +47,16 @@ func checkMonitoring(i *installation, pod *rig.RunningPod) {
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, target.Expr)
+		}
+	}
+	for _, query := range queries[:len(groups[0].Rules)] {
+		if perService.MatchString(query) && strings.Count(query, "portico_namespace,") != len(perService.FindAllString(query, -1)) {
+			i.t.Errorf("this alert cannot be routed by namespace: %s", query)
+		}
+	}
+	for _, query := range queries[len(groups[0].Rules)+len(dashboard.Templating.List):] {
+		if strings.Count(query, `portico_namespace=~"$namespace"`) != len(perService.FindAllString(query, -1)) {
+			i.t.Errorf("this panel does not filter by namespace: %s", query)
 		}
 	}
 	names := scrapedName.FindAllString(strings.Join(queries, "\n"), -1)

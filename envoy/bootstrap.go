@@ -13,6 +13,7 @@ import (
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	metricsv3 "github.com/envoyproxy/go-control-plane/envoy/config/metrics/v3"
 	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
 	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
 	fixedheapv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/fixed_heap/v3"
@@ -92,8 +93,9 @@ func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 	if socket := config.Admin.Address.GetPipe(); socket != nil && !strings.HasPrefix(socket.Path, "@") {
 		socket.Mode = 0o660
 	}
+	config.StatsConfig = &metricsv3.StatsConfig{StatsTags: serviceTags(o.LegacyStats)}
 	if !o.FullStats {
-		config.StatsConfig = leanStatsConfig(o.LegacyStats)
+		config.StatsConfig.StatsMatcher = leanStatsMatcher(o.LegacyStats)
 		// A cluster's traffic stats then cost nothing until its first connection.
 		// An older dashboard may not expect them to be missing.
 		config.DeferredStatOptions = &bootstrapv3.Bootstrap_DeferredStatOptions{EnableDeferredCreationStats: !o.LegacyStats}

@@ -90,10 +90,10 @@ func adminAddress(port uint16, socket string) *corev3.Address {
 	return socketAddress(loopback.String(), cmp.Or(port, defaultAdminPort))
 }
 
-// leanStatsConfig keeps the stats that matter at layer 4. Envoy's default is some
+// leanStatsMatcher keeps the stats that matter at layer 4. Envoy's default is some
 // hundreds of series a port, most of them about HTTP. At 2,000 TCP ports a scrape
 // grows by 0.17 MB with each name that every port has.
-func leanStatsConfig(legacy bool) *metricsv3.StatsConfig {
+func leanStatsMatcher(legacy bool) *metricsv3.StatsMatcher {
 	prefixes := []string{
 		"server.", "listener_manager.", "cluster_manager.", "control_plane.", "overload.",
 		"tcp." + tcpStatPrefix + ".", "http." + tunnelStatPrefix + ".",
@@ -125,7 +125,7 @@ func leanStatsConfig(legacy bool) *metricsv3.StatsConfig {
 	if legacy {
 		patterns = append(patterns, regexMatcher(`cluster\.[^.]+\.(membership|upstream_cx|upstream_rq)_.*`))
 	}
-	return &metricsv3.StatsConfig{StatsMatcher: &metricsv3.StatsMatcher{
+	return &metricsv3.StatsMatcher{
 		StatsMatcher: &metricsv3.StatsMatcher_InclusionList{InclusionList: &matcherv3.ListStringMatcher{Patterns: patterns}},
-	}}
+	}
 }

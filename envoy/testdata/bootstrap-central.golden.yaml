@@ -57,3 +57,23 @@ static_resources:
             connection_keepalive:
               interval: 30s
               timeout: 20s
+stats_config:
+  stats_tags:
+  - regex: ^cluster\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^cluster\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^cluster\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^listener\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^listener\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^listener\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^udp\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^udp\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^udp\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port

@@ -110,3 +110,18 @@ stats_config:
       - suffix: .downstream_sess_tx_errors
       - safe_regex:
           regex: cluster\.[^.]+\.(membership|upstream_cx|upstream_rq)_.*
+  stats_tags:
+  - regex: ^cluster\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^listener\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^listener\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^listener\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^udp\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^udp\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^udp\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port

@@ -278,3 +278,22 @@ stats_config:
       - suffix: .downstream_rx_datagram_dropped
       - suffix: .downstream_sess_rx_errors
       - suffix: .downstream_sess_tx_errors
+  stats_tags:
+  - regex: ^cluster\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^cluster\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^cluster\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^listener\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^listener\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^listener\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^udp\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^udp\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^udp\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port

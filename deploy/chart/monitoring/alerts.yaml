@@ -1,4 +1,5 @@
 # Prometheus rules for targets that have the labels that docs/monitoring.md names.
+# An alert about one Service keeps portico_namespace, by which it can be routed to a team.
 groups:
   - name: portico
     rules:
@@ -59,17 +60,25 @@ groups:
           description: "`portico status` names them, and each says why in its conditions."
 
       - alert: PorticoClientsFindNoPod
-        expr: sum by (installation, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_none_healthy{job="portico", envoy_cluster_name=~".+/.+"}[5m])) > 0
+        expr: sum by (installation, portico_namespace, portico_service, portico_port, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_none_healthy{job="portico", envoy_cluster_name=~".+/.+"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: Clients of {{ $labels.envoy_cluster_name }} are turned away, since it has no healthy pod.
           description: "`portico explain` says why each endpoint is left out."
 
+      - alert: PorticoClientsCannotConnect
+        expr: sum by (installation, portico_namespace, portico_service, portico_port, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_connect_attempts_exceeded{job="portico", envoy_cluster_name=~".+/.+"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients of {{ $labels.envoy_cluster_name }} are disconnected, since every attempt to reach a pod fails.
+          description: Check that the pods listen on the target port, and the network policies between Envoy and them.
+
       - alert: PorticoConnectFailures
         expr: |-
-          sum by (installation, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_connect_fail{job="portico", envoy_cluster_name=~".+/.+"}[5m]))
-            / sum by (installation, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_total{job="portico"}[5m])) > 0.1
+          sum by (installation, portico_namespace, portico_service, portico_port, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_connect_fail{job="portico", envoy_cluster_name=~".+/.+"}[5m]))
+            / sum by (installation, portico_namespace, portico_service, portico_port, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_total{job="portico"}[5m])) > 0.1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -77,12 +86,24 @@ groups:
           description: Check that the pods listen on the target port, and the network policies between Envoy and them.
 
       - alert: PorticoServiceAtItsCap
-        expr: sum by (installation, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_overflow{job="portico", envoy_cluster_name=~".+/.+"}[5m])) > 0
+        expr: sum by (installation, portico_namespace, portico_service, portico_port, envoy_cluster_name) (rate(envoy_cluster_upstream_cx_overflow{job="portico", envoy_cluster_name=~".+/.+"}[5m])) > 0
         for: 10m
         labels: {severity: info}
         annotations:
           summary: Clients of {{ $labels.envoy_cluster_name }} run into portico/max-connections.
           description: Raise it, or add replicas of Envoy, each of which has the cap to itself.
+
+      - alert: PorticoDatagramsDropped
+        expr: |-
+          sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_listener_udp_downstream_rx_datagram_dropped{job="portico"}[5m])) > 0
+            or sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_cluster_udp_sess_tx_errors{job="portico"}[5m])) > 0
+            or sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_cluster_udp_sess_rx_datagrams_dropped{job="portico"}[5m])) > 0
+            or sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_udp_downstream_sess_tx_errors{job="portico"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Envoy drops datagrams of {{ $labels.portico_namespace }}/{{ $labels.portico_service }}, port {{ $labels.portico_port }}.
+          description: The dashboard shows in which direction. Envoy may be short of CPU, or its socket buffers too small for the bursts.
 
       - alert: PorticoEnvoyNearHeapLimit
         expr: envoy_overload_envoy_resource_monitors_fixed_heap_pressure{job="portico"} > 85
