@@ -202,7 +202,7 @@ func testDefaultChart(i *installation) {
 }
 
 func testCentralChart(i *installation) {
-	i.install("restricted", "topology=central")
+	i.install("restricted", "topology=central", "loadBalancer.publishAddresses={edge.example.com}")
 	web, webPod := i.expose("web", "80")
 	portico := i.runDeployment("-xds")
 	i.kubelet.Resolve(i.t, fmt.Sprintf("%s-xds.%s.svc.cluster.local", i.name, i.Home), portico.Addr)
@@ -210,6 +210,7 @@ func testCentralChart(i *installation) {
 
 	rig.Reaches(i.t, rig.At(envoy.Addr, 80), webPod)
 	web.WaitCondition(i.name+"/Exposed", "Serving")
+	web.WaitCondition(i.name+"/Address", "Published", "tcp://edge.example.com:80")
 	i.waitFront("9/TCP", "80/TCP")
 	i.checkPermitted(portico)
 	if warnings := portico.Containers["portico"].Lines("beyond loopback"); len(warnings) > 0 {
