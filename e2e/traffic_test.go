@@ -228,7 +228,6 @@ func testTimeouts(t *testing.T, e edge) {
 		h.Check()
 	}
 
-	// With the default of 5 s, eight attempts would outlast the client.
 	silent := e.everyWay("silent", rig.Selectorless, rig.Annotate("portico/connect-timeout", "50ms"))
 	addr := rig.Addr()
 	rig.Blackhole(t, addr)
@@ -241,6 +240,9 @@ func testTimeouts(t *testing.T, e edge) {
 		return nil
 	})
 	e.envoy.WaitLog(`"service":"`+silent.String(), "UpstreamRetryLimitExceeded")
+	if cluster := string(e.envoy.Clusters()[silent.Resource()]); !strings.Contains(cluster, `"connect_timeout": "0.050s"`) {
+		t.Errorf("an attempt does not end after 50 ms: %s", cluster)
+	}
 }
 
 func testCap(t *testing.T, e edge) {

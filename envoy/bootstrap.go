@@ -20,6 +20,7 @@ import (
 	upstreamhttpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 )
 
 // BootstrapOptions say how an Envoy finds Portico, and what it may use. The zero
@@ -84,6 +85,7 @@ func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 			IgnoreGlobalConnLimit: true, // the stats port and the drain go through it
 		},
 		OverloadManager: b.overloadManager(o),
+		LayeredRuntime:  layeredRuntime(),
 		// Each second. By default Envoy keeps up to 100 MB that a large update or a
 		// scrape has left free.
 		MemoryAllocatorManager: &bootstrapv3.MemoryAllocatorManager{BytesToRelease: 8 << 20},
@@ -101,6 +103,21 @@ func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 		config.DeferredStatOptions = &bootstrapv3.Bootstrap_DeferredStatOptions{EnableDeferredCreationStats: !o.LegacyStats}
 	}
 	return config
+}
+
+// layeredRuntime makes Envoy deliver what a pod wrote before it reset the connection,
+// as a server does that refuses a client without reading its request. Envoy can
+// pass on either that data or the reset. Envoy 1.36 always picks the data, and
+// logs that it does not know the key.
+func layeredRuntime() *bootstrapv3.LayeredRuntime {
+	values := &structpb.Struct{Fields: map[string]*structpb.Value{
+		"envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy": structpb.NewBoolValue(false),
+	}}
+	return &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{
+		{Name: "portico", LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: values}},
+		// Envoy adds this by itself only if there are no layers.
+		{Name: "admin", LayerSpecifier: &bootstrapv3.RuntimeLayer_AdminLayer_{AdminLayer: &bootstrapv3.RuntimeLayer_AdminLayer{}}},
+	}}
 }
 
 // overloadManager sheds new connections before Envoy runs out of descriptors

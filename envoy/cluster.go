@@ -20,8 +20,9 @@ import (
 
 const (
 	// ejectAfter is how many connects to a pod must fail in a row before the
-	// others take its share.
-	ejectAfter = 3
+	// others take its share. A lone client under source-ip spends that many of
+	// its connectAttempts on each dead pod.
+	ejectAfter = 2
 	// maglevTableSize is a prime that costs 2 KiB for three pods and still gives
 	// each of a thousand pods eight slots. It does not follow the number of pods,
 	// because another size would move every client.
@@ -69,7 +70,9 @@ func (b *builder) settingsOf(be *model.Backend, o *model.Outcome) clusterSetting
 	}
 	// A STATIC cluster is cheaper, but each change of its endpoints replaces it,
 	// and it forgets its sessions, its hosts' health and its counts of connections.
-	holdsState := s.udp || s.healthChecked || s.active != "" || s.maxConnections != 0 || s.balance == model.LeastConnections
+	// It forgets its ejections too, which only round robin can afford: there a
+	// retry goes to another pod anyway.
+	holdsState := s.udp || s.healthChecked || s.active != "" || s.maxConnections != 0 || s.balance != model.RoundRobin
 	s.eds = holdsState && !b.static
 	return s
 }
@@ -99,8 +102,11 @@ func (b *builder) cluster(s clusterSettings, endpoints []model.Endpoint) *cluste
 		c.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{logNamespace: fields}}
 	}
 	b.setBalance(c, s.balance)
-	if !s.udp {
+	switch {
+	case !s.udp:
 		b.setTCP(c, s)
+	case s.active == "": // an active/passive cluster must keep its bytes
+		c.UpstreamBindConfig = sessionBindConfig()
 	}
 	switch {
 	case s.disconnectsOldActive():
@@ -128,6 +134,12 @@ func (b *builder) setTCP(c *clusterv3.Cluster, s clusterSettings) {
 	// In an active/passive cluster an ejection would close the pod's connections.
 	if s.active == "" {
 		c.OutlierDetection = outlierDetection()
+	}
+	// Ejected pods may be the only ones left once the others have been removed.
+	// Envoy's panic mode then tries them, and overprovisioningFactor keeps it off
+	// while any pod is healthy. It would also try pods that fail a check.
+	if s.eds && s.active == "" && !s.healthChecked {
+		c.CommonLbConfig.HealthyPanicThreshold.Value = 1
 	}
 }
 
@@ -162,14 +174,14 @@ func circuitBreakers(maxConnections uint32) *clusterv3.CircuitBreakers {
 	}}}
 }
 
-// outlierDetection takes a pod that refuses connections out of the rotation.
+// outlierDetection takes a pod that refuses or ignores connections out of the rotation.
 // Retries are not enough: with parallel clients they often pick it again.
 func outlierDetection() *clusterv3.OutlierDetection {
 	return &clusterv3.OutlierDetection{
 		Consecutive_5Xx: wrapperspb.UInt32(ejectAfter), // a failed connect counts as one
-		// The default of 10% ejects nobody from a small cluster. Half never
-		// ejects the only pod.
-		MaxEjectionPercent: wrapperspb.UInt32(50),
+		// All but the last pod. A dead pod that stayed in would keep its clients
+		// under source-ip, and get all of them under least-connections.
+		MaxEjectionPercent: wrapperspb.UInt32(99),
 		// Ejections are short, since the others may fail or leave meanwhile, and
 		// retries hide a pod that comes back too soon.
 		Interval:         durationpb.New(5 * time.Second),

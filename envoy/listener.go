@@ -44,7 +44,7 @@ func (b *builder) serviceListener(service model.Name, f *model.Frontend) *listen
 		l = b.udpListener(service, f)
 	} else {
 		l = b.tcpListener(f.Name, f.Addresses, f.Port.Number, f.AcceptProxy)
-		l.FilterChains = b.filterChains(&f.Routes[0])
+		l.FilterChains = b.filterChains(&f.Routes[0], f.AcceptProxy)
 		if b.AccessLog {
 			l.AccessLog = b.accessLog("tcp", service.String(), nil)
 		}
@@ -113,22 +113,25 @@ func (b *builder) tcpListener(name string, addresses []netip.Addr, port uint16, 
 	return l
 }
 
+// Linux's numbers for socket options, whatever system Portico itself runs on.
+const (
+	solSocket, soRcvBuf, soKeepalive                  = 1, 8, 9
+	ipprotoTCP, tcpKeepIdle, tcpKeepIntvl, tcpKeepCnt = 6, 4, 5, 6
+)
+
+func socketOption(level, name int64, value uint32) *corev3.SocketOption {
+	return &corev3.SocketOption{Level: level, Name: name, Value: &corev3.SocketOption_IntValue{IntValue: int64(value)}}
+}
+
 // keepaliveSocketOptions are for the listening socket, from which connections
-// inherit them at no cost. Envoy 1.36 has no setting for this, hence Linux's numbers.
+// inherit them at no cost. Envoy 1.36 has no setting for this.
 func keepaliveSocketOptions(k Keepalive) []*corev3.SocketOption {
-	const (
-		solSocket, soKeepalive                            = 1, 9
-		ipprotoTCP, tcpKeepIdle, tcpKeepIntvl, tcpKeepCnt = 6, 4, 5, 6
-	)
-	option := func(level, name int64, value uint32) *corev3.SocketOption {
-		return &corev3.SocketOption{Level: level, Name: name, Value: &corev3.SocketOption_IntValue{IntValue: int64(value)}}
-	}
 	quiet, interval, probes := k.inSeconds()
 	return []*corev3.SocketOption{
-		option(solSocket, soKeepalive, 1),
-		option(ipprotoTCP, tcpKeepIdle, quiet),
-		option(ipprotoTCP, tcpKeepIntvl, interval),
-		option(ipprotoTCP, tcpKeepCnt, probes),
+		socketOption(solSocket, soKeepalive, 1),
+		socketOption(ipprotoTCP, tcpKeepIdle, quiet),
+		socketOption(ipprotoTCP, tcpKeepIntvl, interval),
+		socketOption(ipprotoTCP, tcpKeepCnt, probes),
 	}
 }
 
@@ -147,7 +150,7 @@ func (b *builder) networkFilters(name string, config message) []*listenerv3.Filt
 // filterChains has a chain for each source range, so that revoking a range
 // closes only its connections. A client that matches none is closed before a pod
 // is dialled; an RBAC filter would let it read the pod's greeting.
-func (b *builder) filterChains(r *model.Route) []*listenerv3.FilterChain {
+func (b *builder) filterChains(r *model.Route, acceptProxy bool) []*listenerv3.FilterChain {
 	var filters []*listenerv3.Filter // none: Envoy closes the connection
 	if r.Backend != "" {
 		filters = b.networkFilters("envoy.filters.network.tcp_proxy", tcpProxy(r))
@@ -165,11 +168,29 @@ func (b *builder) filterChains(r *model.Route) []*listenerv3.FilterChain {
 	if !b.restricted(r) {
 		return []*listenerv3.FilterChain{chain("anywhere")}
 	}
-	chains := make([]*listenerv3.FilterChain, len(r.Sources))
-	for i, source := range r.Sources {
-		chains[i] = chain(source.String(), b.cidrRange(source))
+	var chains []*listenerv3.FilterChain
+	for _, source := range sourceRanges(r, acceptProxy) {
+		chains = append(chains, chain(source.String(), b.cidrRange(source)))
 	}
 	return chains
+}
+
+// sourceRanges returns r's ranges in each form that Envoy may see a client in. It
+// turns an IPv4-mapped address (::ffff:192.0.2.1) into IPv4 if that comes from a
+// socket, but not if it comes from a PROXY header.
+func sourceRanges(r *model.Route, acceptProxy bool) []netip.Prefix {
+	if !acceptProxy {
+		return r.Sources
+	}
+	const mappedBits = 96
+	var ranges []netip.Prefix
+	for _, source := range r.Sources {
+		ranges = append(ranges, source)
+		if source.Addr().Is4() {
+			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom16(source.Addr().As16()), mappedBits+source.Bits()))
+		}
+	}
+	return ranges
 }
 
 // restricted reports whether r lets only some clients in.

@@ -33,5 +33,5 @@ func (b *builder) sniFilterChains(r *model.Route) []*listenerv3.FilterChain {
 	if name := strings.TrimPrefix(r.Host, "*."); name == "" || strings.Contains(name, "*") || name != strings.ToLower(name) {
 		b.fail(fmt.Errorf("%s is not a server name in lower case", model.Quote(r.Host)))
 	}
-	return b.filterChains(r)
+	return b.filterChains(r, b.AcceptProxy)
 }

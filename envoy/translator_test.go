@@ -67,9 +67,10 @@ func TestWhatAnEditEmits(t *testing.T) {
 		"capped endpoints":     {before: []edit{capped(5)}, after: []edit{capped(5), moved}, want: "endpoints"},
 		"checked endpoints":    {before: []edit{healthChecked(0, ""), sendProxy(2)}, after: []edit{healthChecked(0, ""), sendProxy(2), pods()}, want: "endpoints"},
 		"counted endpoints":    {before: []edit{balance(model.LeastConnections)}, after: []edit{balance(model.LeastConnections), moved}, want: "endpoints"},
+		"hashed endpoints":     {before: []edit{balance(model.SourceIP)}, after: []edit{balance(model.SourceIP), moved}, want: "endpoints"},
 		"a switch of the pods": {before: []edit{active(model.Elect, model.Open, model.Held)}, after: []edit{active(model.Elect, model.Disconnected, model.Open)}, want: "endpoints"},
 
-		"balance":         {after: []edit{balance(model.SourceIP)}, want: "cluster"},
+		"balance":         {after: []edit{balance(model.SourceIP)}, want: "cluster endpoints"},
 		"PROXY to pods":   {after: []edit{sendProxy(1)}, want: "cluster"},
 		"connect timeout": {after: []edit{backend(func(b *model.Backend) { b.ConnectTimeout = time.Second })}, want: "cluster"},
 		"a first cap":     {after: []edit{capped(5)}, want: "cluster endpoints"},

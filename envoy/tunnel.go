@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"math"
+	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -63,7 +64,11 @@ func (b *builder) tunnelRouteConfiguration(routes []*model.Route) *routev3.Route
 }
 
 func (b *builder) tunnelVirtualHost(r *model.Route) *routev3.VirtualHost {
+	// To Envoy, the name with a trailing dot is another name.
 	host := &routev3.VirtualHost{Name: r.Host, Domains: []string{r.Host}}
+	if name, port, ok := strings.Cut(r.Host, ":"); ok {
+		host.Domains = append(host.Domains, name+".:"+port)
+	}
 	if r.Backend != "" {
 		host.Routes = []*routev3.Route{{
 			Match:  &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_ConnectMatcher_{ConnectMatcher: &routev3.RouteMatch_ConnectMatcher{}}},
@@ -101,7 +106,7 @@ func tunnelRouteAction(r *model.Route) *routev3.RouteAction {
 
 func (b *builder) rbacPerRoute(r *model.Route) *httprbacv3.RBACPerRoute {
 	policy := &rbacv3.Policy{Permissions: []*rbacv3.Permission{{Rule: &rbacv3.Permission_Any{Any: true}}}}
-	for _, source := range r.Sources {
+	for _, source := range sourceRanges(r, b.AcceptProxy) {
 		// RemoteIp follows a PROXY header; DirectRemoteIp would be the balancer.
 		policy.Principals = append(policy.Principals, &rbacv3.Principal{Identifier: &rbacv3.Principal_RemoteIp{RemoteIp: b.cidrRange(source)}})
 	}

@@ -16,6 +16,10 @@ import (
 )
 
 // udpListener has no filter chains: any change to it ends all of its sessions.
+//
+// It keeps the system's receive buffer, and Envoy counts what overflows that. A
+// running Envoy cannot take new socket options: it rejects them on an exclusive
+// port, and otherwise 1.40 leaves the old socket bound and unread for the drain time.
 func (b *builder) udpListener(service model.Name, f *model.Frontend) *listenerv3.Listener {
 	r := &f.Routes[0]
 	proxy := &udpproxyv3.UdpProxyConfig{
@@ -36,6 +40,9 @@ func (b *builder) udpListener(service model.Name, f *model.Frontend) *listenerv3
 	}
 	l := b.listener(f.Name, f.Addresses, f.Port)
 	l.UdpListenerConfig = &listenerv3.UdpListenerConfig{DownstreamSocketConfig: udpSocketConfig()}
+	// Envoy always lets the kernel coalesce datagrams, but splits them again only
+	// with this. Towards the pods it is the default.
+	l.UdpListenerConfig.DownstreamSocketConfig.PreferGro = wrapperspb.Bool(true)
 	l.ListenerFilters = []*listenerv3.ListenerFilter{b.listenerFilter("envoy.filters.udp_listener.udp_proxy", proxy)}
 	return l
 }
@@ -43,6 +50,14 @@ func (b *builder) udpListener(service model.Name, f *model.Frontend) *listenerv3
 // udpSocketConfig lifts the limit of 1,500 bytes, over which datagrams are dropped.
 func udpSocketConfig() *corev3.UdpSocketConfig {
 	return &corev3.UdpSocketConfig{MaxRxDatagramSize: wrapperspb.UInt64(math.MaxUint16)}
+}
+
+// sessionBindConfig gives each session room for a thousand full datagrams from its
+// pod, because Envoy does not count those that overflow. (With SO_RXQ_OVFL it would
+// count them again at every later read.) The kernel caps the size at net.core.rmem_max,
+// and takes memory only while datagrams wait. Envoy applies it from 1.40.
+func sessionBindConfig() *corev3.BindConfig {
+	return &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{socketOption(solSocket, soRcvBuf, 2<<20)}}
 }
 
 // udpMatcher leads r's clients to its cluster. A datagram from anyone else has

@@ -45,9 +45,13 @@ func (to Target) UDP() Target { to.udp = true; return to }
 // From sets the client's address.
 func (to Target) From(client netip.Addr) Target { to.from = client; return to }
 
-// Proxied first sends a PROXY header that names an IPv4 client.
+// Proxied first sends a PROXY header that names a client.
 func (to Target) Proxied(client netip.Addr) Target {
-	to.preamble = fmt.Sprintf("PROXY TCP4 %s %s 50000 %d\r\n", client, to.Addr(), to.Port())
+	family, server := "TCP4", to.Addr()
+	if client.Is6() {
+		family, server = "TCP6", netip.AddrFrom16(server.As16())
+	}
+	to.preamble = fmt.Sprintf("PROXY %s %s %s 50000 %d\r\n", family, client, server, to.Port())
 	return to
 }
 

@@ -24,6 +24,13 @@ dynamic_resources:
     ads: {}
     initial_fetch_timeout: 0s
     resource_api_version: V3
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 node:

@@ -6,6 +6,13 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:

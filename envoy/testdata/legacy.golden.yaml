@@ -5,6 +5,13 @@ admin:
       port_value: 9001
   ignore_global_conn_limit: true
 deferred_stat_options: {}
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:
@@ -68,9 +75,9 @@ static_resources:
     name: shop/api-30443
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC

@@ -6,6 +6,13 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:
@@ -57,6 +64,11 @@ static_resources:
           service: shop/dns
     name: shop/dns-53-udp
     type: STATIC
+    upstream_bind_config:
+      socket_options:
+      - int_value: "2097152"
+        level: "1"
+        name: "8"
   - circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -112,9 +124,9 @@ static_resources:
     name: shop/pool-443
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC
@@ -246,6 +258,7 @@ static_resources:
     udp_listener_config:
       downstream_socket_config:
         max_rx_datagram_size: "65535"
+        prefer_gro: true
   - access_log:
     - name: envoy.access_loggers.stdout
       typed_config:
@@ -420,6 +433,7 @@ static_resources:
             virtual_hosts:
             - domains:
               - pool.shop.svc.cluster.local:443
+              - pool.shop.svc.cluster.local.:443
               name: pool.shop.svc.cluster.local:443
               routes:
               - match:

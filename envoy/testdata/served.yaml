@@ -61,7 +61,8 @@ circuit_breakers:
     max_requests: 10
     max_retries: 4294967295
 common_lb_config:
-  healthy_panic_threshold: {}
+  healthy_panic_threshold:
+    value: 1
   update_merge_window: 0s
 connect_timeout: 5s
 eds_cluster_config:
@@ -71,9 +72,9 @@ eds_cluster_config:
 name: shop/db-5432
 outlier_detection:
   base_ejection_time: 5s
-  consecutive_5xx: 3
+  consecutive_5xx: 2
   interval: 5s
-  max_ejection_percent: 50
+  max_ejection_percent: 99
   max_ejection_time: 30s
 per_connection_buffer_limit_bytes: 262144
 type: EDS
@@ -103,6 +104,7 @@ name: tunneling_listener
 virtual_hosts:
 - domains:
   - db:5432
+  - db.:5432
   name: db:5432
   routes:
   - match:

@@ -6,6 +6,13 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:
@@ -63,9 +70,9 @@ static_resources:
     name: shop/db-5432
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     transport_socket:
@@ -133,9 +140,9 @@ static_resources:
     name: shop/sticky-80
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC
@@ -244,6 +251,24 @@ static_resources:
           max_connect_attempts: 8
           stat_prefix: ingress_tcp
       name: from 192.0.2.0/24
+    - filter_chain_match:
+        source_prefix_ranges:
+        - address_prefix: ::ffff:192.0.2.0
+          prefix_len: 120
+      filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.250s
+          cluster: shop/db-5432
+          hash_policy:
+          - source_ip: {}
+          idle_timeout: 3600s
+          max_connect_attempts: 8
+          stat_prefix: ingress_tcp
+      name: from ::ffff:192.0.2.0/120
     - filter_chain_match:
         source_prefix_ranges:
         - address_prefix: '2001:db8::'

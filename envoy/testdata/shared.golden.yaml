@@ -6,6 +6,13 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:
@@ -56,9 +63,9 @@ static_resources:
     name: shop/any-443
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC
@@ -96,9 +103,9 @@ static_resources:
     name: shop/api-443
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC
@@ -235,6 +242,26 @@ static_resources:
         server_names:
         - api.example.com
         source_prefix_ranges:
+        - address_prefix: ::ffff:192.0.2.0
+          prefix_len: 120
+      filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.250s
+          cluster: shop/api-443
+          hash_policy:
+          - source_ip: {}
+          idle_timeout: 0s
+          max_connect_attempts: 8
+          stat_prefix: ingress_tcp
+      name: api.example.com from ::ffff:192.0.2.0/120
+    - filter_chain_match:
+        server_names:
+        - api.example.com
+        source_prefix_ranges:
         - address_prefix: 198.51.100.0
           prefix_len: 24
       filters:
@@ -251,6 +278,26 @@ static_resources:
           max_connect_attempts: 8
           stat_prefix: ingress_tcp
       name: api.example.com from 198.51.100.0/24
+    - filter_chain_match:
+        server_names:
+        - api.example.com
+        source_prefix_ranges:
+        - address_prefix: ::ffff:198.51.100.0
+          prefix_len: 120
+      filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.250s
+          cluster: shop/api-443
+          hash_policy:
+          - source_ip: {}
+          idle_timeout: 0s
+          max_connect_attempts: 8
+          stat_prefix: ingress_tcp
+      name: api.example.com from ::ffff:198.51.100.0/120
     - filter_chain_match:
         server_names:
         - closed.example.com
@@ -311,6 +358,7 @@ static_resources:
             virtual_hosts:
             - domains:
               - any.shop.svc.cluster.local:443
+              - any.shop.svc.cluster.local.:443
               name: any.shop.svc.cluster.local:443
               routes:
               - match:
@@ -333,6 +381,7 @@ static_resources:
                     upgrade_type: CONNECT
             - domains:
               - api.shop.svc.cluster.local:443
+              - api.shop.svc.cluster.local.:443
               name: api.shop.svc.cluster.local:443
               routes:
               - match:
@@ -367,8 +416,14 @@ static_resources:
                               address_prefix: 192.0.2.0
                               prefix_len: 24
                           - remote_ip:
+                              address_prefix: ::ffff:192.0.2.0
+                              prefix_len: 120
+                          - remote_ip:
                               address_prefix: 198.51.100.0
                               prefix_len: 24
+                          - remote_ip:
+                              address_prefix: ::ffff:198.51.100.0
+                              prefix_len: 120
           stat_prefix: ingress_http
           stream_idle_timeout: 0s
           upgrade_configs:

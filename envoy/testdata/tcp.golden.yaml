@@ -6,6 +6,13 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:
@@ -44,9 +51,9 @@ static_resources:
     name: shop/no-pods-30081
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC
@@ -84,9 +91,9 @@ static_resources:
     name: shop/web-30080
     outlier_detection:
       base_ejection_time: 5s
-      consecutive_5xx: 3
+      consecutive_5xx: 2
       interval: 5s
-      max_ejection_percent: 50
+      max_ejection_percent: 99
       max_ejection_time: 30s
     per_connection_buffer_limit_bytes: 262144
     type: STATIC

@@ -6,6 +6,13 @@ admin:
   ignore_global_conn_limit: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "8388608"
 overload_manager:
@@ -76,6 +83,11 @@ static_resources:
         overprovisioning_factor: 10000000
     name: shop/dns-53-udp
     type: STATIC
+    upstream_bind_config:
+      socket_options:
+      - int_value: "2097152"
+        level: "1"
+        name: "8"
   - circuit_breakers:
       thresholds:
       - max_connections: 4096
@@ -216,6 +228,7 @@ static_resources:
     udp_listener_config:
       downstream_socket_config:
         max_rx_datagram_size: "65535"
+        prefer_gro: true
   - address:
       socket_address:
         address: 0.0.0.0
@@ -243,6 +256,7 @@ static_resources:
     udp_listener_config:
       downstream_socket_config:
         max_rx_datagram_size: "65535"
+        prefer_gro: true
 stats_config:
   stats_matcher:
     inclusion_list:

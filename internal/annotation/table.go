@@ -116,7 +116,7 @@ var table = [NumKeys]row{Expose: {
 	onEdit: "Closes TCP and SNI connections, and ends UDP sessions. Keeps tunnels.",
 }, ConnectTimeout: {
 	name: "connect-timeout", parse: parseConnectTimeout, ifInvalid: usesDefault,
-	form: "A duration", example: "2s", defaultText: DefaultConnectTimeout.String(),
+	form: "A duration", example: "2s", defaultText: "1s; 5s with portico/active",
 	help:   "How long one attempt to reach a pod may take before another is made. TCP only.",
 	onEdit: keepsAll,
 }, MaxConnections: {

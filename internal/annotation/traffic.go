@@ -12,8 +12,15 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// DefaultConnectTimeout applies without ConnectTimeout.
-const DefaultConnectTimeout = 5 * time.Second
+// DefaultConnectTimeout applies without ConnectTimeout. It is short so that a client
+// gets past dead pods before it gives up. An active/passive Service has no other pod
+// to try, and another value would replace its clusters.
+func DefaultConnectTimeout(active model.ActiveMode) time.Duration {
+	if active != "" {
+		return 5 * time.Second
+	}
+	return time.Second
+}
 
 func parseIdleTimeout(c *Config, in Setting) error {
 	d, err := parseDuration(in.Value, 0, 365*24*time.Hour)

@@ -85,7 +85,7 @@ func describe(o *model.Outcome) (lines []string) {
 	}
 	for _, b := range o.Backends {
 		lines = append(lines, words("backend", b.Name, describeEndpoints(b.Endpoints),
-			when(b.ConnectTimeout != annotation.DefaultConnectTimeout, "connect %v", b.ConnectTimeout), when(b.MaxConnections > 0, "max %d", b.MaxConnections),
+			when(b.ConnectTimeout != annotation.DefaultConnectTimeout(b.Active), "connect %v", b.ConnectTimeout), when(b.MaxConnections > 0, "max %d", b.MaxConnections),
 			when(b.Balance != model.RoundRobin, "%s", b.Balance), when(b.SendProxy > 0, "v%d", b.SendProxy), when(b.HealthCheck != nil, "check %v", b.HealthCheck)))
 	}
 	for _, p := range o.Problems {

@@ -78,13 +78,13 @@ func (s *service) emptyBackend(p *servicePort) model.Backend {
 		Service:        s.name,
 		Port:           p.ServicePort,
 		PortIndex:      slices.Index(s.ports, p),
-		ConnectTimeout: annotation.DefaultConnectTimeout,
+		ConnectTimeout: annotation.DefaultConnectTimeout(req.Active),
 		MaxConnections: req.MaxConnections,
 		Balance:        cmp.Or(req.Balance, model.RoundRobin),
 		Active:         req.Active,
 	}
 	if isTCP(p) {
-		b.ConnectTimeout = cmp.Or(req.ConnectTimeout, annotation.DefaultConnectTimeout)
+		b.ConnectTimeout = cmp.Or(req.ConnectTimeout, b.ConnectTimeout)
 		b.SendProxy, _ = proxyVersion(req.ProxyProtocol, p)
 	} else {
 		b.MaxConnections = cmp.Or(req.MaxConnections, defaultUDPSessions)
