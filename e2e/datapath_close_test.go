@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,16 +48,8 @@ func (s fileService) open(t *testing.T, way string) stream {
 	case byHTTP1:
 		conn = sendRaw(t, tunnels, fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n%s", s.authority(), s.request()))
 	case byHTTP2:
-		body, out := io.Pipe()
-		t.Cleanup(func() { _ = out.Close() })
-		request := &http.Request{
-			Method: http.MethodConnect, URL: &url.URL{Scheme: "http", Host: tunnels.String()}, Host: s.authority(),
-			Header: http.Header{}, Body: io.NopCloser(io.MultiReader(strings.NewReader(s.request()), body)),
-		}
-		response, err := http2Client(t).RoundTrip(request.WithContext(t.Context()))
-		rig.Must(t, err)
-		t.Cleanup(func() { _ = out.Close(); _ = response.Body.Close() })
-		return stream{response.Body, out, out.Close, nil}
+		tunnel := openHTTP2(t, http2Client(t), tunnels, s.authority(), s.request())
+		return stream{tunnel.in, tunnel.out, tunnel.out.Close, nil}
 	}
 	socket, in := conn.(*net.TCPConn), bufio.NewReader(conn)
 	if way == byHTTP1 {

@@ -27,14 +27,14 @@ func http2Client(t *testing.T) *http.Transport {
 	return client
 }
 
-// http2Tunnel is a stream that a Mock has greeted.
+// http2Tunnel is the two directions of a stream.
 type http2Tunnel struct {
 	out io.WriteCloser
 	in  *bufio.Reader
 }
 
-// connectHTTP2 sends early without waiting for the answer to its CONNECT.
-func connectHTTP2(t *testing.T, client *http.Transport, proxy rig.Target, authority, early string) http2Tunnel {
+// openHTTP2 sends early without waiting for the answer to its CONNECT.
+func openHTTP2(t *testing.T, client *http.Transport, proxy rig.Target, authority, early string) http2Tunnel {
 	t.Helper()
 	body, out := io.Pipe()
 	t.Cleanup(func() { _ = out.Close() })
@@ -48,8 +48,14 @@ func connectHTTP2(t *testing.T, client *http.Transport, proxy rig.Target, author
 	if response.StatusCode != http.StatusOK {
 		t.Fatalf("CONNECT %s: %s", authority, response.Status)
 	}
-	tunnel := http2Tunnel{out, bufio.NewReader(response.Body)}
-	_, err = tunnel.in.ReadString('\n')
+	return http2Tunnel{out, bufio.NewReader(response.Body)}
+}
+
+// connectHTTP2 is openHTTP2 that also reads a Mock's greeting.
+func connectHTTP2(t *testing.T, client *http.Transport, proxy rig.Target, authority, early string) http2Tunnel {
+	t.Helper()
+	tunnel := openHTTP2(t, client, proxy, authority, early)
+	_, err := tunnel.in.ReadString('\n')
 	rig.Must(t, err)
 	return tunnel
 }
