@@ -57,7 +57,7 @@ func TestTwoReplicasKeepTheFrontService(t *testing.T) {
 	for _, to := range []rig.Target{replicas[0].At(web.NodePort()), replicas[0].At(53), replicas[0].At(53).UDP()} {
 		rig.Reaches(t, to, pod)
 	}
-	rig.Closed(t, replicas[0].At(9))
+	rig.Denied(t, replicas[0].At(9))
 	before := front.Spec.Ports
 
 	// The front Service's default policy hides clients' addresses.

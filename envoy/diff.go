@@ -28,6 +28,10 @@ func (d *resourceDiff) remove(typeURL, name string) {
 func (d *resourceDiff) fixed() {
 	d.put(clusterType, model.StatsListener, d.adminCluster())
 	d.put(listenerType, model.StatsListener, d.statsListener())
+	// A static configuration leaves it out, since Envoy would exit if it could not bind it.
+	if d.PlaceholderPort != 0 && !d.static {
+		d.put(listenerType, model.PlaceholderListener, d.placeholderListener())
+	}
 	if d.TunnelPort != 0 && !d.static {
 		d.put(listenerType, model.TunnelingListener, d.tunnelListener(nil))
 	}

@@ -31,6 +31,9 @@ type Options struct {
 	AdminSocket string
 	// SNIPort and TunnelPort are the shared ports. Zero is off.
 	SNIPort, TunnelPort uint16
+	// PlaceholderPort accepts connections and closes them, for a balancer's health
+	// check. Zero is off.
+	PlaceholderPort uint16
 	// AcceptProxy makes the shared listeners require a PROXY protocol header,
 	// and the stats listener allow one. Other listeners follow their Frontend.
 	AcceptProxy bool

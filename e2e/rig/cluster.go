@@ -75,10 +75,26 @@ func (a Account) Kubeconfig(t testing.TB) string {
 // API server. That costs several seconds of CPU: prefer New.
 func StartCluster(t testing.TB, apiFlags ...string) *Cluster {
 	t.Helper()
+	return startCluster(t, func(etcd netip.AddrPort) netip.AddrPort { return etcd }, apiFlags)
+}
+
+// StartClusterWithEtcdProxy is StartCluster with a Proxy between the API server and etcd.
+func StartClusterWithEtcdProxy(t testing.TB, apiFlags ...string) (c *Cluster, proxy *Proxy) {
+	t.Helper()
+	c = startCluster(t, func(etcd netip.AddrPort) netip.AddrPort {
+		proxy = NewProxy(t, etcd)
+		return proxy.Address
+	}, apiFlags)
+	return c, proxy
+}
+
+func startCluster(t testing.TB, wayTo func(etcd netip.AddrPort) netip.AddrPort, apiFlags []string) *Cluster {
+	t.Helper()
 	etcd, api, controllers := clusterTools(t)
 	authority := NewAuthority()
 	c := connect(t, Account{Address: loopback(Port()), Authority: authority.PEM, Token: rand.Text()})
-	c.EtcdURL = "http://" + loopback(Port()).String()
+	etcdAddress := loopback(Port())
+	c.EtcdURL = "http://" + etcdAddress.String()
 
 	peer := "http://" + loopback(Port()).String()
 	c.Etcd = Start(t, Command{Path: etcd, Args: []string{
@@ -92,7 +108,7 @@ func StartCluster(t testing.TB, apiFlags ...string) *Cluster {
 
 	certificate, key := authority.Files(t, "127.0.0.1")
 	c.API = Start(t, Command{Path: api, Env: []string{"GOGC=300"}, Args: append([]string{
-		"--etcd-servers=" + c.EtcdURL,
+		"--etcd-servers=http://" + wayTo(etcdAddress).String(),
 		"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", c.Admin.Address.Port()),
 		"--advertise-address=" + Addr().String(), "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + certificate, "--tls-private-key-file=" + key,

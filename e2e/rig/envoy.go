@@ -37,6 +37,12 @@ func StartEnvoy(t testing.TB, config string, flags ...string) *Envoy {
 	return startEnvoy(t, []string{Tool(t, "envoy")}, config, flags...)
 }
 
+// StartEnvoyWithoutLowPorts starts an Envoy that may not bind a port below 1024.
+func StartEnvoyWithoutLowPorts(t testing.TB, config string) *Envoy {
+	t.Helper()
+	return startEnvoy(t, []string{Tool(t, "setpriv"), "--bounding-set=-net_bind_service", Tool(t, "envoy")}, config)
+}
+
 // startEnvoy takes the words of a command that runs Envoy.
 func startEnvoy(t testing.TB, command []string, config string, flags ...string) *Envoy {
 	t.Helper()

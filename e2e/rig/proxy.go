@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -28,6 +29,7 @@ type Proxy struct {
 	thawed *sync.Cond
 	frozen bool
 	conns  map[net.Conn]struct{}
+	delay  atomic.Int64
 }
 
 // NewProxy starts a proxy in front of an address, such as Portico.XDS.
@@ -64,6 +66,7 @@ func (p *Proxy) pass(to, from net.Conn) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buffer)
+		time.Sleep(time.Duration(p.delay.Load()))
 		p.locked(func() {
 			for p.frozen {
 				p.thawed.Wait()
@@ -80,6 +83,9 @@ func (p *Proxy) locked(f func()) {
 	defer p.mu.Unlock()
 	f()
 }
+
+// Delay holds back everything for so long, in each direction.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Freeze holds back everything, closes included, on open and new connections.
 func (p *Proxy) Freeze() { p.locked(func() { p.frozen = true }) }

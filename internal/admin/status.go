@@ -44,7 +44,7 @@ func (s *Server) report(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) view() report.View {
 	c := s.config
-	return report.View{Entries: c.Store.All(), Self: c.Self(), Network: c.Network.WithFront(c.Store), Explanation: c.Explanation, Sidecar: c.Sidecar}
+	return report.View{Entries: c.Store.All(), Self: c.Self(), Network: c.Network.WithFronts(c.Store), Explanation: c.Explanation, Sidecar: c.Sidecar}
 }
 
 func (s *Server) status(ctx context.Context) report.Status {

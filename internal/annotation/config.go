@@ -188,6 +188,9 @@ func (c *Config) checkKeys(o *corev1.Service) {
 	for key := range NumKeys {
 		names[key] = table[key].name
 	}
+	for _, key := range frontKeys {
+		names = append(names, strings.TrimPrefix(key, Prefix))
+	}
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
 			continue

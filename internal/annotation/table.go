@@ -192,5 +192,5 @@ func AllKeys() []string {
 	for key := range NumKeys {
 		keys = append(keys, key.String())
 	}
-	return keys
+	return append(keys, frontKeys...)
 }

@@ -1,9 +1,7 @@
 package app
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/portico-proxy/portico/internal/controller/election"
 	"github.com/portico-proxy/portico/internal/controller/front"
 	statuscontroller "github.com/portico-proxy/portico/internal/controller/status"
-	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/replica"
 )
 
@@ -86,16 +83,16 @@ func (c *controllers) lead(ctx context.Context, role replica.Role) {
 }
 
 func (c *controllers) keepFront(ctx context.Context) {
-	// The first is always there, since the API rejects a Service without ports.
-	fixed := []front.FixedPort{
-		{Name: "placeholder", Number: model.PlaceholderPort},
-		{Name: "sni-listener", Number: c.Plan.SNIPort},
-		{Name: "tunneling-listener", Number: c.Plan.TunnelPort},
+	config := front.Config{Fronts: c.Plan.Fronts, PlaceholderTarget: c.Envoy.PlaceholderPort, NodePortProxy: c.Writes == WritesFront}
+	if config.NodePortProxy {
+		config.Fixed = []front.FixedPort{{Name: "healthz", Number: c.Envoy.StatsPort}}
 	}
-	if c.Writes == WritesFront {
-		fixed[0] = front.FixedPort{Name: "healthz", Number: c.Envoy.StatsPort}
+	for _, shared := range []front.FixedPort{{Name: "sni-listener", Number: c.Plan.SNIPort}, {Name: "tunneling-listener", Number: c.Plan.TunnelPort}} {
+		if shared.Number != 0 {
+			config.Fixed = append(config.Fixed, shared)
+		}
 	}
-	front.Run(ctx, c.env, cmp.Or(c.Plan.Fronts...), slices.DeleteFunc(fixed, func(p front.FixedPort) bool { return p.Number == 0 }))
+	front.Run(ctx, c.env, config)
 }
 
 // handOver tells the other replicas that this one is about to go, and gives up

@@ -57,7 +57,7 @@ func (o *ServeOptions) LoadBalancers() bool {
 
 func (o *ServeOptions) network() status.Network {
 	return status.Network{
-		FrontName: cmp.Or(o.Plan.Fronts...), PublishAddresses: o.PublishAddresses,
+		FrontNames: o.Plan.Fronts, PublishAddresses: o.PublishAddresses,
 		OnNodes: o.LoadBalancers() && o.Plan.NodeName != "" && len(o.PublishAddresses) == 0 && len(o.Plan.Fronts) == 0,
 	}
 }

@@ -65,6 +65,7 @@ func ownPorts(o *app.Options) []ownPort {
 		socketPort(o.XDS, "listen-address"),
 		socketPort(o.Admin, "admin-address"),
 		{flag: "envoy-stats-port", number: e.StatsPort, addresses: stats},
+		{flag: "envoy-placeholder-port", number: e.PlaceholderPort, addresses: bind},
 		{flag: "envoy-sni-port", number: e.SNIPort, addresses: bind, shared: true},
 		{flag: "envoy-tunneling-port", number: e.TunnelPort, addresses: bind, shared: true},
 	}

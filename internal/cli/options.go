@@ -66,6 +66,8 @@ func declareEnvoy(f *Flags, o *app.Options) {
 	list(f, &e.StatsAddresses, "envoy-stats-address", parseBindAddress, "LIST: Where the stats port binds. Without it, the bind address.")
 	Value(f, &e.SNIPort, "envoy-sni-port", "0", parsePortOrOff, "PORT: The port that Services share by TLS server name. 0 is off.")
 	Value(f, &e.TunnelPort, "envoy-tunneling-port", "0", parsePortOrOff, "PORT: The port that Services share by HTTP CONNECT. 0 is off.")
+	Value(f, &e.PlaceholderPort, "envoy-placeholder-port", "9", parsePort,
+		"PORT: With -front-service, where Envoy accepts and closes the connections to a front's placeholder, for a balancer's health check.")
 	f.BoolVar(&e.AcceptProxy, "accept-proxy-protocol", false, "Require a PROXY protocol header on all TCP listeners. On the stats port it is optional.")
 	f.BoolVar(&e.AccessLog, "access-log", false, "Have Envoy write a JSON line to its stdout for each connection.")
 }
@@ -97,6 +99,9 @@ func declareKeepalive(f *Flags, k *envoy.Keepalive, side, peer string) {
 // Complete checks the flags against each other, and works out what follows from
 // them. given are the names of those on the command line.
 func Complete(o *app.Options, given []string) error {
+	if len(o.Plan.Fronts) == 0 || o.Plan.NodePortProxy {
+		o.Envoy.PlaceholderPort = 0
+	}
 	if err := check(o); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -65,6 +66,8 @@ type Options struct {
 	Burst   int
 	// MaxBackoff is the longest wait before a failed write is tried again.
 	MaxBackoff time.Duration
+	// Timeout ends one reconcile. Zero means 15 seconds.
+	Timeout time.Duration
 }
 
 // deniedRetry is how often a missing permission is looked for again.
@@ -105,7 +108,7 @@ func (c *Controller[K]) Run(ctx context.Context, watches ...func(context.Context
 	unmanaged, err := controller.NewTypedUnmanaged(c.options.Subject, controller.TypedOptions[K]{
 		Reconciler: reconcile.TypedFunc[K](c.reconcile), MaxConcurrentReconciles: c.options.Workers,
 		NewQueue:              func(string, workqueue.TypedRateLimiter[K]) workqueue.TypedRateLimitingInterface[K] { return c.Queue },
-		ReconciliationTimeout: 15 * time.Second,
+		ReconciliationTimeout: cmp.Or(c.options.Timeout, 15*time.Second),
 		SkipNameValidation:    new(true), // Each term as leader makes new controllers.
 	})
 	Together(ctx, append(watches, c.retryDenied, func(ctx context.Context) {

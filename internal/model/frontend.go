@@ -22,9 +22,10 @@ func (m Mode) Shared() bool { return m == SNI || m == Tunneling }
 
 // The names of the listeners that belong to no one Service.
 const (
-	StatsListener     = "service_stats"
-	SNIListener       = "sni_listener"
-	TunnelingListener = "tunneling_listener"
+	StatsListener       = "service_stats"
+	SNIListener         = "sni_listener"
+	TunnelingListener   = "tunneling_listener"
+	PlaceholderListener = "placeholder_listener"
 )
 
 // Frontend is a listening port with its routes. In a shared mode it is one

@@ -70,7 +70,3 @@ type ServicePort struct {
 	Name string // empty for the unnamed port
 	Port Port
 }
-
-// PlaceholderPort keeps the front Service valid while nothing is exposed: the
-// API refuses a Service without ports. No Service may listen on it.
-const PlaceholderPort = 9

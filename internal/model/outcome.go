@@ -23,6 +23,8 @@ type Outcome struct {
 	// Denied are the ports, such as "53/udp", and the hostnames that the Service
 	// asks for and that are reserved or another's.
 	Denied []string
+	// HeldPorts are those that the Service keeps while a mistake closes them, sorted.
+	HeldPorts []Port
 	// Conditions are those that the plan settles by itself: all but Exposed,
 	// and Active in probe mode, which depend on what the Envoys say.
 	Conditions Conditions
@@ -32,7 +34,7 @@ type Outcome struct {
 	Balancer  *Balancer  // for a LoadBalancer Service of our class
 	Election  *Election  // for the elect and exclusive modes
 	Companion *Companion // for a Service that asks for one and may have it
-	Front     *Front     // for the front Service
+	Front     *Front     // for a front Service
 }
 
 // Backend returns the Backend of that name, or nil.
@@ -85,14 +87,6 @@ type Balancer struct {
 	// the nodes that have a ready pod.
 	Local    bool
 	PodNodes []string
-}
-
-// Front is the front Service as the plan saw it.
-type Front struct {
-	// ResourceVersion lets a writer make sure that the plan is at least as new
-	// as the object that it is about to change.
-	ResourceVersion string
-	Ports           []Port
 }
 
 // CompanionLabel is on a companion and its slices; its value is the

@@ -23,6 +23,8 @@ const (
 	HostnameInUse       Reason = "HostnameInUse"
 	UnsupportedProtocol Reason = "UnsupportedProtocol"
 	BindFailed          Reason = "BindFailed"
+	FrontFull           Reason = "FrontFull"
+	FrontFailed         Reason = "FrontFailed"
 )
 
 // The reasons of the other conditions.
@@ -53,6 +55,7 @@ const (
 	RangesBypassable  Reason = "RangesBypassable"
 	NodePortCaptured  Reason = "NodePortCaptured"
 	CompanionRefused  Reason = "CompanionRefused"
+	NoFrontAddress    Reason = "NoFrontAddress"
 )
 
 // Problem is a user's mistake, or something else that keeps a Service from

@@ -65,6 +65,14 @@ type Ingress struct {
 	Ports    []Port
 }
 
+// Host returns the entry's address, or else its name.
+func (in Ingress) Host() string {
+	if in.IP.IsValid() {
+		return in.IP.String()
+	}
+	return in.Hostname
+}
+
 // Equal reports whether two entries say the same.
 func (in Ingress) Equal(other Ingress) bool {
 	return in.IP == other.IP && in.Hostname == other.Hostname && in.Proxy == other.Proxy && slices.Equal(in.Ports, other.Ports)

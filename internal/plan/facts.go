@@ -39,15 +39,20 @@ const (
 	clusterObject
 	fileErrorsObject
 
-	slicesTopic    // a Service's EndpointSlices
-	podsTopic      // a namespace's Pods
-	nodesTopic     // a cluster's Nodes
-	clustersTopic  // all remote clusters
-	claimTopic     // the Services that want a port or a hostname
-	poolTopic      // the Services that ask to join a pool
-	electionTopic  // a Service's Lease
-	snatFrontTopic // the front Service, while its traffic is source-NATed
+	slicesTopic      // a Service's EndpointSlices
+	podsTopic        // a namespace's Pods
+	nodesTopic       // a cluster's Nodes
+	clustersTopic    // all remote clusters
+	claimTopic       // the Services that want a port or a hostname
+	poolTopic        // the Services that ask to join a pool
+	electionTopic    // a Service's Lease
+	snatPortTopic    // the fronts on which a port's traffic is source-NATed
+	proxiedPortTopic // the fronts whose balancer proxies a port
 )
+
+// readsNamesOnly reports whether the readers of a topic use only which objects are on
+// it. A front changes with every port, which must not replan the Services of the others.
+func (k kind) readsNamesOnly() bool { return k == snatPortTopic || k == proxiedPortTopic }
 
 func (k Key) compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.cluster, other.cluster), cmp.Compare(k.name, other.name))

@@ -20,6 +20,9 @@ func planService(v *view, s *service) *model.Outcome {
 			planRequest(v, s, o)
 		}
 	}
+	if s.front != nil && !v.NodePortProxy {
+		reportFront(s.front, o)
+	}
 	if !o.Exposing && o.Front == nil && o.Companion == nil && o.Election == nil &&
 		len(o.Problems)+len(o.Conditions)+len(o.Recorded.Conditions) == 0 {
 		return nil
@@ -39,7 +42,9 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		sources.elect(v, o)
 	}
 	if o.Exposing {
-		o.Frontends = v.frontends(s, resolveClaims(v, s, o), invalid || req.HasEffect(annotation.ClosesService))
+		won := resolveClaims(v, s, o)
+		o.Frontends = v.frontends(s, won, invalid || req.HasEffect(annotation.ClosesService))
+		o.HeldPorts = heldPorts(s, won, o.Frontends)
 		planBackends(sources, o)
 		planBalancer(v, s, o)
 		warnOfBypassedRanges(v, s, o)

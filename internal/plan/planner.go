@@ -53,19 +53,26 @@ func (p *Planner) Set(id Key, fact Fact) {
 	if reflect.DeepEqual(old, fact) {
 		return
 	}
+	left := sets.New[Key]()
 	if old != nil {
 		delete(p.facts, id)
 		for _, topic := range old.topics() {
 			p.byTopic.remove(topic, id)
-			p.dirty.Insert(p.readers[topic]...)
+			left.Insert(topic)
 		}
 	}
 	if fact != nil {
 		p.facts[id] = fact
 		for _, topic := range fact.topics() {
 			p.byTopic.add(topic, id)
-			p.dirty.Insert(p.readers[topic]...)
+			if !left.Has(topic) || !topic.kind.readsNamesOnly() {
+				p.dirty.Insert(p.readers[topic]...)
+			}
+			left.Delete(topic)
 		}
+	}
+	for topic := range left {
+		p.dirty.Insert(p.readers[topic]...)
 	}
 	p.dirty.Insert(p.readers[id]...)
 	if id.kind == serviceObject && id.cluster == "" {

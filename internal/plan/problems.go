@@ -112,12 +112,5 @@ func warnOfBypassedRanges(v *view, s *service, o *model.Outcome) {
 			"kube-proxy serves this Service's nodePorts to anyone who can reach a node, whatever the source ranges; "+
 				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes")
 	}
-	checksPeerAddress := slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool {
-		return !f.AcceptProxy && (!f.Mode.Shared() || !v.AcceptProxy)
-	})
-	if checksPeerAddress && len(read[*service](v, Key{kind: snatFrontTopic})) > 0 {
-		warnf(o, model.RangesBypassable,
-			"the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; "+
-				"ask for Local there, or for PROXY protocol", listOf(v.Fronts))
-	}
+	warnOfHiddenClients(v, o)
 }

@@ -34,6 +34,8 @@ type service struct {
 	companionOf string // if this is one of our companions, the UID of its owner
 	recorded    model.Status
 	front       *model.Front
+	// hiddenClients are the topics of the ports on which a front hides clients' addresses.
+	hiddenClients []Key
 	// request is nil for the many Services that ask nothing of Portico.
 	request *request
 }
@@ -84,10 +86,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 		s.companionOf = string(owner.UID)
 	}
 	if slices.Contains(c.Fronts, s.name) {
-		s.front = &model.Front{ResourceVersion: o.ResourceVersion}
-		for _, p := range s.ports {
-			s.front.Ports = append(s.front.Ports, p.Port)
-		}
+		s.front, s.hiddenClients = c.parseFront(s, o), hiddenClientTopics(s, o)
 	}
 	s.request = c.parseRequest(s, o)
 	return s
@@ -121,10 +120,7 @@ func ReadStatus(installation string, o *corev1.Service) model.Status {
 }
 
 func (s *service) topics() []Key {
-	var topics []Key
-	if s.front != nil && !s.localTraffic && s.kind != corev1.ServiceTypeClusterIP {
-		topics = append(topics, Key{kind: snatFrontTopic})
-	}
+	topics := slices.Clone(s.hiddenClients)
 	if s.request == nil {
 		return topics
 	}

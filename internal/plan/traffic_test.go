@@ -46,9 +46,9 @@ func TestSettings(t *testing.T) {
 		{name: "one broken range", objects: given(db("source-ranges: 10.0.0.0/8, 10.0.0.0/33").with(specRanges)),
 			want: []string{`InvalidAnnotation: ..."10.0.0.0/33"...the Service is closed`, "warning SettingIgnored: spec.loadBalancerSourceRanges ...", claims}},
 		{name: "too many chains", objects: given(svc("db", "80", "expose: 1000-1099:80", "source-ranges: "+strings.Join(many, ","))), want: closed("the limit is 4096")},
-		{name: "ranges that can be bypassed", objects: given(svc("db", "80:30080", "expose: true", "source-ranges: 10.0.0.1"), svc("portico/front", "9").with(loadBalancer)),
+		{name: "ranges that can be bypassed", objects: given(svc("db", "80:30080", "expose: true", "source-ranges: 10.0.0.1"), svc("portico/front", "9, 30080").with(loadBalancer)),
 			want: []string{"30080/tcp ...", "warning RangesBypassable: kube-proxy...", "warning RangesBypassable: the front Service..."}},
-		{name: "a front that keeps addresses", objects: given(db("source-ranges: 10.0.0.1"), svc("portico/front", "9").with(loadBalancer).with(localTraffic)),
+		{name: "a front that keeps addresses", objects: given(db("source-ranges: 10.0.0.1"), svc("portico/front", "9, 5432").with(loadBalancer).with(localTraffic)),
 			want: []string{listener + " from ...", claims}},
 
 		{name: "a UDP port is checked at the target of the TCP port of the same number", want: []string{"53/udp ...", "backend shop/dns-53-udp [10.0.0.1:5354?5353] ...", "Claims=..."},

@@ -25,7 +25,11 @@ func (p *Publisher) AckState() model.AckState {
 			state.ByAll = e.Sequence
 		}
 		for resource, why := range e.Refused {
-			p.addRejection(state.Rejected, resource, model.Text(why, maxRejectionText))
+			if why = model.Text(why, maxRejectionText); resource.Name == model.PlaceholderListener {
+				p.placeholderRejected(resource, why)
+			} else {
+				p.addRejection(state.Rejected, resource, why)
+			}
 		}
 	}
 	return state

@@ -29,6 +29,8 @@ type Publisher struct {
 	mu         sync.Mutex // serialises publishing
 	translator *envoy.Translator
 	sni        sniBatch
+
+	placeholderRemoved bool
 }
 
 // New returns a Publisher. With neither translator nor server, it only posts to

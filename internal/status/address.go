@@ -20,11 +20,11 @@ func (in Input) address(ingress []model.Ingress) (condition model.Condition, ok 
 		var hosts []string
 		switch {
 		case f.Mode == model.LoadBalancer:
-			hosts = hostsOf(ingress)
+			hosts = hostsOf(ingress, f.Port)
 		case in.Network.OnNodes:
 			hosts = hostsOnNodes
-		case in.Network.Front == nil || slices.Contains(in.Network.Front.Front.Ports, f.Port):
-			hosts = in.Network.sharedHosts()
+		default:
+			hosts = in.Network.hostsFor(f.Port)
 		}
 		for _, host := range hosts {
 			url := strings.ToLower(string(f.Port.Protocol)) + "://" + net.JoinHostPort(host, strconv.Itoa(int(f.Port.Number)))
@@ -63,13 +63,11 @@ func (in Input) frontendsBySpecOrder() []model.Frontend {
 	return frontends
 }
 
-func hostsOf(ingress []model.Ingress) []string {
+func hostsOf(ingress []model.Ingress, port model.Port) []string {
 	var hosts []string
 	for _, in := range ingress {
-		if in.IP.IsValid() {
-			hosts = append(hosts, in.IP.String())
-		} else if in.Hostname != "" {
-			hosts = append(hosts, in.Hostname)
+		if len(in.Ports) == 0 || slices.Contains(in.Ports, port) {
+			hosts = append(hosts, in.Host())
 		}
 	}
 	return hosts

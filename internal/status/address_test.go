@@ -10,11 +10,7 @@ import (
 
 func TestAddressCondition(t *testing.T) {
 	dns := model.Port{Number: 53, Protocol: model.UDP}
-	front := func(ports ...model.Port) Network {
-		return Network{FrontName: db, Front: &model.Outcome{
-			Front: &model.Front{Ports: ports}, Recorded: model.Status{Ingress: []model.Ingress{{Hostname: "lb.example"}}},
-		}}
-	}
+	front := func(ports ...model.Port) Network { return withFronts(frontOf("front", "lb.example", ports...)) }
 	nodes := Network{OnNodes: true, Nodes: map[string]*plan.Node{
 		"a": {Name: "a", Internal: addrs("10.0.0.1"), External: addrs("192.0.2.1")}, "b": {Name: "b", Internal: addrs("10.0.0.2")},
 	}}

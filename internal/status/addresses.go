@@ -12,9 +12,9 @@ import (
 
 // Network says how clients reach the installation's Envoys.
 type Network struct {
-	// FrontName is zero without a front Service, and Front nil if it does not exist.
-	FrontName model.Name
-	Front     *model.Outcome
+	// FrontNames are those of -front-service, and Fronts those of them that exist.
+	FrontNames []model.Name
+	Fronts     []*model.Front
 	// PublishAddresses are those of -publish-address.
 	PublishAddresses []string
 	// OnNodes is set when LoadBalancer Services get the addresses of nodes. While
@@ -23,20 +23,15 @@ type Network struct {
 	Nodes   map[string]*plan.Node
 }
 
-// WithFront fills in the front Service as it is now.
-func (n Network) WithFront(s *store.Store) Network {
-	if entry, ok := s.Get(n.FrontName); ok && entry.Front != nil {
-		n.Front = entry.Outcome
+// WithFronts fills in the front Services as they are now.
+func (n Network) WithFronts(s *store.Store) Network {
+	n.Fronts = nil
+	for _, name := range n.FrontNames {
+		if entry, ok := s.Get(name); ok && entry.Front != nil {
+			n.Fronts = append(n.Fronts, entry.Front)
+		}
 	}
 	return n
-}
-
-// sharedHosts are the addresses and names under which all Services are reached.
-func (n Network) sharedHosts() []string {
-	if len(n.PublishAddresses) > 0 || n.Front == nil {
-		return n.PublishAddresses
-	}
-	return hostsOf(n.Front.Recorded.Ingress)
 }
 
 // addresses is what status.loadBalancer should say.
@@ -70,10 +65,13 @@ func (in Input) addresses() addresses {
 		return addresses{ingress: in.Current.Ingress}
 	default:
 		a = in.nodeAddresses(ports)
+		for i := range a.ingress {
+			a.ingress[i].Ports = ports
+		}
 	}
 	for i := range a.ingress {
 		// With ipMode VIP, kube-proxy would take the traffic before Envoy saw it.
-		a.ingress[i].Proxy, a.ingress[i].Ports = a.ingress[i].IP.IsValid(), ports
+		a.ingress[i].Proxy = a.ingress[i].IP.IsValid()
 	}
 	slices.SortFunc(a.ingress, func(a, b model.Ingress) int {
 		return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.Hostname, b.Hostname))
@@ -82,25 +80,31 @@ func (in Input) addresses() addresses {
 	return a
 }
 
-// sharedAddresses publishes the front Service's addresses, or those of
+// sharedAddresses publishes the addresses of each port's front, or those of
 // -publish-address, from the first ACK on. They do not depend on any one replica,
 // so nothing that happens to a replica withdraws them.
 func (in Input) sharedAddresses(ports []model.Port) addresses {
 	var a addresses
-	hosts := in.Network.sharedHosts()
-	for _, host := range hosts {
-		if ip, err := netip.ParseAddr(host); err != nil {
-			a.ingress = append(a.ingress, model.Ingress{Hostname: host})
-		} else if ip = ip.Unmap(); in.hasFamily(ip) {
-			a.ingress = append(a.ingress, model.Ingress{IP: ip})
+	hosts := map[string][]model.Port{}
+	for _, port := range ports {
+		for _, host := range in.Network.hostsFor(port) {
+			hosts[host] = append(hosts[host], port)
 		}
 	}
+	for host, ports := range hosts {
+		if ip, err := netip.ParseAddr(host); err != nil {
+			a.ingress = append(a.ingress, model.Ingress{Hostname: host, Ports: slices.Compact(ports)})
+		} else if ip = ip.Unmap(); in.hasFamily(ip) {
+			a.ingress = append(a.ingress, model.Ingress{IP: ip, Ports: slices.Compact(ports)})
+		}
+	}
+	front := model.FrontOf(in.Network.Fronts, ports[0])
 	accepted := slices.ContainsFunc(in.Replicas, func(r Replica) bool { return in.responded(r) && !in.rejectsAny(r, ports) })
 	switch {
 	case a.ingress == nil && len(hosts) > 0:
 		a.note = "No address is published, because Portico has none of the Service's IP family"
-	case a.ingress == nil && in.Network.Front != nil:
-		a.note = "No address is published until the front Service " + in.Network.FrontName.String() + " has one"
+	case a.ingress == nil && front != nil:
+		a.note = "No address is published until the front Service " + front.Service.String() + " has one"
 	case a.ingress == nil:
 		a.note = "No address is published: Portico needs -node-name, -publish-address or -front-service for that"
 	case len(in.Current.Ingress) == 0 && (!accepted || in.waitingForFront() != ""):

@@ -56,30 +56,10 @@ func (in Input) mayMissRejections() bool {
 	})
 }
 
-func (in Input) waitingForFront() string {
-	name, front := in.Network.FrontName, in.Network.Front
-	if name == (model.Name{}) {
-		return ""
-	}
-	if front == nil {
-		return fmt.Sprintf("The front Service %s does not exist. Create it, or correct -front-service.", name)
-	}
-	var missing []model.Port
-	for _, f := range in.Frontends {
-		if !slices.Contains(front.Front.Ports, f.Port) {
-			missing = append(missing, f.Port)
-		}
-	}
-	if missing == nil {
-		return ""
-	}
-	return fmt.Sprintf("The front Service %s does not have %s yet. If this lasts, Portico's log says why it cannot update it.",
-		name, listed(portRanges(missing)))
-}
-
 // condition makes the Exposed condition from some sentences and the warnings.
 func (in Input) condition(reason model.Reason, parts ...string) model.Condition {
-	for _, p := range in.Problems {
+	_, frontWarnings := in.frontProblems()
+	for _, p := range slices.Concat(in.Problems, frontWarnings) {
 		if p.Warning {
 			parts = append(parts, "Warning: "+p.Message)
 		}
@@ -98,7 +78,7 @@ func (in Input) whereServed() string {
 	if routes := in.workingRoutes(); routes != "" {
 		text += " " + routes
 	}
-	if hosts := in.Network.sharedHosts(); len(hosts) > 0 {
+	if hosts := in.sharedHosts(); len(hosts) > 0 {
 		text += " at " + listed(hosts)
 	}
 	return text
@@ -112,7 +92,7 @@ func (in Input) notAffected() string {
 }
 
 // workingRoutes lists the ports and names that lead to a ready pod and that no
-// Envoy has rejected.
+// Envoy has rejected, and that are on a front if there is one.
 func (in Input) workingRoutes() string {
 	ready := map[string]bool{}
 	for i := range in.Backends {
@@ -122,7 +102,7 @@ func (in Input) workingRoutes() string {
 	var ports []model.Port
 	var names []string
 	for _, f := range in.Frontends {
-		if slices.ContainsFunc(rejections, func(r rejection) bool { return r.mayAffect(f.Port) }) {
+		if !in.Network.passesFront(f.Port) || slices.ContainsFunc(rejections, func(r rejection) bool { return r.mayAffect(f.Port) }) {
 			continue
 		}
 		for _, route := range f.Routes {

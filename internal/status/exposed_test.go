@@ -14,9 +14,8 @@ func TestExposed(t *testing.T) {
 	type replicas = []Replica
 	front := func(ports ...model.Port) func(*Input) {
 		return func(in *Input) {
-			in.Network.FrontName = model.Name{Namespace: "sys", Name: "front"}
-			if ports != nil {
-				in.Network.Front = &model.Outcome{Front: &model.Front{Ports: ports}, Recorded: model.Status{Ingress: []model.Ingress{{Hostname: "lb.example"}}}}
+			if in.Network = withFronts(frontOf("front", "lb.example", ports...)); ports == nil {
+				in.Network.Fronts = nil
 			}
 		}
 	}

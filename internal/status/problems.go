@@ -18,11 +18,12 @@ func (in Input) allProblems() []model.Problem {
 	if rejections := in.allRejections(); rejections != nil {
 		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: describeRejections(rejections)})
 	}
+	frontProblems, frontWarnings := in.frontProblems()
 	mistakes := 0
 	for mistakes < len(in.Problems) && in.Problems[mistakes].Blocks() {
 		mistakes++
 	}
-	return slices.Concat(in.Problems[:mistakes], afterPlanning, in.Problems[mistakes:])
+	return slices.Concat(in.Problems[:mistakes], afterPlanning, frontProblems, in.Problems[mistakes:], frontWarnings)
 }
 
 // describeRejections gives the same text in whichever order the NACKs come, so

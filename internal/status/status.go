@@ -39,7 +39,7 @@ type Result struct {
 	// ActivePod is the pod that a true Active condition names.
 	ActivePod string
 
-	// WaitsForUpdate is set while an ACK from this process's Envoy, or a new port on the
+	// WaitsForUpdate is set while an ACK from this process's Envoy, or a change of a
 	// front Service, may change the Result.
 	WaitsForUpdate bool
 	// Write is set when Status differs from the current one and is due.
@@ -73,7 +73,7 @@ func Decide(in Input) Result {
 	for i := range result.Conditions {
 		result.Conditions[i].Message = model.Text(result.Conditions[i].Message, model.MaxMessage)
 	}
-	result.WaitsForUpdate = in.waitingForFront() != "" || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Self && !in.responded(r) })
+	result.WaitsForUpdate = in.lacksFront() || slices.ContainsFunc(in.Replicas, func(r Replica) bool { return r.Self && !in.responded(r) })
 	in.schedule(&result)
 	return result
 }
@@ -82,6 +82,10 @@ func Decide(in Input) Result {
 // had only this route, which may serve while the condition is false for another.
 // backend is nil for a hostname that the Service holds while it is closed.
 func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model.Reason {
+	// Room is found for a Service's ports together, so one route alone does not show it.
+	if !in.Network.passesFront(frontend.Port) && slices.Contains(in.placement().noRoom, frontend.Port) {
+		return model.FrontFull
+	}
 	outcome := *in.Outcome
 	outcome.Frontends = []model.Frontend{frontend}
 	if backend != nil {

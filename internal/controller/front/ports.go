@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -16,15 +17,17 @@ import (
 
 // wantedPort is a port that the front Service must have.
 type wantedPort struct {
-	port model.Port
-	name string // for a new entry; perhaps too long, or taken
+	port   model.Port
+	target uint16 // zero for the same number
+	name   string // for a new entry; perhaps too long, or taken
 	// alias is a name without a number in it. An entry of that name is this
 	// port's, even if the number has changed.
 	alias string
 	fixed bool
 }
 
-func wantedPorts(fixed []FixedPort, entries []store.Entry) []wantedPort {
+// allPorts returns the fixed ports and those that Envoy listens on for Services.
+func allPorts(fixed []FixedPort, entries []store.Entry) []wantedPort {
 	var wanted []wantedPort
 	seen := map[model.Port]bool{}
 	add := func(w wantedPort) {
@@ -33,7 +36,7 @@ func wantedPorts(fixed []FixedPort, entries []store.Entry) []wantedPort {
 		}
 	}
 	for _, f := range fixed {
-		add(wantedPort{port: model.Port{Number: f.Number, Protocol: model.TCP}, name: f.Name, alias: f.Name, fixed: true})
+		add(wantedPort{port: f.port(), name: f.Name, alias: f.Name, fixed: true})
 	}
 	for _, e := range entries {
 		for _, f := range e.Frontends {
@@ -46,6 +49,42 @@ func wantedPorts(fixed []FixedPort, entries []store.Entry) []wantedPort {
 		}
 	}
 	return wanted
+}
+
+// wanted returns the ports that a front has after a step. names has those that Envoy
+// listens on.
+func (s step) wanted(front *model.Front, names portNames) []wantedPort {
+	placeholder := wantedPort{port: front.Placeholder, name: "placeholder", alias: "placeholder", fixed: true}
+	if placeholder.port.Protocol == model.TCP {
+		placeholder.target = names.placeholderTarget
+	}
+	wanted := []wantedPort{placeholder}
+	ports := slices.Clone(s.keep)
+	for _, request := range s.add {
+		ports = append(ports, request.Ports...)
+	}
+	for _, port := range ports {
+		switch w, known := names.byPort[port]; {
+		case port == front.Placeholder:
+		case front.Owns(port):
+			wanted = append(wanted, wantedPort{port: port, name: fmt.Sprint("pinned-", port.Number)})
+		case known:
+			wanted = append(wanted, w)
+		default: // It is held, or goes in a later step. It has an entry, which may lack a name.
+			wanted = append(wanted, wantedPort{port: port, name: fmt.Sprint("port-", port.Number)})
+		}
+	}
+	return wanted
+}
+
+// portNames is what it takes to write the entry of any port.
+type portNames struct {
+	byPort            map[model.Port]wantedPort
+	placeholderTarget uint16
+}
+
+func portOf(entry corev1.ServicePort) model.Port {
+	return model.Port{Number: uint16(entry.Port), Protocol: model.Protocol(entry.Protocol)}
 }
 
 // frontPorts returns spec.ports for the wanted ports. An entry that is still
@@ -64,7 +103,7 @@ func frontPorts(have []corev1.ServicePort, wanted []wantedPort) []corev1.Service
 			taken[entry.Name] = true
 		}
 		entry.Port, entry.Protocol = int32(w.port.Number), corev1.Protocol(w.port.Protocol)
-		entry.TargetPort = intstr.FromInt32(entry.Port)
+		entry.TargetPort = intstr.FromInt32(int32(cmp.Or(w.target, w.port.Number)))
 		ports = append(ports, entry)
 	}
 	for i, entry := range have {
@@ -83,8 +122,10 @@ func frontPorts(have []corev1.ServicePort, wanted []wantedPort) []corev1.Service
 func matchEntries(have []corev1.ServicePort, wanted []wantedPort) (matched map[int]wantedPort, unmatched []wantedPort) {
 	byName, byPort := map[string]int{}, map[model.Port]int{}
 	for i, entry := range have {
-		byName[entry.Name] = i
-		byPort[model.Port{Number: uint16(entry.Port), Protocol: model.Protocol(entry.Protocol)}] = i
+		if entry.Name != "" {
+			byName[entry.Name] = i
+		}
+		byPort[portOf(entry)] = i
 	}
 	matched, unmatched = map[int]wantedPort{}, slices.Clone(wanted)
 	for _, find := range []func(wantedPort) (int, bool){

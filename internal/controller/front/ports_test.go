@@ -27,7 +27,7 @@ func TestFrontPorts(t *testing.T) {
 	}
 	e := entry(30001, 30001, 6443)
 	e.Frontends[1].Port.Protocol = model.UDP
-	wanted := wantedPorts([]FixedPort{{"sni-listener", 6443}}, []store.Entry{e})
+	wanted := allPorts([]FixedPort{{"sni-listener", 6443}}, []store.Entry{e})
 	const udp = "ns-db-30001-udp:30001:0"
 	for _, tt := range []struct {
 		name string
@@ -61,7 +61,7 @@ func TestFrontNamesAreValidAndUnique(t *testing.T) {
 	long.Service.Name = strings.Repeat("a-", 31) + "a"
 	have := []corev1.ServicePort{{Name: "ns-db-81", Port: 80, Protocol: corev1.ProtocolTCP}}
 	names := map[string]bool{}
-	for _, p := range frontPorts(have, wantedPorts(nil, []store.Entry{long, entry(80, 81)})) {
+	for _, p := range frontPorts(have, allPorts(nil, []store.Entry{long, entry(80, 81)})) {
 		if faults := validation.IsDNS1123Label(p.Name); faults != nil {
 			t.Errorf("%q: %v", p.Name, faults)
 		}

@@ -113,7 +113,7 @@ func (r *reconciler) decide(entry store.Entry, current model.Status) status.Resu
 	name := entry.Service
 	// Set first, so that an ACK which comes while we decide queues the Service again.
 	r.waiting.Set(name, true)
-	in := status.Input{Entry: entry, Current: current, Network: r.network.WithFront(r.Store), Now: time.Now(), DelayedSince: r.delayedSince.Get(name)}
+	in := status.Input{Entry: entry, Current: current, Network: r.network.WithFronts(r.Store), Now: time.Now(), DelayedSince: r.delayedSince.Get(name)}
 	if nodes := r.nodes.Load(); nodes != nil {
 		in.Network.Nodes = *nodes
 	}

@@ -6,23 +6,40 @@ import (
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/status"
+	"github.com/portico-proxy/portico/internal/store"
 )
 
 // This file works out which Services a change may concern.
 
 func (r *reconciler) outcomeChanged(c model.Change) {
 	r.Queue.Add(c.Service)
-	if c.Service != r.network.FrontName {
+	if before, after := c.Sides(); before.Front != nil || after.Front != nil {
+		r.frontChanged(before.Front, after.Front)
+	}
+}
+
+// frontChanged queues the Services that wait for a place, and those of the entries
+// that changed or went. The Services of new entries are among those that wait.
+func (r *reconciler) frontChanged(before, after *model.Front) {
+	if before == nil || after == nil {
+		r.queueAll()
 		return
 	}
-	before, after := c.Sides()
-	onlyGainedPorts := before.Front != nil && after.Front != nil &&
-		slices.EqualFunc(before.Recorded.Ingress, after.Recorded.Ingress, model.Ingress.Equal) &&
-		len(after.Front.Ports) >= len(before.Front.Ports) && slices.Equal(before.Front.Ports, after.Front.Ports[:len(before.Front.Ports)])
-	if onlyGainedPorts {
-		r.queueWaiting()
-	} else {
-		r.queueAll()
+	r.queueWaiting()
+	sameForAll := before.LoadBalancer == after.LoadBalancer && slices.Equal(before.Hosts, after.Hosts) && before.Declared() == after.Declared()
+	changed := map[model.Port]bool{}
+	for port, old := range before.Ports {
+		if now, kept := after.Ports[port]; !sameForAll || !kept || now != old {
+			changed[port] = true
+		}
+	}
+	if len(changed) == 0 {
+		return
+	}
+	for _, entry := range r.Store.Select(func(e store.Entry) bool {
+		return slices.ContainsFunc(e.Frontends, func(f model.Frontend) bool { return changed[f.Port] })
+	}) {
+		r.Queue.Add(entry.Service)
 	}
 }
 

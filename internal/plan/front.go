@@ -1,0 +1,197 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// parseFront reads a front Service's ports, its limits and what its balancer reports.
+func (c *Config) parseFront(s *service, o *corev1.Service) *model.Front {
+	f := &model.Front{
+		Service: s.name, ResourceVersion: o.ResourceVersion, Ports: map[model.Port]model.FrontPort{},
+		LoadBalancer: s.kind == corev1.ServiceTypeLoadBalancer,
+	}
+	for _, in := range s.recorded.Ingress {
+		if host := in.Host(); host != "" {
+			f.Hosts = append(f.Hosts, host)
+		}
+	}
+	settings, err := annotation.ParseFront(o, filter(c.OwnPorts, func(n uint16) bool { return n != model.PlaceholderPort }))
+	if err != nil {
+		f.Invalid = model.Text(err.Error(), model.MaxMessage)
+	}
+	f.FrontSettings, f.Refusal = settings.FrontSettings, settings.Refusal
+
+	protocol := model.TCP
+	if !f.Carries(model.TCP) {
+		protocol = model.UDP
+	}
+	f.Placeholder = model.Port{Number: model.PlaceholderPort, Protocol: protocol}
+	for _, number := range settings.Pinned {
+		if port := (model.Port{Number: number, Protocol: protocol}); !f.Owns(port) {
+			f.Pinned = append(f.Pinned, port)
+		}
+	}
+	errors := balancerErrors(s, o)
+	for _, p := range s.ports {
+		if f.Carries(p.Port.Protocol) {
+			f.Ports[p.Port] = model.FrontPort{Error: errors[p.Port], PastLimit: f.MaxPorts > 0 && len(f.Ports) >= f.MaxPorts}
+		}
+	}
+	return f
+}
+
+// maxBalancerError is how much of a provider's text is kept.
+const maxBalancerError = 500
+
+// balancerErrors returns the errors in a front's status, for the ports that they affect.
+func balancerErrors(s *service, o *corev1.Service) map[model.Port]string {
+	var general string
+	condition := meta.FindStatusCondition(o.Status.Conditions, corev1.LoadBalancerPortsError)
+	if meta.IsStatusConditionTrue(o.Status.Conditions, corev1.LoadBalancerPortsError) {
+		general = model.Text(cmp.Or(condition.Message, condition.Reason), maxBalancerError)
+	}
+	errors, listed := map[model.Port]string{}, map[model.Port]bool{}
+	for _, in := range o.Status.LoadBalancer.Ingress {
+		for _, p := range in.Ports {
+			port, _ := portOf(p.Port, p.Protocol)
+			if listed[port] = true; p.Error != nil && *p.Error != "" {
+				errors[port] = strings.TrimSuffix(model.Text(*p.Error, maxBalancerError)+": "+general, ": ")
+			}
+		}
+	}
+	if general == "" || len(errors) > 0 {
+		return errors
+	}
+
+	// The condition names no port, so it affects all but those known to work.
+	affected := s.ports
+	if condition.Reason == corev1.LoadBalancerPortsErrorReason {
+		mixedFrom := slices.IndexFunc(s.ports, func(p *servicePort) bool { return p.Port.Protocol != s.ports[0].Port.Protocol })
+		if mixedFrom < 0 {
+			return nil // GCP leaves the condition in place after the protocols are separated.
+		}
+		// New entries go last, so a balancer that exists was made for the earlier ones.
+		if len(o.Status.LoadBalancer.Ingress) > 0 {
+			affected = s.ports[mixedFrom:]
+		}
+	}
+	for _, p := range affected {
+		if !listed[p.Port] {
+			errors[p.Port] = general
+		}
+	}
+	return errors
+}
+
+// reportFront warns, on a front Service itself, of what its owner must correct.
+func reportFront(f *model.Front, o *model.Outcome) {
+	lacksPinned := slices.ContainsFunc(f.Pinned, func(p model.Port) bool { _, has := f.Ports[p]; return !has })
+	switch {
+	case f.Invalid != "":
+		warnf(o, model.InvalidAnnotation, "%s. Until then Portico leaves this front's ports as they are", f.Invalid)
+	case f.MaxPorts > 0 && len(f.Ports) > f.MaxPorts:
+		warnf(o, model.FrontFull, "it has more ports than %s allows, and Portico moves none; remove the last ones from spec.ports to have them placed again",
+			annotation.FrontMaxPorts)
+	case f.MaxPorts > 0 && len(f.Ports) == f.MaxPorts && lacksPinned:
+		warnf(o, model.FrontFull, "it has no room for the ports of %s; they get the next places that are free", annotation.FrontPinnedPorts)
+	}
+}
+
+// heldPorts returns the ports that a Service has a right to and does not listen on.
+func heldPorts(s *service, won map[claim]bool, frontends []model.Frontend) []model.Port {
+	held := map[model.Port]bool{}
+	for c := range won {
+		var port model.Port
+		if c.isPort() && port.UnmarshalText([]byte(c)) == nil {
+			held[port] = true
+		}
+	}
+	// The Claims condition lists no nodePort, since no other Service can take one.
+	if s.kind == corev1.ServiceTypeNodePort && s.request.Invalid(annotation.Expose) {
+		for _, p := range s.ports {
+			held[s.resourcePort(p)] = true
+		}
+	}
+	for _, f := range frontends {
+		delete(held, f.Port)
+	}
+	return slices.SortedFunc(maps.Keys(held), model.Port.Compare)
+}
+
+// hiddenClientTopics has a topic for each port on which a front hides the addresses
+// of clients from Envoy.
+func hiddenClientTopics(s *service, o *corev1.Service) []Key {
+	var topics []Key
+	proxied := proxiedProtocols(s, o)
+	for _, p := range s.ports {
+		if slices.Contains(proxied, p.Port.Protocol) {
+			topics = append(topics, Key{proxiedPortTopic, "", p.Port.String()})
+		} else if !s.localTraffic && s.kind != corev1.ServiceTypeClusterIP {
+			topics = append(topics, Key{snatPortTopic, "", p.Port.String()})
+		}
+	}
+	return topics
+}
+
+// proxiedProtocols returns the protocols for which a front's balancer connects from
+// an address of its own. Only ipMode says so in a standard way, and few providers set it.
+func proxiedProtocols(s *service, o *corev1.Service) []model.Protocol {
+	const aws, hetzner = "service.beta.kubernetes.io/aws-load-balancer-", "load-balancer.hetzner.cloud/"
+	both := []model.Protocol{model.TCP, model.UDP}
+	for key := range o.Annotations {
+		if strings.HasPrefix(key, hetzner) {
+			return both
+		}
+	}
+	for _, in := range s.recorded.Ingress {
+		// An NLB is NAME.elb.REGION.amazonaws.com, and a classic ELB NAME.REGION.elb.amazonaws.com.
+		isNLB := strings.Contains(in.Hostname, ".elb.") && !strings.Contains(in.Hostname, ".elb.amazonaws.")
+		if isNLB {
+			targetsPods := o.Annotations[aws+"nlb-target-type"] == "ip" || o.Annotations[aws+"type"] == "nlb-ip"
+			attributes := o.Annotations[aws+"target-group-attributes"]
+			if strings.Contains(attributes, "preserve_client_ip.enabled=false") ||
+				targetsPods && !strings.Contains(attributes, "preserve_client_ip.enabled=true") {
+				return []model.Protocol{model.TCP}
+			}
+		} else if in.Proxy || !in.IP.IsValid() && in.Hostname != "" {
+			return both
+		}
+	}
+	return nil
+}
+
+// warnOfHiddenClients warns of each front on which a Service's source ranges see
+// another address than the client's.
+func warnOfHiddenClients(v *view, o *model.Outcome) {
+	for _, cause := range []struct {
+		topic kind
+		text  string
+	}{
+		{proxiedPortTopic, "the balancer of the front Service %s is a proxy, so source ranges see its address and not the client's, " +
+			"and a range that covers it admits everyone; ask for PROXY protocol, or for a balancer that keeps clients' addresses"},
+		{snatPortTopic, "the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; " +
+			"ask for Local there, or for PROXY protocol"},
+	} {
+		var fronts []model.Name
+		for _, f := range o.Frontends {
+			if f.AcceptProxy || f.Mode.Shared() && v.AcceptProxy {
+				continue
+			}
+			for _, front := range read[*service](v, Key{cause.topic, "", f.Port.String()}) {
+				if !slices.Contains(fronts, front.name) {
+					fronts = append(fronts, front.name)
+					warnf(o, model.RangesBypassable, cause.text, front.name)
+				}
+			}
+		}
+	}
+}
