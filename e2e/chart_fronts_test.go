@@ -26,9 +26,11 @@ func newInstallation(t *testing.T) *installation {
 	return &installation{Env: env, t: t, name: env.Namespace}
 }
 
-// eachApplyMethod runs a test with the way that Helm 4 applies objects, and that of Helm 3.
+// applyMethods are the way that Helm 4 applies objects, and that of Helm 3.
+var applyMethods = []string{"--server-side=true", "--server-side=false"}
+
 func eachApplyMethod(t *testing.T, test func(i *installation, method string)) {
-	for _, method := range []string{"--server-side=true", "--server-side=false"} {
+	for _, method := range applyMethods {
 		t.Run(method, func(t *testing.T) {
 			t.Parallel()
 			test(newInstallation(t), method)
@@ -144,6 +146,25 @@ func TestChartUpgradeKeepsTheFronts(t *testing.T) {
 		first.Spec.Ports[0].TargetPort = intstr.FromInt32(9)
 		i.checkUnchanged("a rollback to the first release", first)
 	})
+}
+
+// testChartWithTwoFronts shows that Portico understands what the chart declares,
+// and that Helm leaves alone what Portico really writes.
+func testChartWithTwoFronts(i *installation) {
+	values := "--values=" + deployPath("examples/values/gke.yaml")
+	i.helm("install", values)
+	i.expose("dns", "53", chartDNSPorts)
+	pod := i.runDeployment("")
+
+	tcp := i.waitFront("9/TCP", "1/TCP", "65535/TCP", "53/TCP")
+	udp := i.waitPorts(i.front("-udp"), "9/UDP", "1/UDP", "65535/UDP", "53/UDP")
+	i.checkPermitted(pod)
+
+	pod.Containers["portico"].Kill()
+	for _, method := range applyMethods {
+		i.helm("upgrade", values, method)
+		i.checkUnchanged("an upgrade with "+method, tcp, udp)
+	}
 }
 
 func TestChartValuesForBalancers(t *testing.T) {

@@ -33,6 +33,7 @@ func TestChart(t *testing.T) {
 	}{
 		{"default", testDefaultChart},
 		{"central", testCentralChart},
+		{"a front for each protocol", testChartWithTwoFronts},
 		{"one namespace with every feature", testFullChart},
 		{"host network without privileges or roles", testLeastChart},
 		{"plain manifests", testPlainManifests},
@@ -126,10 +127,14 @@ func (i *installation) expose(name, value string, options ...rig.ServiceOption) 
 	return service, pod
 }
 
-// waitFront waits until the front Service has these ports, and returns it.
+// waitFront waits until the first front Service has these ports, and returns it.
 func (i *installation) waitFront(ports ...string) *corev1.Service {
 	i.t.Helper()
-	front := &corev1.Service{ObjectMeta: i.AtHome().Meta(i.name)}
+	return i.waitPorts(i.front(""), ports...)
+}
+
+func (i *installation) waitPorts(front *corev1.Service, ports ...string) *corev1.Service {
+	i.t.Helper()
 	slices.Sort(ports)
 	rig.Becomes(i.t, "the front Service's ports", fmt.Sprint(ports), func() string {
 		i.Refresh(front)
