@@ -78,7 +78,7 @@ func (r *Result) readBoth(input io.Reader) ([]entry, error) {
 		word := protocolWord(chosen.protocol)
 		switch {
 		case errors.As(chosen.err, new(otherProtocolError)):
-			r.Notes = append(r.Notes, fmt.Sprintf("no %s port is imported: the file has no ConfigMap with %q in its name", chosen.protocol, word))
+			r.Notes = append(r.Notes, fmt.Sprintf("no %s port is imported: no ConfigMap in the file is named for it", chosen.protocol))
 			continue
 		case chosen.err != nil:
 			return nil, fmt.Errorf("%s: %w", source, chosen.err)
@@ -176,6 +176,8 @@ func choose(found []portMap, protocol model.Protocol) (portMap, error) {
 		return candidates[0], nil
 	case len(candidates) > 1:
 		return portMap{}, fmt.Errorf("both %s and %s could be the ConfigMap: pass only one", model.Quote(candidates[0].name), model.Quote(candidates[1].name))
+	case len(others) == 1 && strings.Contains(others[0].name, word) && !strings.HasSuffix(others[0].name, otherWord):
+		return others[0], nil // a name such as tcp-udp-services fits both
 	case len(others) > 0:
 		return portMap{}, otherProtocolError{others[0], otherWord}
 	}
