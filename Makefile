@@ -52,7 +52,7 @@ test-envoys: tools ## Run the end-to-end tests on each release in ENVOYS
 test-upgrade: tools ## Run an earlier release and this tree as two replicas; PREVIOUS= names its binary
 	$(if $(PREVIOUS),,$(error Set PREVIOUS to the portico binary of an earlier release))
 	$(call test,-tags=upgrade ./e2e -previous=$(abspath $(PREVIOUS)))
-test-upgrade: RUN = ^TestUpgrade$$
+test-upgrade: RUN = ^TestUpgrade
 
 SEED ?= $(shell echo $$RANDOM)
 ROUNDS ?= 5

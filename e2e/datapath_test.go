@@ -24,11 +24,15 @@ type dataPath struct {
 
 func startDataPath(t *testing.T, args ...string) dataPath {
 	t.Helper()
+	return startDataPathWith(t, rig.Options{Args: args})
+}
+
+func startDataPathWith(t *testing.T, o rig.Options) dataPath {
+	t.Helper()
 	dir := rig.Dir(t)
 	writeFile(t, filepath.Join(dir, "first.yaml"), nodePortManifest("first", 30080))
-	portico := rig.PorticoOnFiles(t, dir, rig.Options{
-		Args: append(args, fmt.Sprint("-envoy-sni-port=", edgeSNIPort), fmt.Sprint("-envoy-tunneling-port=", edgeTunnelPort)),
-	})
+	o.Args = append(o.Args, fmt.Sprint("-envoy-sni-port=", edgeSNIPort), fmt.Sprint("-envoy-tunneling-port=", edgeTunnelPort))
+	portico := rig.PorticoOnFiles(t, dir, o)
 	return dataPath{portico, portico.Envoy(), dir, semver.MustParse(rig.Release(t, "envoy"))}
 }
 
