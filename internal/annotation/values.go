@@ -21,7 +21,8 @@ const (
 	// every port, and each port has its own list of endpoints.
 	MaxServicePorts = 4096
 	// MaxFilterChains limits source ranges times ports and hostnames, because
-	// Envoy holds a filter chain for each pair.
+	// Envoy holds a filter chain for each pair. Behind the PROXY protocol it holds two for
+	// an IPv4 range. That counts as one, so that the protocol never closes a Service.
 	MaxFilterChains = 4096
 	// maxEntries is for the lists of pools, clusters and PROXY protocol.
 	maxEntries = 256
