@@ -131,15 +131,15 @@ func testDatagramsDuringAPause(t *testing.T, d dataPath) {
 	const burst = 1000
 	s, client, pod := d.udpSession(t, "paused")
 	atPod, atClient := pod.countDatagrams(), client.countDatagrams()
-	sendInAPause := func(from *udpPeer) {
+	sendInAPause := func(from *udpPeer, size int) {
 		d.envoy.Freeze()
 		defer d.envoy.Thaw()
 		for range burst {
-			from.send(make([]byte, 200))
+			from.send(make([]byte, size))
 		}
 	}
 
-	sendInAPause(client)
+	sendInAPause(client, 200)
 	sent := burst
 	rig.Eventually(t, func() error {
 		dropped := d.envoy.Stat("listener." + s.resource() + "-udp.udp.downstream_rx_datagram_dropped")
@@ -152,14 +152,32 @@ func testDatagramsDuringAPause(t *testing.T, d dataPath) {
 		return fmt.Errorf("of %d datagrams, %d arrived and %d are counted as dropped", sent-1, arrived, dropped)
 	})
 
+	if d.envoyBefore("1.40") {
+		return // it neither makes room for a pod's burst nor counts what is lost of it
+	}
+	podsDrops := func() int { return d.envoy.Stat("cluster." + s.resource() + "-udp.udp.sess_rx_datagrams_dropped") }
+	if maxReceiveBuffer(t) >= 1<<20 {
+		sendInAPause(pod, 200)
+		rig.Becomes(t, "the number of the pod's datagrams that arrived", burst, atClient)
+		if dropped := podsDrops(); dropped != 0 {
+			t.Errorf("all of the pod's datagrams arrived, and %d are counted as dropped", dropped)
+		}
+	}
+	sendInAPause(pod, 8<<10) // twice the most that a session has room for
+	rig.Eventually(t, func() error {
+		if podsDrops() > 0 {
+			return nil
+		}
+		pod.send([]byte("the kernel reports drops with the next datagram"))
+		return errors.New("none of the pod's datagrams is counted as dropped")
+	})
+}
+
+func maxReceiveBuffer(t *testing.T) int {
+	t.Helper()
 	text, err := os.ReadFile("/proc/sys/net/core/rmem_max")
 	rig.Must(t, err)
 	limit, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	rig.Must(t, err)
-	if d.envoyBefore("1.40") || limit < 1<<20 {
-		t.Logf("Envoy %s with a net.core.rmem_max of %d has no room for a pod's burst", d.release, limit)
-		return
-	}
-	sendInAPause(pod)
-	rig.Becomes(t, "the number of the pod's datagrams that arrived", burst, atClient)
+	return limit
 }

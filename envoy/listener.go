@@ -115,7 +115,7 @@ func (b *builder) tcpListener(name string, addresses []netip.Addr, port uint16, 
 
 // Linux's numbers for socket options, whatever system Portico itself runs on.
 const (
-	solSocket, soRcvBuf, soKeepalive                  = 1, 8, 9
+	solSocket, soRcvBuf, soKeepalive, soRxqOvfl       = 1, 8, 9, 40
 	ipprotoTCP, tcpKeepIdle, tcpKeepIntvl, tcpKeepCnt = 6, 4, 5, 6
 )
 

@@ -53,11 +53,15 @@ func udpSocketConfig() *corev3.UdpSocketConfig {
 }
 
 // sessionBindConfig gives each session room for a thousand full datagrams from its
-// pod, because Envoy does not count those that overflow. (With SO_RXQ_OVFL it would
-// count them again at every later read.) The kernel caps the size at net.core.rmem_max,
-// and takes memory only while datagrams wait. Envoy applies it from 1.40.
+// pod. The kernel caps the size at net.core.rmem_max, and takes memory only while
+// datagrams wait. Without SO_RXQ_OVFL, those that overflow leave no trace in the stats.
+// With it, Envoy counts them again at each of the session's later reads, which is the
+// lesser fault. Envoy applies these options from 1.40.
 func sessionBindConfig() *corev3.BindConfig {
-	return &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{socketOption(solSocket, soRcvBuf, 2<<20)}}
+	return &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
+		socketOption(solSocket, soRcvBuf, 2<<20),
+		socketOption(solSocket, soRxqOvfl, 1),
+	}}
 }
 
 // udpMatcher leads r's clients to its cluster. A datagram from anyone else has

@@ -69,6 +69,9 @@ static_resources:
       - int_value: "2097152"
         level: "1"
         name: "8"
+      - int_value: "1"
+        level: "1"
+        name: "40"
   - circuit_breakers:
       thresholds:
       - max_connections: 4294967295

@@ -97,7 +97,6 @@ groups:
         expr: |-
           sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_listener_udp_downstream_rx_datagram_dropped{job="portico"}[5m])) > 0
             or sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_cluster_udp_sess_tx_errors{job="portico"}[5m])) > 0
-            or sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_cluster_udp_sess_rx_datagrams_dropped{job="portico"}[5m])) > 0
             or sum by (installation, portico_namespace, portico_service, portico_port) (rate(envoy_udp_downstream_sess_tx_errors{job="portico"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
