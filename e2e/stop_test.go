@@ -22,6 +22,7 @@ func TestStopWaitsForConnections(t *testing.T) {
 	portico.Term()
 	rig.Becomes(t, "Envoy's health", false, healthy)
 	rig.Reaches(t, port, a, env.Pod("b", "web"))
+	waitReport(t, portico, "status", "This replica is draining.*")
 
 	// A second signal ends the wait, and the next process undoes the drain.
 	portico.Term()

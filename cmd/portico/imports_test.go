@@ -65,7 +65,7 @@ func TestImportArrows(t *testing.T) {
 func TestPureStagesDoNoIOAndReadNoClock(t *testing.T) {
 	t.Parallel()
 	impure := []string{"os.", "http.", "exec.", "rand.", "zap.", "net.Dial", "net.Listen", "net.Lookup", "time.Now", "time.Since", "time.Until", "time.After", "time.Sleep", "time.NewT"}
-	for _, dir := range []string{"internal/model", "internal/annotation", "internal/plan", "internal/status", "envoy"} {
+	for _, dir := range []string{"internal/model", "internal/annotation", "internal/plan", "internal/status", "internal/disruption", "envoy"} {
 		for _, file := range sourceOf(t, dir) {
 			for node := range ast.Preorder(file) {
 				selector, ok := node.(*ast.SelectorExpr)

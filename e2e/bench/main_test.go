@@ -80,6 +80,7 @@ func TestBench(t *testing.T) {
 		{"bystanders", measureBystanders},
 		{"sni", measureSNI},
 		{"udp", measureUDP},
+		{"watching", measureWatching},
 	} {
 		t.Run(section.name, func(t *testing.T) {
 			if !*full {

@@ -31,11 +31,12 @@ type Config struct {
 	Build string
 	Store *store.Store
 	XDS   XDS
-	// Self, Network, Explanation and Sidecar are as in report.View.
+	// Self, Others, Network, Explanation and Envoys are as in report.View.
 	Self        func() status.Replica
+	Others      func(context.Context) (others []status.Replica, known bool)
 	Network     status.Network
 	Explanation func(context.Context, model.Name) (model.Explanation, bool, error)
-	Sidecar     report.Sidecar
+	Envoys      report.Envoys
 	// Staleness says how long the API server has been out of reach.
 	Staleness func() time.Duration
 	// Metrics has the other packages' metrics, and gets this one's.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/report"
 )
@@ -34,7 +35,7 @@ func (s *Server) report(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, notSynced, http.StatusServiceUnavailable)
 		return
 	}
-	explanation, err := s.view().Explain(r.Context(), query)
+	explanation, err := s.clusterView(r.Context()).Explain(r.Context(), query)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
@@ -42,15 +43,26 @@ func (s *Server) report(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, explanation)
 }
 
+// view is this process's own, and takes no request to the API server.
 func (s *Server) view() report.View {
 	c := s.config
-	return report.View{Entries: c.Store.All(), Self: c.Self(), Network: c.Network.WithFronts(c.Store), Explanation: c.Explanation, Sidecar: c.Sidecar}
+	return report.View{
+		Entries: c.Store.All(), Self: c.Self(), Network: c.Network.WithFronts(c.Store),
+		Explanation: c.Explanation, Envoys: c.Envoys, Now: time.Now(),
+	}
+}
+
+func (s *Server) clusterView(ctx context.Context) report.View {
+	others, known := s.config.Others(ctx)
+	view := s.view()
+	view.Others, view.OthersKnown = others, known
+	return view
 }
 
 func (s *Server) status(ctx context.Context) report.Status {
 	// Read first, so that a synced report never holds the view from before.
 	synced := s.config.Store.IsSynced()
-	status := s.view().Status(ctx)
+	status := s.clusterView(ctx).Status(ctx)
 	status.Build, status.Synced = s.config.Build, synced
 	status.StaleSeconds = int(math.Ceil(s.config.Staleness().Seconds()))
 

@@ -10,6 +10,7 @@ import (
 	"github.com/portico-proxy/portico/internal/controller/election"
 	"github.com/portico-proxy/portico/internal/controller/front"
 	statuscontroller "github.com/portico-proxy/portico/internal/controller/status"
+	"github.com/portico-proxy/portico/internal/controller/trafficevent"
 	"github.com/portico-proxy/portico/internal/replica"
 )
 
@@ -17,8 +18,9 @@ import (
 // permission says so once, and the others go on.
 type controllers struct {
 	*process
-	env     *controller.Env
-	replica *replica.Replica
+	env           *controller.Env
+	replica       *replica.Replica
+	trafficEvents *trafficevent.Controller // nil with WritesFront
 
 	// untilStop is the campaign's context, which ends on SIGTERM.
 	untilStop     context.Context
@@ -36,6 +38,10 @@ func newControllers(p *process, identity string) *controllers {
 		OnForbidden: func(err error) { env.LogDenial(statuscontroller.Subject, err) },
 	})}
 	c.untilStop, c.stopCampaign = context.WithCancel(context.Background())
+	if p.Writes == WritesAll {
+		c.trafficEvents = trafficevent.New(env, p.monitor)
+		p.monitor.OnDenied = c.trafficEvents.Denied
+	}
 	return c
 }
 
@@ -46,7 +52,8 @@ func (c *controllers) run(ctx context.Context) {
 	}
 	// The Lease is renewed from the start, so that a replica that is back from a
 	// crash counts as alive while it still reads the cluster.
-	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
+	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.trafficEvents.Start,
+		c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
 }
 
 // onceSynced delays a job until the store holds a whole plan.
@@ -101,7 +108,7 @@ func (c *controllers) handOver(ctx context.Context) {
 	if c.Writes == WritesFront {
 		return
 	}
-	c.replica.ReportStopping(ctx)
+	c.replica.RenewNow(ctx)
 	c.stopCampaign()
 	select {
 	case <-c.campaignEnded:

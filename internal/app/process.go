@@ -26,7 +26,9 @@ import (
 	"github.com/portico-proxy/portico/internal/publish"
 	"github.com/portico-proxy/portico/internal/replica"
 	"github.com/portico-proxy/portico/internal/sidecar"
+	"github.com/portico-proxy/portico/internal/status"
 	"github.com/portico-proxy/portico/internal/store"
+	"github.com/portico-proxy/portico/internal/traffic"
 	"github.com/portico-proxy/portico/reconcile"
 	"github.com/portico-proxy/portico/xds"
 )
@@ -45,9 +47,10 @@ type process struct {
 	sidecar   *sidecar.Admin
 	loop      *reconcile.Loop
 	publisher *publish.Publisher
-	// server and reporter are nil without an xDS address, and controllers without
+	// server, monitor and reporter are nil without an xDS address, and controllers without
 	// a cluster to write to.
 	server      *xds.Server
+	monitor     *traffic.Monitor
 	reporter    *replica.Reporter
 	controllers *controllers
 }
@@ -99,8 +102,7 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 	}
 	p.publisher = publish.New(translator, p.server, p.store, log)
 	if p.server != nil {
-		p.reporter = replica.NewReporter(o.Plan.NodeName, p.store, p.publisher.AckState, p.staleness)
-		p.server.OnAnswer(p.reporter.Wake)
+		p.assembleReporter()
 	}
 	if o.Writes != WritesNothing && o.Cluster.Client != nil {
 		name, err := identity()
@@ -110,6 +112,24 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 		p.controllers = newControllers(p, name)
 	}
 	return p, nil
+}
+
+func (p *process) assembleReporter() {
+	peers := func() (addresses []string) {
+		for _, e := range p.server.Envoys() {
+			addresses = append(addresses, e.Address)
+		}
+		return addresses
+	}
+	p.monitor = &traffic.Monitor{
+		Fleet: traffic.Fleet{Sidecar: p.sidecar, StatsPort: p.Envoy.StatsPort, Peers: peers},
+		Store: p.store, Acks: p.publisher.AckState, Log: p.log,
+	}
+	p.reporter = replica.NewReporter(p.Plan.NodeName, replica.Sources{
+		Store: p.store, Acks: p.publisher.AckState, Staleness: p.staleness, Traffic: p.monitor,
+	})
+	p.monitor.OnChange = p.reporter.Wake
+	p.server.OnAnswer(p.reporter.Wake)
 }
 
 // staleness says how long the API server, if there is one, has been out of reach.
@@ -158,9 +178,10 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 	}
 	p.log.Info("started", fields...)
 
-	if p.reporter != nil {
+	// As envoy-manager, there is nobody to report to.
+	if p.reporter != nil && (p.controllers != nil || p.Admin != Socket{}) {
 		go p.reporter.Run(ctx)
-		go p.reporter.PollProbes(ctx, p.sidecar.Passing, p.log)
+		go p.monitor.Run(ctx)
 	}
 	if p.controllers != nil {
 		group.Go(func() error { p.controllers.run(ctx); return nil })
@@ -199,7 +220,18 @@ func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
 func (p *process) adminServer() *admin.Server {
 	return admin.New(admin.Config{
 		Build: p.version, Store: p.store, XDS: p.server, Self: p.reporter.Refresh, Network: p.network(),
-		Explanation: p.loop.Explain, Sidecar: p.sidecar, Staleness: p.staleness,
+		Explanation: p.loop.Explain, Others: p.otherReplicas, Envoys: p.monitor.Fleet, Staleness: p.staleness,
 		Metrics: p.metrics, Profiles: p.profiles(), Log: p.log,
 	})
+}
+
+// otherReplicas reports false if their Leases cannot be read at once.
+func (p *process) otherReplicas(ctx context.Context) ([]status.Replica, bool) {
+	if p.controllers == nil {
+		return nil, false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	others, err := p.controllers.replica.Others(ctx)
+	return others, err == nil
 }

@@ -37,6 +37,9 @@ func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 	p.log.Info("stopping", zap.Duration("drainTimeout", p.DrainTimeout))
 	stopping, stopStopping := untilSignal(ctx, signals)
 	defer stopStopping()
+	if p.reporter != nil {
+		p.reporter.SetStopping()
+	}
 	if p.controllers != nil {
 		handover, cancel := context.WithTimeout(stopping, handoverTimeout)
 		defer cancel()

@@ -113,8 +113,8 @@ type Explanation struct {
 	// Modes are those that the Service asks for, whether or not it got them.
 	Modes    []Mode
 	Settings []Setting
-	// Hint says how to expose a Service that does not ask to be.
-	Hint string
+	// NotExposed is set for a Service that does not ask to be exposed, and Hint says how it could.
+	NotExposed, Hint string
 }
 
 // Setting is the effective value of one setting.

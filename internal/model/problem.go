@@ -25,6 +25,17 @@ const (
 	BindFailed          Reason = "BindFailed"
 	FrontFull           Reason = "FrontFull"
 	FrontFailed         Reason = "FrontFailed"
+	NoHealthyEndpoints  Reason = "NoHealthyEndpoints"
+	NoProxy             Reason = "NoProxy"
+)
+
+// The reasons of the Degraded condition.
+const (
+	ConnectFailed    Reason = "ConnectFailed"
+	ConnectTimeout   Reason = "ConnectTimeout"
+	AtLimit          Reason = "AtLimit"
+	DatagramsDropped Reason = "DatagramsDropped"
+	ProxyOverloaded  Reason = "ProxyOverloaded"
 )
 
 // The reasons of the other conditions.
@@ -50,12 +61,14 @@ const (
 
 // The reasons that only warnings have.
 const (
-	UnknownAnnotation Reason = "UnknownAnnotation"
-	SettingIgnored    Reason = "SettingIgnored"
-	RangesBypassable  Reason = "RangesBypassable"
-	NodePortCaptured  Reason = "NodePortCaptured"
-	CompanionRefused  Reason = "CompanionRefused"
-	NoFrontAddress    Reason = "NoFrontAddress"
+	UnknownAnnotation  Reason = "UnknownAnnotation"
+	SettingIgnored     Reason = "SettingIgnored"
+	RangesBypassable   Reason = "RangesBypassable"
+	NodePortCaptured   Reason = "NodePortCaptured"
+	CompanionRefused   Reason = "CompanionRefused"
+	NoFrontAddress     Reason = "NoFrontAddress"
+	ClientsDenied      Reason = "ClientsDenied"
+	ConnectionsClosing Reason = "ConnectionsClosing"
 )
 
 // Problem is a user's mistake, or something else that keeps a Service from
@@ -71,8 +84,10 @@ type Problem struct {
 }
 
 // Blocks reports whether the problem keeps a Service from being served as it
-// asks. A lack of endpoints does not: the port is open, and waits for them.
-func (p Problem) Blocks() bool { return !p.Warning && p.Reason != NoReadyEndpoints }
+// asks. A lack of endpoints or of Envoys does not: the port waits for them.
+func (p Problem) Blocks() bool {
+	return !p.Warning && p.Reason != NoReadyEndpoints && p.Reason != NoHealthyEndpoints && p.Reason != NoProxy
+}
 
 // maxQuoted is how much of a user's text a message repeats.
 const maxQuoted = 120

@@ -45,9 +45,7 @@ type Report struct {
 	Rejected map[string]Rejection `json:"refused,omitempty"`
 	// Partial is set when Rejected had too many entries to store.
 	Partial bool `json:"partial,omitempty"`
-	// Passing has the pods that pass their health check, by namespace/name of a
-	// Service in probe mode. A Service is absent if that is not known.
-	Passing map[string][]string `json:"passing,omitempty"`
+	Traffic
 }
 
 // ReplicaState says whether a replica's Envoys follow its configuration.

@@ -12,6 +12,7 @@ type ConditionType string
 // The conditions that Portico keeps on a Service.
 const (
 	Exposed    ConditionType = "Exposed"
+	Degraded   ConditionType = "Degraded"
 	Address    ConditionType = "Address"
 	Claims     ConditionType = "Claims"
 	PoolMember ConditionType = "PoolMember"
@@ -20,7 +21,7 @@ const (
 )
 
 // ConditionTypes lists them all.
-var ConditionTypes = []ConditionType{Exposed, Address, Claims, PoolMember, Remotes, Active}
+var ConditionTypes = []ConditionType{Exposed, Degraded, Address, Claims, PoolMember, Remotes, Active}
 
 // MaxMessage is the longest message that the API takes in a condition.
 const MaxMessage = 32768

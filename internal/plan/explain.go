@@ -20,12 +20,19 @@ func (p *Planner) Explain(name model.Name) (model.Explanation, bool) {
 	}
 	e := model.Explanation{Outcome: cmp.Or(p.plans[id].outcome, &model.Outcome{Service: name, UID: s.uid, Recorded: s.recorded})}
 	if !e.Outcome.Exposing {
-		e.Hint = p.config.hint(s)
+		e.NotExposed, e.Hint = p.config.whyNotExposed(s), p.config.hint(s)
 	}
 	if s.request != nil {
 		e.Modes, e.Settings = s.request.modes(), p.config.settings(s.request, e.Outcome.Exposing)
 	}
 	return e, true
+}
+
+func (c *Config) whyNotExposed(s *service) string {
+	if s.front != nil {
+		return "Not exposed:"
+	}
+	return fmt.Sprintf("Not exposed, because no %s annotation asks for it. To expose it, run:", c.exposeKeys()[0])
 }
 
 func (c *Config) hint(s *service) string {

@@ -53,9 +53,8 @@ func (r *Replica) KeepLease(ctx context.Context) {
 	}
 }
 
-// ReportStopping tells the other replicas that this one is about to go.
-func (r *Replica) ReportStopping(ctx context.Context) {
-	r.Reporter.stopping.Store(true)
+// RenewNow returns once the other replicas can read the latest Report.
+func (r *Replica) RenewNow(ctx context.Context) {
 	_ = r.renew(ctx) // KeepLease tries again.
 }
 
@@ -108,8 +107,14 @@ func (r *Replica) readLease(ctx context.Context) (*coordinationv1.Lease, error) 
 
 // encode leaves out what would make the Lease too large.
 func encode(r model.Report) string {
-	r.Rejected, r.Partial = truncate(withFewerPorts(r.Rejected))
-	r.Passing, _ = truncate(r.Passing)
+	r.Rejected, r.Partial = truncate(withFewerPorts(r.Rejected), maxMapSize)
+	r.Passing, _ = truncate(r.Passing, maxMapSize)
+	r.PassingCount, _ = truncate(r.PassingCount, maxMapSize)
+	failures, truncated := truncate(r.Failures, maxFailuresSize)
+	if truncated {
+		failures, truncated = truncate(withoutPods(r.Failures), maxFailuresSize)
+	}
+	r.Failures, r.Counting = failures, r.Counting && !truncated
 	text, _ := json.Marshal(r) // of strings and numbers, so it cannot fail
 	return string(text)
 }
@@ -133,16 +138,30 @@ func withFewerPorts(all map[string]model.Rejection) map[string]model.Rejection {
 	return all
 }
 
-// maxMapSize is the most bytes that each of a stored Report's maps may take. The
-// API allows 256 KiB in all, but the Lease is written every few seconds.
-const maxMapSize = 32 << 10
+// withoutPods lets a report name more Services, with less detail.
+func withoutPods(all map[string][]model.Failure) map[string][]model.Failure {
+	short := make(map[string][]model.Failure, len(all))
+	for service, failures := range all {
+		for _, f := range failures {
+			short[service] = append(short[service], model.Failure{Kind: f.Kind, Port: f.Port})
+		}
+	}
+	return short
+}
 
-// truncate returns the first entries of m that fit maxMapSize.
-func truncate[V model.Rejection | []string](m map[string]V) (kept map[string]V, truncated bool) {
+// The most bytes that a stored Report's maps may take. The API allows 256 KiB in
+// all. The failures of 2,000 Services fit.
+const (
+	maxMapSize      = 32 << 10
+	maxFailuresSize = 152 << 10
+)
+
+// truncate returns the first entries of m that fit a number of bytes.
+func truncate[V model.Rejection | []string | int | []model.Failure](m map[string]V, limit int) (kept map[string]V, truncated bool) {
 	kept, size := map[string]V{}, 0
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		value, _ := json.Marshal(m[key])
-		if size += len(key) + len(value) + len(`"":,`); size > maxMapSize {
+		if size += len(key) + len(value) + len(`"":,`); size > limit {
 			return kept, true
 		}
 		kept[key] = m[key]

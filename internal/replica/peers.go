@@ -72,6 +72,20 @@ func (r *Replica) WatchAll(ctx context.Context, update func(map[string]status.Re
 	}
 }
 
+// Others returns the other replicas' reports as the API has them now. The leader
+// deletes those that expire, so all are taken for alive.
+func (r *Replica) Others(ctx context.Context) ([]status.Replica, error) {
+	var leases coordinationv1.LeaseList
+	err := r.Client.List(ctx, &leases, client.InNamespace(r.Namespace), client.MatchingLabels{replicaLabel: r.Installation})
+	var others []status.Replica
+	for _, l := range leases.Items {
+		if l.Name != r.leaseName() {
+			others = append(others, status.Replica{Report: decode(l.Annotations[reportAnnotation]), Alive: true})
+		}
+	}
+	return others, err
+}
+
 func (r *Replica) deleteLease(ctx context.Context, l peerLease) {
 	_ = r.request(ctx, func(ctx context.Context) error { // If it fails, the next leader tries again.
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: l.name}}

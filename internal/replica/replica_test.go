@@ -14,6 +14,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/store"
+	"github.com/portico-proxy/portico/internal/traffic"
 )
 
 func at(seconds int) time.Time { return time.Unix(1_000_000+int64(seconds), 0) }
@@ -98,7 +99,7 @@ func TestNACKsOutlastARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, acks := store.New(), model.AckState{Published: 1}
 		s.Post(nil)
-		r := NewReporter("", s, func() model.AckState { return acks }, func() time.Duration { return 0 })
+		r := NewReporter("", Sources{Store: s, Acks: func() model.AckState { return acks }, Staleness: func() time.Duration { return 0 }, Traffic: &traffic.Monitor{}})
 		expect := func(why string, want int) {
 			t.Helper()
 			if got := r.Refresh(); len(got.Rejected) != want {
@@ -120,12 +121,12 @@ func TestNACKsOutlastARestart(t *testing.T) {
 
 func TestReportIsBounded(t *testing.T) {
 	small := model.Report{Node: "n", Envoys: 1, State: model.InStep, Age: time.Second, Rejected: held,
-		Passing: map[string][]string{"ns/none": nil, "ns/one": {"db-0"}}}
+		Traffic: model.Traffic{Passing: map[string][]string{"ns/none": nil, "ns/one": {"db-0"}}}}
 	if diff := cmp.Diff(small, decode(encode(small))); diff != "" {
 		t.Errorf("(-written +read):\n%s", diff)
 	}
 
-	large := model.Report{Rejected: map[string]model.Rejection{}, Passing: map[string][]string{}}
+	large := model.Report{Rejected: map[string]model.Rejection{}, Traffic: model.Traffic{Passing: map[string][]string{}}}
 	for i := range 2000 {
 		large.Rejected[fmt.Sprint("ns/s", i)] = model.Rejection{Ports: make([]model.Port, 100), Why: strings.Repeat("<", 100)}
 		large.Passing[fmt.Sprint("ns/s", i)] = []string{strings.Repeat("p", 60)}
@@ -137,6 +138,24 @@ func TestReportIsBounded(t *testing.T) {
 	}
 	if got := decode("{").State; got != model.Behind {
 		t.Errorf("an unreadable report is %q", got)
+	}
+}
+
+func TestTheFailuresOfTwoThousandServicesFitALease(t *testing.T) {
+	const apiLimit = 256 << 10
+	for services, complete := range map[int]bool{2000: true, 20000: false} {
+		r := model.Report{Rejected: map[string]model.Rejection{}, Traffic: model.Traffic{
+			Counting: true, Failures: map[string][]model.Failure{}, Passing: map[string][]string{}, PassingCount: map[string]int{},
+		}}
+		for i := range services {
+			name := fmt.Sprintf("payments-%05d/postgres-primary", i)
+			r.Failures[name] = []model.Failure{{Kind: model.Refused, Port: model.Port{Number: 5432, Protocol: model.TCP}, Pods: []string{"db-0 at 10.0.0.1:5432"}}}
+			r.Rejected[name], r.Passing[name], r.PassingCount[name] = held["ns/a"], []string{"db-0"}, 1
+		}
+		text := encode(r)
+		if got := decode(text); len(text) > apiLimit-1024 || (len(got.Failures) == services) != complete || got.Counting != complete {
+			t.Errorf("%d Services: %d bytes name %d, counting %t", services, len(text), len(got.Failures), got.Counting)
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,28 +12,36 @@ import (
 	"github.com/portico-proxy/portico/internal/store"
 )
 
+// Sources are what a Report is made from.
+type Sources struct {
+	Store *store.Store
+	Acks  func() model.AckState
+	// Staleness is not zero while the API is out of reach, so that the latest xDS
+	// update may lack anything.
+	Staleness func() time.Duration
+	Traffic   interface {
+		Traffic() model.Traffic
+		Restore(model.Traffic)
+	}
+}
+
 // Reporter keeps this process's Report. It is safe for concurrent use.
 type Reporter struct {
-	store *store.Store
-	acks  func() model.AckState
-	// staleness is not zero while the API is out of reach, so that the latest xDS
-	// update may lack anything.
-	staleness func() time.Duration
-	stopping  atomic.Bool
+	sources  Sources
+	stopping atomic.Bool
 	// Each of these has one reader, and holds at most one signal for it.
 	wake, reportChanged, anyChange chan struct{}
 
 	mu       sync.Mutex
 	progress progress
-	passing  map[string][]string
 	latest   status.Replica
 }
 
 // NewReporter returns a Reporter for the Envoys on a node, which may be unknown.
-func NewReporter(node string, s *store.Store, acks func() model.AckState, staleness func() time.Duration) *Reporter {
+func NewReporter(node string, sources Sources) *Reporter {
 	return &Reporter{
-		store: s, acks: acks, staleness: staleness,
-		wake: make(chan struct{}, 1), reportChanged: make(chan struct{}, 1), anyChange: make(chan struct{}, 1),
+		sources: sources,
+		wake:    make(chan struct{}, 1), reportChanged: make(chan struct{}, 1), anyChange: make(chan struct{}, 1),
 		latest: status.Replica{Report: model.Report{Node: node, State: model.Settling}, Self: true, Alive: true},
 	}
 }
@@ -46,8 +53,11 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// Wake says that an Envoy has come, gone or responded. It does not block.
+// Wake says that an Envoy has come, gone, responded or been polled. It does not block.
 func (r *Reporter) Wake() { signal(r.wake) }
+
+// SetStopping says that the process is about to go.
+func (r *Reporter) SetStopping() { r.stopping.Store(true) }
 
 // Run refreshes the Report until ctx ends: after Wake, but at most twenty times a
 // second, and once a second because its State depends on the time.
@@ -74,12 +84,17 @@ func (r *Reporter) Latest() status.Replica {
 func (r *Reporter) Refresh() status.Replica {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	acks, last := r.acks(), r.latest
+	acks, last := r.sources.Acks(), r.latest
 	next := last
 	next.Envoys, next.RespondedTo, next.Rejected = acks.Envoys, acks.ByAny, acks.Rejected
-	next.Stopping, next.Passing = r.stopping.Load(), r.passing
-	if r.store.IsSynced() {
-		next.State, next.Age = r.progress.advance(time.Now(), acks, r.staleness() == 0)
+	next.Stopping, next.Traffic = r.stopping.Load(), r.sources.Traffic.Traffic()
+	if r.sources.Store.IsSynced() {
+		next.State, next.Age = r.progress.advance(time.Now(), acks, r.sources.Staleness() == 0)
+	}
+	if next.Envoys > 0 {
+		next.NoEnvoySince = time.Time{}
+	} else if last.NoEnvoySince.IsZero() {
+		next.NoEnvoySince = time.Now()
 	}
 	if next.State == model.Settling && len(last.Rejected) > 0 {
 		// An Envoy that is reconnecting has not repeated its NACKs yet.
@@ -97,8 +112,9 @@ func (r *Reporter) Refresh() status.Replica {
 	return next
 }
 
-// restore carries the NACKs from before a restart forward.
+// restore carries the NACKs and failures from before a restart forward.
 func (r *Reporter) restore(earlier model.Report) {
+	r.sources.Traffic.Restore(earlier.Traffic)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.latest.State == model.Settling {
@@ -109,7 +125,7 @@ func (r *Reporter) restore(earlier model.Report) {
 // sameReport ignores Age, which changes all the time.
 func sameReport(a, b model.Report) bool {
 	return a.Envoys == b.Envoys && a.State == b.State && a.Stopping == b.Stopping &&
-		maps.EqualFunc(a.Passing, b.Passing, slices.Equal) && maps.EqualFunc(a.Rejected, b.Rejected, model.Rejection.Equal)
+		a.Traffic.Equal(b.Traffic) && maps.EqualFunc(a.Rejected, b.Rejected, model.Rejection.Equal)
 }
 
 // update is an xDS update, and a time at which it was the latest.

@@ -48,8 +48,8 @@ type Endpoint struct {
 }
 
 // describeBackend works out where new connections go. hosts are Envoy's, or
-// nil: then every endpoint is taken for healthy.
-func describeBackend(b *model.Backend, hosts sidecar.Hosts) Backend {
+// nil: then every endpoint is taken for healthy. failing is set while clients cannot connect.
+func describeBackend(b *model.Backend, hosts sidecar.Hosts, failing bool) Backend {
 	var available []model.Endpoint
 	for _, e := range b.Endpoints {
 		if whyUnavailable(e, hosts[e.Address]) == "" {
@@ -62,14 +62,14 @@ func describeBackend(b *model.Backend, hosts sidecar.Hosts) Backend {
 		Members: members(b, available), Endpoints: []Endpoint{},
 	}
 	for _, e := range b.Endpoints {
-		flags, seen := hosts[e.Address]
-		used, why := false, whyUnavailable(e, flags)
+		host, seen := hosts[e.Address]
+		used, why := false, whyUnavailable(e, host)
 		switch {
 		case why != "":
 		case e.Tier != available[0].Tier:
 			why = fmt.Sprintf("in reserve while tier %d serves", available[0].Tier)
 		default:
-			used, why = true, whyUsed(b, seen)
+			used, why = true, whyUsed(b, host, seen, failing)
 		}
 		d.Endpoints = append(d.Endpoints, describeEndpoint(e, used, why))
 	}
@@ -80,27 +80,31 @@ func describeBackend(b *model.Backend, hosts sidecar.Hosts) Backend {
 }
 
 // whyUnavailable says what keeps an endpoint from taking connections, if anything.
-func whyUnavailable(e model.Endpoint, flags sidecar.HealthFlags) string {
+func whyUnavailable(e model.Endpoint, host sidecar.Host) string {
 	switch {
 	case e.State == model.Held:
 		return "held back: gets no new connections, and keeps those that it has"
 	case e.State == model.Disconnected:
 		return "not the active pod: gets no new connections, and loses those that it has"
-	case slices.Contains(flags, "pending_active_hc"):
+	case slices.Contains(host.Flags, "pending_active_hc"):
 		return "waits for its first health check"
-	case !flags.Passes():
+	case !host.Passes():
 		return "fails its health check"
-	case slices.Contains(flags, "failed_outlier_check"):
+	case slices.Contains(host.Flags, "failed_outlier_check"):
 		return "set aside for a while, after failed connects"
-	case len(flags) > 0:
-		return "Envoy avoids it: " + strings.Join(flags, ", ")
+	case len(host.Flags) > 0:
+		return "Envoy avoids it: " + strings.Join(host.Flags, ", ")
 	}
 	return ""
 }
 
 // whyUsed says why an endpoint is used. seen tells whether Envoy reported on it.
-func whyUsed(b *model.Backend, seen bool) string {
+func whyUsed(b *model.Backend, host sidecar.Host, seen, failing bool) string {
 	switch {
+	case host.ConnectFailures > 0 && (failing || host.ConnectFailures == host.Connects):
+		return fmt.Sprintf("is tried, but %d of %d connects failed", host.ConnectFailures, host.Connects)
+	case failing && (!seen || b.Port.Port.Protocol == model.UDP):
+		return "is tried, but clients of this port fail"
 	case b.Active == model.Elect || b.Active == model.Exclusive:
 		return "the active pod"
 	case b.HealthCheck == nil:

@@ -33,7 +33,9 @@ type Service struct {
 	Service string `json:"service"`
 	Role    Role   `json:"role,omitempty"`
 	// Refused is set when some of what the Service asks for was denied.
-	Refused    bool         `json:"refused"`
+	Refused bool `json:"refused"`
+	// NotExposed says why a Service has no port, and Hint what to run to give it one.
+	NotExposed string       `json:"notExposed,omitempty"`
 	Hint       string       `json:"hint,omitempty"`
 	Modes      []model.Mode `json:"modes"`
 	Routes     []Route      `json:"routes"`
@@ -89,7 +91,7 @@ func (v View) Explain(ctx context.Context, q Query) (Explanation, error) {
 		}
 		hosts, err := v.hosts(ctx, detail.Outcome)
 		if err != nil {
-			v.Sidecar = nil // One wait for an Envoy that hangs is enough.
+			v.Envoys = nil // One wait for an Envoy that hangs is enough.
 		}
 		x.Services = append(x.Services, v.service(m, detail, hosts))
 	}
@@ -100,19 +102,19 @@ func (v View) Explain(ctx context.Context, q Query) (Explanation, error) {
 }
 
 func (v View) hosts(ctx context.Context, o *model.Outcome) (map[string]sidecar.Hosts, error) {
-	if v.Sidecar == nil || o == nil {
+	if v.Envoys == nil || o == nil {
 		return nil, nil
 	}
 	var clusters []string
 	for _, b := range o.Backends {
 		clusters = append(clusters, b.Name)
 	}
-	return v.Sidecar.Hosts(ctx, clusters)
+	return v.Envoys.Hosts(ctx, clusters)
 }
 
 func (v View) service(m match, detail model.Explanation, hosts map[string]sidecar.Hosts) Service {
 	s := Service{
-		Service: m.service.String(), Role: m.role, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
+		Service: m.service.String(), Role: m.role, NotExposed: detail.NotExposed, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
 		Routes: []Route{}, Settings: []Setting{}, Backends: []Backend{}, Problems: []Problem{}, Conditions: []Condition{},
 	}
 	for _, setting := range detail.Settings {
@@ -126,15 +128,15 @@ func (v View) service(m match, detail model.Explanation, hosts map[string]sideca
 		for _, r := range f.Routes {
 			s.Routes = append(s.Routes, Route{
 				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Addresses: f.Addresses,
-				Host: r.Host, Backend: r.Backend, Sources: r.Sources, State: status.RouteState(v.input(e), f, backendOf(e.Outcome, r)),
+				Host: r.Host, Backend: r.Backend, Sources: r.Sources, State: status.RouteState(v.input(e), f, e.Backend(r.Backend)),
 			})
 		}
 	}
 	for i := range e.Backends {
-		s.Backends = append(s.Backends, describeBackend(&e.Backends[i], hosts[e.Backends[i].Name]))
+		s.Backends = append(s.Backends, describeBackend(&e.Backends[i], hosts[e.Backends[i].Name], v.failing(e, &e.Backends[i])))
 	}
 	result := status.Decide(v.input(e))
-	s.Problems, s.Refused = problemsOf("", result.Problems), slices.ContainsFunc(result.Problems, model.Problem.Blocks)
+	s.Problems, s.Refused = problemsIn("", result), slices.ContainsFunc(result.Problems, model.Problem.Blocks)
 	s.Conditions = conditions(result.Conditions, e.Recorded.Conditions)
 	return s
 }
@@ -161,4 +163,11 @@ func conditions(own, recorded model.Conditions) []Condition {
 		}
 	}
 	return conditions
+}
+
+// failing reports whether this process's Envoys have lately failed to connect to a Backend.
+func (v View) failing(e store.Entry, b *model.Backend) bool {
+	return slices.ContainsFunc(v.Self.Failures[e.Service.String()], func(f model.Failure) bool {
+		return f.Port == b.Port.Port && (f.Kind == model.Refused || f.Kind == model.TimedOut)
+	})
 }

@@ -111,10 +111,10 @@ func TestSharesFollowEnvoysHealth(t *testing.T) {
 	} {
 		hosts := map[string]sidecar.Hosts{b.Name: {}}
 		for _, address := range test.failing {
-			hosts[b.Name][netip.MustParseAddrPort(address)] = sidecar.HealthFlags{"failed_active_hc"}
+			hosts[b.Name][netip.MustParseAddrPort(address)] = sidecar.Host{Flags: []string{"failed_active_hc"}}
 		}
 		v := viewOf(e)
-		v.Sidecar = fixedSidecar{hosts: hosts}
+		v.Envoys = fixedEnvoys{hosts: hosts}
 		text := explain(t, v, "shop/web").Text(Plain)
 		for _, row := range test.want {
 			if !strings.Contains(strings.Join(strings.Fields(text), " "), row) {

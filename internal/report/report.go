@@ -7,29 +7,35 @@ package report
 
 import (
 	"context"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
 	"github.com/portico-proxy/portico/internal/status"
 	"github.com/portico-proxy/portico/internal/store"
+	"github.com/portico-proxy/portico/internal/traffic"
 )
 
 // View is the state of one moment, from which reports are made.
 type View struct {
 	// Entries are sorted by Service.
 	Entries []store.Entry
-	// Self is this process. A report shows its view alone, not that of all replicas.
-	Self    status.Replica
-	Network status.Network
+	// Self is this process. With the other replicas, a report says what the leader
+	// does. Without them it has this process's view alone.
+	Self        status.Replica
+	Others      []status.Replica
+	OthersKnown bool
+	Now         time.Time
+	Network     status.Network
 	// Explanation returns false if there is no such Service.
 	Explanation func(context.Context, model.Name) (model.Explanation, bool, error)
-	// Sidecar is nil where there is no Envoy to ask.
-	Sidecar Sidecar
+	// Envoys is nil where there is none to ask.
+	Envoys Envoys
 }
 
-// Sidecar is the Envoy beside the process.
-type Sidecar interface {
-	Counters(ctx context.Context) (sidecar.Counters, error)
+// Envoys are those that are connected to the process.
+type Envoys interface {
+	Stats(ctx context.Context) (traffic.Stats, error)
 	Hosts(ctx context.Context, clusters []string) (map[string]sidecar.Hosts, error)
 }
 
@@ -63,7 +69,22 @@ func problemsOf(service string, found []model.Problem) []Problem {
 }
 
 func (v View) input(e store.Entry) status.Input {
-	return status.Input{Entry: e, Replicas: []status.Replica{v.Self}, Network: v.Network}
+	in := status.Input{Entry: e, Replicas: append([]status.Replica{v.Self}, v.Others...), Network: v.Network, Now: v.Now}
+	if v.OthersKnown {
+		in.Current = e.Recorded
+	} else {
+		in.NoEnvoySince = v.Self.NoEnvoySince
+	}
+	return in
+}
+
+// problemsIn adds the failures of clients to a Service's problems.
+func problemsIn(service string, result status.Result) []Problem {
+	problems := problemsOf(service, result.Problems)
+	if degraded, ok := result.Conditions.Get(model.Degraded); ok {
+		problems = append(problems, Problem{service, degraded.Reason, degraded.Message, true})
+	}
+	return problems
 }
 
 // ExposedReason returns the reason of a Service's Exposed condition.

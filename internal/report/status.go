@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/sidecar"
 	"github.com/portico-proxy/portico/internal/status"
 	"github.com/portico-proxy/portico/internal/store"
+	"github.com/portico-proxy/portico/internal/traffic"
 )
 
 // Status is what `portico status` shows.
@@ -18,6 +18,8 @@ type Status struct {
 	Version string `json:"version"`
 	// Synced is false until the first plan, and nothing is served until then.
 	Synced bool `json:"synced"`
+	// Draining is set from SIGTERM on.
+	Draining bool `json:"draining"`
 	// StaleSeconds is how long the API server has been out of reach.
 	StaleSeconds int       `json:"staleSeconds"`
 	Ports        []Port    `json:"ports"`
@@ -37,11 +39,14 @@ type Port struct {
 	Service  string         `json:"service"`
 	Ready    int            `json:"ready"`
 	// The counters are nil where Envoy could not be asked or does not count.
-	Healthy         *uint64      `json:"healthy"`
-	Connections     *uint64      `json:"connections"`
-	Denied          *uint64      `json:"denied"`
-	ConnectFailures *uint64      `json:"connectFailures"`
-	State           model.Reason `json:"state"`
+	Healthy         *uint64 `json:"healthy"`
+	Connections     *uint64 `json:"connections"`
+	Denied          *uint64 `json:"denied"`
+	ConnectFailures *uint64 `json:"connectFailures"`
+	// OverLimit counts the clients that portico/max-connections turned away.
+	OverLimit *uint64 `json:"overLimit"`
+	// State is the reason of the Exposed condition, or of Degraded if that is Serving.
+	State model.Reason `json:"state"`
 }
 
 // Envoy is a connected Envoy.
@@ -66,19 +71,20 @@ type Refusal struct {
 // Status fills in the ports and problems. The rest is the process's to say.
 func (v View) Status(ctx context.Context) Status {
 	s := Status{Ports: []Port{}, Problems: []Problem{}, Envoys: []Envoy{}}
-	var counters sidecar.Counters
-	if v.Sidecar != nil {
-		if c, err := v.Sidecar.Counters(ctx); err != nil {
+	s.Draining = v.Self.Stopping
+	var stats *traffic.Stats
+	if v.Envoys != nil {
+		if all, err := v.Envoys.Stats(ctx); err != nil {
 			s.CountersError = err.Error()
 		} else {
-			counters = c
+			stats = &all
 		}
 	}
 	var portless []Port
 	for _, e := range v.Entries {
-		ports := v.ports(e, counters)
+		ports := v.ports(e, stats)
 		s.Ports = append(s.Ports, ports...)
-		s.Problems = append(s.Problems, problemsOf(e.Service.String(), status.Decide(v.input(e)).Problems)...)
+		s.Problems = append(s.Problems, problemsIn(e.Service.String(), status.Decide(v.input(e)))...)
 		if e.Exposing && (len(ports) == 0 || slices.ContainsFunc(e.Problems, model.Problem.Blocks)) {
 			portless = append(portless, Port{Service: e.Service.String(), State: v.ExposedReason(e)})
 		}
@@ -90,11 +96,11 @@ func (v View) Status(ctx context.Context) Status {
 	return s
 }
 
-func (v View) ports(e store.Entry, counters sidecar.Counters) []Port {
+func (v View) ports(e store.Entry, stats *traffic.Stats) []Port {
 	var ports []Port
 	for _, f := range e.Frontends {
 		for _, r := range f.Routes {
-			b := backendOf(e.Outcome, r)
+			b := e.Backend(r.Backend)
 			p := Port{
 				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Host: r.Host,
 				Service: e.Service.String(), State: status.RouteState(v.input(e), f, b),
@@ -102,23 +108,15 @@ func (v View) ports(e store.Entry, counters sidecar.Counters) []Port {
 			if b != nil {
 				p.Ready = b.Ready()
 			}
-			if b != nil && counters != nil {
-				t := counters.Of(f, b)
-				p.Healthy, p.Connections, p.ConnectFailures = &t.Healthy, &t.Connections, &t.ConnectFailures
-				if !f.Mode.Shared() {
-					p.Denied = &t.Denied
+			if b != nil && stats != nil {
+				cluster := stats.Cluster(b)
+				p.Healthy, p.ConnectFailures, p.OverLimit = &cluster[traffic.Healthy], &cluster[traffic.Failed], &cluster[traffic.Overflow]
+				if p.Connections = new(stats.Open(f, b)); !f.Mode.Shared() {
+					p.Denied = new(stats.Listener(f)[traffic.Denied])
 				}
 			}
 			ports = append(ports, p)
 		}
 	}
 	return ports
-}
-
-func backendOf(o *model.Outcome, r model.Route) *model.Backend {
-	i, found := slices.BinarySearchFunc(o.Backends, r.Backend, func(b model.Backend, name string) int { return cmp.Compare(b.Name, name) })
-	if !found {
-		return nil
-	}
-	return &o.Backends[i]
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/portico-proxy/portico/internal/sidecar"
 	"github.com/portico-proxy/portico/internal/status"
 	"github.com/portico-proxy/portico/internal/store"
+	"github.com/portico-proxy/portico/internal/traffic"
 )
 
 func shop(name string) model.Name { return model.Name{Namespace: "shop", Name: name} }
@@ -59,15 +60,17 @@ func viewOf(entries ...store.Entry) View {
 	}
 }
 
-type fixedSidecar struct {
-	counters sidecar.Counters
+type fixedEnvoys struct {
+	counters map[string]uint64
 	hosts    map[string]sidecar.Hosts
 	err      error
 }
 
-func (s fixedSidecar) Counters(context.Context) (sidecar.Counters, error) { return s.counters, s.err }
+func (s fixedEnvoys) Stats(context.Context) (traffic.Stats, error) {
+	return traffic.ParseStats(s.counters), s.err
+}
 
-func (s fixedSidecar) Hosts(context.Context, []string) (map[string]sidecar.Hosts, error) {
+func (s fixedEnvoys) Hosts(context.Context, []string) (map[string]sidecar.Hosts, error) {
 	return s.hosts, s.err
 }
 
@@ -87,7 +90,7 @@ func TestStatusGivesEachPortItsOwnState(t *testing.T) {
 		empty, fresh, refused("late", model.PortInUse, "80/tcp is held by shop/db"),
 	)
 	v.Self.Rejected = map[string]model.Rejection{"shop/db": {Ports: []model.Port{{Number: 81, Protocol: model.TCP}}, Why: "cannot bind"}}
-	v.Sidecar = fixedSidecar{counters: sidecar.Counters{
+	v.Envoys = fixedEnvoys{counters: map[string]uint64{
 		"cluster.shop/db-80.membership_healthy": 1, "cluster.shop/db-80.upstream_cx_active": 7, "cluster.shop/db-80.upstream_cx_connect_fail": 2,
 		"listener.db_80.downstream_cx_active": 4, "listener.db_80.no_filter_chain_match": 3,
 	}}
@@ -127,7 +130,7 @@ a refused db:81: cannot bind
 
 func TestStatusWithoutEnvoyShowsDashes(t *testing.T) {
 	v := viewOf(served("db", own("db", 80, model.TCP)))
-	v.Self.Envoys, v.Sidecar = 0, fixedSidecar{err: errors.New("connection refused")}
+	v.Self.Envoys, v.Envoys = 0, fixedEnvoys{err: errors.New("connection refused")}
 	const want = `Portico v1, configuration 1.2.3
 
 PORT  PROTOCOL  SERVICE  READY  HEALTHY  CONNECTIONS  DENIED  FAILURES  STATE

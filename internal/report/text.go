@@ -22,6 +22,9 @@ func (s Status) Text(style Style) string {
 		return p.b.String()
 	}
 	p.line(plain("Portico " + s.Build + ", configuration " + s.Version))
+	if s.Draining {
+		p.line(paint(yellow, "This replica is draining: it stops once its connections have ended, or after -drain-timeout."))
+	}
 	if s.StaleSeconds > 0 {
 		p.line(paint(yellow, fmt.Sprintf("The API server has been out of reach for %s: this is the last known state.", time.Duration(s.StaleSeconds)*time.Second)))
 	}
@@ -42,16 +45,20 @@ func (p *page) ports(ports []Port, countersError string) {
 	var rows [][]cell
 	for _, port := range ports {
 		var number, ready string
+		var overLimit cell // The column is left out while all are zero.
+		if port.OverLimit != nil && *port.OverLimit > 0 {
+			overLimit = counter(port.OverLimit)
+		}
 		if port.Port != 0 {
 			number, ready = strconv.Itoa(int(port.Port)), strconv.Itoa(port.Ready)
 		}
 		rows = append(rows, []cell{
 			plain(number), plain(string(port.Protocol)), plain(port.Service), plain(port.Host), plain(ready),
-			counter(port.Healthy), counter(port.Connections), counter(port.Denied), counter(port.ConnectFailures), state(port.State),
+			counter(port.Healthy), counter(port.Connections), counter(port.Denied), counter(port.ConnectFailures), overLimit, state(port.State),
 		})
 	}
 	p.paragraph()
-	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,STATE", rows)
+	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,OVER-LIMIT?,STATE", rows)
 	if countersError != "" {
 		p.line(paint(faint, "No counters: "+countersError))
 	}
@@ -127,7 +134,8 @@ func (p *page) service(s Service, query string) {
 		p.line(plain(indent + "Modes: " + join(s.Modes)))
 	}
 	if s.Hint != "" {
-		p.line(plain(indent + s.Hint))
+		p.line(plain(indent + s.NotExposed))
+		p.line(plain(indent + indent + s.Hint))
 	}
 	if len(s.Problems) > 0 {
 		p.paragraph(paint(bold, "Problems"))

@@ -68,7 +68,7 @@ func (a *Admin) Drain(ctx context.Context, minimum time.Duration, log *zap.Logge
 // counts would not do: they include probes, and an agent's idle HTTP/2 connection.
 // Only a Service's cluster has a slash in its name.
 func (a *Admin) proxiedConnections(ctx context.Context) (uint64, error) {
-	stats, err := a.stats(ctx, `^cluster\.[^.]+/.+\.upstream_cx_active$`)
+	stats, err := a.Stats(ctx, `^cluster\.[^.]+/.+\.upstream_cx_active$`)
 	var open uint64
 	for name, value := range stats {
 		// A UDP session has no end that would be worth the wait.

@@ -2,26 +2,31 @@ package sidecar
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// HealthFlags are Envoy's reasons to avoid a host, such as "failed_active_hc".
-// A healthy host has none.
-type HealthFlags []string
+// Host is an endpoint as Envoy sees it.
+type Host struct {
+	// Flags are Envoy's reasons to avoid the host, such as "failed_active_hc".
+	// A healthy host has none.
+	Flags []string
+	// Connects and ConnectFailures count attempts since Envoy learned of the host.
+	Connects, ConnectFailures uint64
+}
 
-// Hosts are the endpoints of one cluster, as Envoy sees them.
-type Hosts map[netip.AddrPort]HealthFlags
+// Hosts are the endpoints of one cluster.
+type Hosts map[netip.AddrPort]Host
 
 // Passes reports whether the host has passed its cluster's health check. That
 // is true of every host of a cluster that has none.
-func (f HealthFlags) Passes() bool {
-	return !slices.Contains(f, "failed_active_hc") && !slices.Contains(f, "pending_active_hc")
+func (h Host) Passes() bool {
+	return !slices.Contains(h.Flags, "failed_active_hc") && !slices.Contains(h.Flags, "pending_active_hc")
 }
 
 // maxFiltered is how many clusters a request names. Envoy rejects a regular
@@ -40,32 +45,15 @@ func (a *Admin) Hosts(ctx context.Context, clusters []string) (map[string]Hosts,
 	}
 	// The filter only saves work: older Envoys ignore it.
 	err := a.call(ctx, http.MethodGet, "/clusters"+clusterFilter(clusters), func(line string) {
-		if cluster, address, flags := parseHost(line); address.IsValid() && hosts[cluster] != nil {
-			hosts[cluster][address] = flags
+		cluster, rest, _ := strings.Cut(line, "::")
+		if known := hosts[cluster]; known != nil {
+			known.readLine(rest)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	return hosts, nil
-}
-
-// Passing returns, for each of the named clusters that has any, the hosts that
-// pass their health check, sorted by address.
-func (a *Admin) Passing(ctx context.Context, clusters []string) (map[string][]netip.AddrPort, error) {
-	hosts, err := a.Hosts(ctx, clusters)
-	if err != nil {
-		return nil, err
-	}
-	passing := map[string][]netip.AddrPort{}
-	for cluster, health := range hosts {
-		for _, address := range slices.SortedFunc(maps.Keys(health), netip.AddrPort.Compare) {
-			if health[address].Passes() {
-				passing[cluster] = append(passing[cluster], address)
-			}
-		}
-	}
-	return passing, nil
 }
 
 func clusterFilter(clusters []string) string {
@@ -79,17 +67,26 @@ func clusterFilter(clusters []string) string {
 	return "?filter=" + url.QueryEscape("^("+strings.Join(quoted, "|")+")$")
 }
 
-// parseHost reads a line such as "shop/db-5432::[fd00::1]:5432::health_flags::/a/b".
-// For any other line the address is not valid.
-func parseHost(line string) (cluster string, address netip.AddrPort, flags HealthFlags) {
-	line, health, ok := strings.Cut(line, "::health_flags::")
-	if !ok {
-		return "", netip.AddrPort{}, nil
+var hostLine = regexp.MustCompile(`^(.+)::(health_flags|cx_total|cx_connect_fail)::(.*)$`)
+
+// readLine takes what follows the cluster's name, as in "[fd00::1]:5432::health_flags::/a/b".
+func (h Hosts) readLine(line string) {
+	match := hostLine.FindStringSubmatch(line)
+	if match == nil {
+		return
 	}
-	cluster, host, _ := strings.Cut(line, "::")
-	address, _ = netip.ParseAddrPort(host)
-	if health != "healthy" {
-		flags = strings.Split(strings.TrimPrefix(health, "/"), "/")
+	address, err := netip.ParseAddrPort(match[1])
+	if err != nil {
+		return
 	}
-	return cluster, address, flags
+	host := h[address]
+	switch key, value := match[2], match[3]; {
+	case key == "cx_total":
+		host.Connects, _ = strconv.ParseUint(value, 10, 64)
+	case key == "cx_connect_fail":
+		host.ConnectFailures, _ = strconv.ParseUint(value, 10, 64)
+	case value != "healthy":
+		host.Flags = strings.Split(strings.TrimPrefix(value, "/"), "/")
+	}
+	h[address] = host
 }

@@ -1,8 +1,8 @@
 // Package sidecar talks to the admin interface of the Envoy beside this process:
 // it reads counters and the health of hosts, and drains Envoy before a stop.
 //
-// It reaches loopback or a Unix socket and nothing else, and knows nothing of
-// Kubernetes or of the plan.
+// Of a remote Envoy it can read the stats alone. It knows nothing of Kubernetes
+// or of the plan.
 package sidecar
 
 import (
@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/portico-proxy/portico/internal/sockethttp"
@@ -30,6 +31,9 @@ func New(adminPort uint16, adminSocket string) *Admin {
 	}
 	return &Admin{"tcp", fmt.Sprintf("127.0.0.1:%d", adminPort)}
 }
+
+// NewRemote returns a client for another Envoy's stats port, which answers only Stats.
+func NewRemote(statsPort netip.AddrPort) *Admin { return &Admin{"tcp", statsPort.String()} }
 
 // call sends one request and hands each line of the answer to read, if that is
 // set. An answer can run to many megabytes, so it is never held whole.

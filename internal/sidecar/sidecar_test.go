@@ -20,8 +20,6 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
-
-	"github.com/portico-proxy/portico/internal/model"
 )
 
 // These tests are about this package's own logic. That a real Envoy words its
@@ -43,11 +41,13 @@ func writeStats(w io.Writer, r *http.Request, stats map[string]int) {
 	}
 }
 
-func TestPassing(t *testing.T) {
+func TestHosts(t *testing.T) {
 	admin := onPort(t, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, `shop/db-5432::observability_name::shop/db-5432
 shop/db-5432::[fd00::1]:5432::health_flags::healthy
 shop/db-5432::10.0.0.1:5432::cx_active::3
+shop/db-5432::10.0.0.1:5432::cx_connect_fail::8
+shop/db-5432::10.0.0.1:5432::cx_total::9
 shop/db-5432::10.0.0.1:5432::health_flags::/failed_outlier_check
 shop/db-5432::10.0.0.2:5432::health_flags::/failed_active_hc/active_hc_timeout
 shop/db-5432::10.0.0.3:5432::health_flags::/pending_active_hc
@@ -56,46 +56,26 @@ shop/other-80::10.0.0.5:80::health_flags::healthy
 service_stats::/run/admin.sock::health_flags::healthy
 `)
 	})
-	got, err := admin.Passing(t.Context(), []string{"shop/db-5432", "shop/down-80", "shop/unknown-1", "service_stats"})
-	want := map[string][]netip.AddrPort{"shop/db-5432": {netip.MustParseAddrPort("10.0.0.1:5432"), netip.MustParseAddrPort("[fd00::1]:5432")}}
+	got, err := admin.Hosts(t.Context(), []string{"shop/db-5432", "shop/unknown-1", "service_stats"})
+	at := netip.MustParseAddrPort
+	want := map[string]Hosts{"shop/unknown-1": {}, "service_stats": {}, "shop/db-5432": {
+		at("[fd00::1]:5432"): {},
+		at("10.0.0.1:5432"):  {Flags: []string{"failed_outlier_check"}, Connects: 9, ConnectFailures: 8},
+		at("10.0.0.2:5432"):  {Flags: []string{"failed_active_hc", "active_hc_timeout"}},
+		at("10.0.0.3:5432"):  {Flags: []string{"pending_active_hc"}},
+	}}
 	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.AddrPort{})); err != nil || diff != "" {
 		t.Errorf("error %v, -want +got:\n%s", err, diff)
 	}
-}
-
-func TestCounters(t *testing.T) {
-	admin := onPort(t, func(w http.ResponseWriter, r *http.Request) {
-		writeStats(w, r, map[string]int{
-			"cluster.a/b-53.membership_healthy":            2,
-			"cluster.a/b-53.upstream_cx_active":            9,
-			"cluster.a/b-53.upstream_cx_connect_fail":      1,
-			"listener.a/b-53_5353.downstream_cx_active":    4,
-			"listener.a/b-53_5353.no_filter_chain_match":   5,
-			"udp.a/b-53-udp:5353.downstream_sess_active":   6,
-			"udp.a/b-53-udp:5353.downstream_sess_no_route": 7,
-		})
-	})
-	counters, err := admin.Counters(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, test := range []struct {
-		frontend model.Frontend
-		backend  string
-		want     Traffic
-	}{
-		{model.Frontend{Name: "a/b-53:5353"}, "a/b-53", Traffic{Healthy: 2, ConnectFailures: 1, Connections: 4, Denied: 5}},
-		{model.Frontend{Name: model.SNIListener, Mode: model.SNI}, "a/b-53", Traffic{Healthy: 2, ConnectFailures: 1, Connections: 9}},
-		{model.Frontend{Name: "a/b-53-udp:5353", Port: model.Port{Protocol: model.UDP}}, "a/b-53-udp", Traffic{Connections: 6, Denied: 7}},
-	} {
-		if got := counters.Of(test.frontend, &model.Backend{Name: test.backend}); got != test.want {
-			t.Errorf("%s: got %+v, want %+v", test.frontend.Name, got, test.want)
+	for address, host := range got["shop/db-5432"] {
+		if want := address.Addr().Is6() || host.Connects > 0; host.Passes() != want {
+			t.Errorf("%s passes: %t", address, !want)
 		}
 	}
 }
 
 func TestAnErrorIsNotTakenForZero(t *testing.T) {
-	_, err := onPort(t, http.NotFound).Counters(t.Context())
+	_, err := onPort(t, http.NotFound).Stats(t.Context(), "")
 	if err == nil || !strings.Contains(err.Error(), "GET /stats: 404") {
 		t.Errorf("got %v", err)
 	}

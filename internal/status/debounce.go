@@ -2,6 +2,7 @@ package status
 
 import (
 	"slices"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
@@ -10,9 +11,8 @@ import (
 // written at once. A state that usually passes by itself is written only once
 // it has lasted for SettleTime, so that an ordinary change causes one write.
 func (in Input) schedule(result *Result) {
-	if !in.settled() {
-		result.RecheckAfter = model.SettleTime - in.Now.Sub(in.Since)
-	}
+	result.recheckAt(in.Since.Add(model.SettleTime), in.Now)
+	result.recheckAt(in.NoEnvoySince.Add(NoProxyAfter), in.Now)
 	if result.Equal(in.Current) {
 		return
 	}
@@ -20,14 +20,19 @@ func (in Input) schedule(result *Result) {
 	if since.IsZero() {
 		since = in.Now
 	}
-	left := model.SettleTime - in.Now.Sub(since)
-	if left <= 0 || !in.isTransient(result.Conditions) {
+	due := since.Add(model.SettleTime)
+	if !in.Now.Before(due) || !in.isTransient(result.Conditions) {
 		result.Write = true
 		return
 	}
 	result.DelayedSince = since
-	if result.RecheckAfter <= 0 || left < result.RecheckAfter {
-		result.RecheckAfter = left
+	result.recheckAt(due, in.Now)
+}
+
+// recheckAt keeps the nearest time that is still to come.
+func (r *Result) recheckAt(at, now time.Time) {
+	if left := at.Sub(now); left > 0 && (r.RecheckAfter == 0 || left < r.RecheckAfter) {
+		r.RecheckAfter = left
 	}
 }
 

@@ -18,7 +18,8 @@ const waitingForEnvoy = "No Envoy has accepted the configuration yet. " +
 // problem; else Pending while the Service waits for something; else Serving.
 func (in Input) exposed(problems []model.Problem, addresses addresses) model.Condition {
 	current, _ := in.Current.Conditions.Get(model.Exposed)
-	if current.Reason == model.BindFailed && !slices.ContainsFunc(problems, model.Problem.Blocks) && in.mayMissRejections() {
+	outranked := slices.ContainsFunc(problems, func(p model.Problem) bool { return p.Blocks() || p.Reason == model.NoProxy })
+	if current.Reason == model.BindFailed && !outranked && in.mayMissRejections() {
 		return current
 	}
 
@@ -85,18 +86,19 @@ func (in Input) whereServed() string {
 }
 
 func (in Input) notAffected() string {
-	if routes := in.workingRoutes(); routes != "" {
+	_, noProxy := in.noProxy()
+	if routes := in.workingRoutes(); routes != "" && !noProxy {
 		return "Not affected: " + routes
 	}
 	return ""
 }
 
-// workingRoutes lists the ports and names that lead to a ready pod and that no
+// workingRoutes lists the ports and names that lead to a healthy pod and that no
 // Envoy has rejected, and that are on a front if there is one.
 func (in Input) workingRoutes() string {
-	ready := map[string]bool{}
+	ready, unhealthy := map[string]bool{}, in.unhealthyPorts()
 	for i := range in.Backends {
-		ready[in.Backends[i].Name] = in.Backends[i].HasReady()
+		ready[in.Backends[i].Name] = in.Backends[i].HasReady() && !slices.Contains(unhealthy, in.Backends[i].Port.Port)
 	}
 	rejections := in.allRejections()
 	var ports []model.Port

@@ -14,9 +14,13 @@ import (
 func (in Input) probed() (active model.Condition, pod string, ok bool) {
 	var reported bool
 	var passing []string
+	count := 0 // of the pods that pass, where only remote Envoys know
 	for _, r := range in.Replicas {
 		if pods, has := r.Passing[in.Service.String()]; has && r.Alive && !r.Stopping {
 			reported, passing = true, append(passing, pods...)
+		}
+		if n, has := r.PassingCount[in.Service.String()]; has && r.Alive && !r.Stopping {
+			reported, count = true, max(count, n)
 		}
 	}
 	slices.Sort(passing)
@@ -31,8 +35,12 @@ func (in Input) probed() (active model.Condition, pod string, ok bool) {
 		active, ok = in.Current.Conditions.Get(model.Active)
 		return active, "", ok
 	case !reported:
-		active.Message = "Envoy chooses the pod, but Portico cannot reach Envoy's admin interface to learn which; " +
-			"check -envoy-admin-port or -envoy-admin-socket"
+		active.Message = "Envoy chooses the pod, but Portico cannot ask Envoy which; " +
+			"check -envoy-admin-port or -envoy-admin-socket, or that Portico can reach a remote Envoy's stats port"
+	case len(passing) == 0 && count == 1:
+		active.True, active.Reason, active.Message = true, model.Probed, model.ActiveMessage("one pod", len(ready)-1)
+	case len(passing) == 0 && count > 1:
+		active.Reason, active.Message = model.Ambiguous, "several pods pass the health check at once, and all get traffic; make only one pass"
 	case len(passing) == 0:
 		active.Message = "no pod passes the health check and is ready, so nobody is served; check the pods and portico/health-check"
 	case len(passing) > 1:

@@ -18,6 +18,11 @@ func (in Input) allProblems() []model.Problem {
 	if rejections := in.allRejections(); rejections != nil {
 		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: describeRejections(rejections)})
 	}
+	if problem, ok := in.noProxy(); ok {
+		afterPlanning = append(afterPlanning, problem)
+	} else if ports := in.unhealthyPorts(); ports != nil {
+		afterPlanning = append(afterPlanning, noHealthyEndpoints(ports))
+	}
 	frontProblems, frontWarnings := in.frontProblems()
 	mistakes := 0
 	for mistakes < len(in.Problems) && in.Problems[mistakes].Blocks() {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"slices"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/store"
@@ -17,6 +18,8 @@ type Replica struct {
 	// Alive is set for this process, and for another while its Lease is seen to be
 	// renewed on time. Without it, the replica may have died.
 	Alive bool
+	// NoEnvoySince is set for this process while no Envoy is connected to it.
+	NoEnvoySince time.Time
 }
 
 // mayHaveEnvoy holds until a replica has been without an Envoy for longer than a restart takes.

@@ -24,6 +24,8 @@ type Input struct {
 	Current  model.Status
 	Replicas []Replica
 	Network  Network
+	// NoEnvoySince is set while no replica is Connected.
+	NoEnvoySince time.Time
 
 	Now time.Time
 	// DelayedSince is copied from this Service's previous Result, so that a delay
@@ -59,6 +61,9 @@ func Decide(in Input) Result {
 	result.Ingress = addresses.ingress
 	if in.Exposing {
 		result.Conditions = append(result.Conditions, in.exposed(result.Problems, addresses))
+		if degraded, failing := in.degraded(); failing {
+			result.Conditions = append(result.Conditions, degraded)
+		}
 		if address, known := in.address(addresses.ingress); known {
 			result.Conditions = append(result.Conditions, address)
 		}
@@ -78,8 +83,8 @@ func Decide(in Input) Result {
 	return result
 }
 
-// RouteState is the reason that the Exposed condition would have if the Service
-// had only this route, which may serve while the condition is false for another.
+// RouteState is the reason that the Exposed condition would have, or else the
+// Degraded one, if the Service had only this route. One may serve while another fails.
 // backend is nil for a hostname that the Service holds while it is closed.
 func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model.Reason {
 	// Room is found for a Service's ports together, so one route alone does not show it.
@@ -95,5 +100,10 @@ func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model
 		}
 	}
 	in.Outcome = &outcome
-	return in.exposed(in.allProblems(), addresses{}).Reason
+	in.Current = model.Status{Conditions: slices.DeleteFunc(slices.Clone(in.Current.Conditions), func(c model.Condition) bool { return c.Reason != model.NoProxy })}
+	reason := in.exposed(in.allProblems(), addresses{}).Reason
+	if degraded, failing := in.degraded(); failing && reason == model.Serving {
+		return degraded.Reason
+	}
+	return reason
 }

@@ -45,6 +45,9 @@ type request struct {
 	// at is zero for a warning about a lasting state. Its name is then the same in
 	// every process, so that it is written once for as long as the API keeps it.
 	at time.Time
+	// period and topic are those of RecordOnce.
+	period time.Duration
+	topic  string
 }
 
 // Recorder queues Events, and writes them while it runs.
@@ -64,6 +67,12 @@ func NewRecorder(env *controller.Env) *Recorder {
 // Record tells of something that has just happened to a Service.
 func (r *Recorder) Record(o *model.Outcome, e Event) {
 	r.enqueue(request{Event: e, service: o.Service, uid: o.UID, at: time.Now()})
+}
+
+// RecordOnce is Record for what several replicas may see, or may go on happening.
+// It writes nothing if any of them has recorded that reason and topic within period.
+func (r *Recorder) RecordOnce(o *model.Outcome, topic string, period time.Duration, e Event) {
+	r.enqueue(request{Event: e, service: o.Service, uid: o.UID, at: time.Now(), period: period, topic: topic})
 }
 
 // SetWarnings says which lasting problems a Service has, where no condition holds
@@ -94,11 +103,10 @@ func (r *Recorder) write(ctx context.Context, e request) (done reconcile.Result,
 	if err := r.Limiter.Wait(ctx); err != nil {
 		return done, err
 	}
-	object := r.object(e)
-	if e.at.IsZero() && r.env.Client.Get(ctx, client.ObjectKeyFromObject(object), &corev1.Event{}) == nil {
+	if r.isRecorded(ctx, e) {
 		return done, nil
 	}
-	err = r.env.Client.Create(ctx, object)
+	err = r.env.Client.Create(ctx, r.object(e))
 	if r.env.Client.IsRBACDenial(ctx, err) {
 		r.env.LogDenial(options.Subject, err)
 	}
@@ -109,8 +117,26 @@ func (r *Recorder) write(ctx context.Context, e request) (done reconcile.Result,
 	return done, client.IgnoreAlreadyExists(err)
 }
 
+// isRecorded looks for a lasting warning, or for the Event of the period before
+// this one. One of this period has the same name, and so cannot be created.
+func (r *Recorder) isRecorded(ctx context.Context, e request) bool {
+	if !e.at.IsZero() && e.period == 0 {
+		return false
+	}
+	earlier, found := e, &corev1.Event{}
+	earlier.at = e.at.Add(-e.period)
+	err := r.env.Client.Get(ctx, client.ObjectKey{Namespace: e.service.Namespace, Name: r.name(earlier)}, found)
+	return err == nil && found.FirstTimestamp.After(earlier.at)
+}
+
+func (r *Recorder) name(e request) string {
+	if e.period > 0 {
+		e.Message, e.at = e.topic, e.at.Truncate(e.period)
+	}
+	return fmt.Sprintf("%s.%.8x", e.service.Name, sha256.Sum256(fmt.Append(nil, r.env.Installation, e.uid, e.Reason, e.Message, e.at.UnixNano())))
+}
+
 func (r *Recorder) object(e request) *corev1.Event {
-	id := sha256.Sum256(fmt.Append(nil, r.env.Installation, e.uid, e.Reason, e.Message, e.at.UnixNano()))
 	at, kind := metav1.NewTime(e.at), corev1.EventTypeNormal
 	if e.at.IsZero() {
 		at = metav1.Now()
@@ -119,7 +145,7 @@ func (r *Recorder) object(e request) *corev1.Event {
 		kind = corev1.EventTypeWarning
 	}
 	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: e.service.Namespace, Name: fmt.Sprintf("%s.%.8x", e.service.Name, id)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: e.service.Namespace, Name: r.name(e)},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "v1", Kind: "Service", Namespace: e.service.Namespace, Name: e.service.Name, UID: types.UID(e.uid),
 		},

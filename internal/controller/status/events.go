@@ -30,7 +30,8 @@ func eventsFor(o *model.Outcome, before model.Conditions, last announced, result
 		old, _ := before.Get(c.Type)
 		onlyStandbysChanged := c.Type == model.Active && c.True && old.True && result.ActivePod == last.activePod
 		if c != old && c.Type != model.Claims && c.Type != model.Address && !onlyStandbysChanged {
-			events = append(events, event.Event{Warning: !c.True && c.Reason != model.Pending, Reason: c.Reason, Message: c.Message})
+			warning := c.Type == model.Degraded || !c.True && c.Reason != model.Pending
+			events = append(events, event.Event{Warning: warning, Reason: c.Reason, Message: c.Message})
 		}
 	}
 	for _, p := range result.Problems {

@@ -6,6 +6,8 @@ package status
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -36,13 +38,18 @@ type reconciler struct {
 	network status.Network
 
 	// Each of these is nil until it has been listed. Its map is never changed.
-	replicas atomic.Pointer[map[string]status.Replica]
+	replicas atomic.Pointer[replicaView]
 	nodes    atomic.Pointer[map[string]*plan.Node]
 
 	// waiting has the Services that an ACK or a new port on the front Service may help.
 	waiting      controller.Memory[bool]
 	delayedSince controller.Memory[time.Time]
 	announced    controller.Memory[announced]
+}
+
+type replicaView struct {
+	byName       map[string]status.Replica
+	noEnvoySince time.Time
 }
 
 // Run keeps the status of Services until ctx ends.
@@ -117,9 +124,8 @@ func (r *reconciler) decide(entry store.Entry, current model.Status) status.Resu
 	if nodes := r.nodes.Load(); nodes != nil {
 		in.Network.Nodes = *nodes
 	}
-	for _, replica := range *r.replicas.Load() {
-		in.Replicas = append(in.Replicas, replica)
-	}
+	view := r.replicas.Load()
+	in.Replicas, in.NoEnvoySince = slices.Collect(maps.Values(view.byName)), view.noEnvoySince
 	result := status.Decide(in)
 
 	if !result.WaitsForUpdate {

@@ -3,6 +3,7 @@ package status
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/status"
@@ -44,19 +45,27 @@ func (r *reconciler) frontChanged(before, after *model.Front) {
 }
 
 func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
-	before := r.replicas.Swap(&replicas)
-	if before == nil || !maps.EqualFunc(*before, replicas, sameState) {
+	before, view := r.replicas.Load(), &replicaView{byName: replicas}
+	if !slices.ContainsFunc(slices.Collect(maps.Values(replicas)), status.Replica.Connected) {
+		if view.noEnvoySince = time.Now(); before != nil && !before.noEnvoySince.IsZero() {
+			view.noEnvoySince = before.noEnvoySince
+		}
+	}
+	r.replicas.Store(view)
+	if before == nil || !maps.EqualFunc(before.byName, replicas, sameState) {
 		r.queueAll()
 		return
 	}
 	for name, now := range replicas {
-		old := (*before)[name]
-		if old.RespondedTo != now.RespondedTo || old.Envoys != now.Envoys {
+		old := before.byName[name]
+		if old.RespondedTo != now.RespondedTo {
 			r.queueWaiting()
 		}
 		for _, key := range slices.Concat(
 			changedKeys(old.Rejected, now.Rejected, model.Rejection.Equal),
 			changedKeys(old.Passing, now.Passing, slices.Equal),
+			changedKeys(old.PassingCount, now.PassingCount, func(a, b int) bool { return a == b }),
+			changedKeys(old.Failures, now.Failures, model.SameFailures),
 		) {
 			if service, ok := model.ParseName(key); ok {
 				r.Queue.Add(service)
@@ -69,7 +78,8 @@ func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
 
 // sameState compares what a replica says of all Services alike.
 func sameState(a, b status.Replica) bool {
-	return a.Node == b.Node && a.State == b.State && a.Stopping == b.Stopping && a.Partial == b.Partial && a.Alive == b.Alive
+	return a.Node == b.Node && a.State == b.State && a.Stopping == b.Stopping && a.Partial == b.Partial &&
+		a.Alive == b.Alive && a.Connected() == b.Connected() && a.Counting == b.Counting && a.Overloaded == b.Overloaded
 }
 
 func changedKeys[V any](before, after map[string]V, equal func(a, b V) bool) []string {

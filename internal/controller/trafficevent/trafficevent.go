@@ -1,0 +1,133 @@
+// Package trafficevent writes the Events that depend on what one replica's Envoys
+// carry: that source ranges turn clients away, and that an edit affects open
+// connections. Every replica runs it, and of their like Events one is written.
+package trafficevent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/portico-proxy/portico/internal/controller"
+	"github.com/portico-proxy/portico/internal/controller/event"
+	"github.com/portico-proxy/portico/internal/disruption"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/traffic"
+)
+
+// Each reconcile reads the Envoys' counters once, for all the edits since the last.
+var options = controller.Options{Subject: "Events about edits", Workers: 1, Rate: 1, Burst: 2, MaxBackoff: time.Second}
+
+const (
+	deniedPeriod = 10 * time.Minute
+	// editPeriod is how far apart two replicas may see one edit.
+	editPeriod = 30 * time.Second
+)
+
+// Controller must be run.
+type Controller struct {
+	*controller.Controller[struct{}]
+	env        *controller.Env
+	monitor    *traffic.Monitor
+	events     *event.Recorder
+	lastDenied controller.Memory[time.Time]
+
+	mu    sync.Mutex
+	edits []edit
+}
+
+type edit struct {
+	outcome            *model.Outcome
+	closed, outOfReach []disruption.Disruption
+}
+
+// New returns a Controller for the Envoys of a Monitor.
+func New(env *controller.Env, monitor *traffic.Monitor) *Controller {
+	c := &Controller{env: env, monitor: monitor, events: event.NewRecorder(env)}
+	c.Controller = controller.New(env, options, c)
+	return c
+}
+
+// Start writes Events until ctx ends.
+func (c *Controller) Start(ctx context.Context) {
+	c.env.Store.Follow(ctx, c.outcomeChanged)
+	c.Run(ctx, func(ctx context.Context) { c.events.Run(ctx) })
+}
+
+// Denied tells a Service that its source ranges turned clients away on some ports.
+func (c *Controller) Denied(o *model.Outcome, ports []model.Port) {
+	if time.Since(c.lastDenied.Get(o.Service)) < deniedPeriod {
+		return
+	}
+	c.lastDenied.Set(o.Service, time.Now())
+	c.events.RecordOnce(o, "", deniedPeriod, event.Event{Warning: true, Reason: model.ClientsDenied, Message: fmt.Sprintf(
+		"The source ranges turned clients away on %s. If they should get in, add their addresses, "+
+			"and check that Envoy sees the client's address and not a load balancer's.", model.List(ports, 12))})
+}
+
+func (c *Controller) outcomeChanged(change model.Change) {
+	if change.New == nil {
+		c.lastDenied.Delete(change.Service)
+	}
+	if change.Old == nil || change.New == nil || change.Old.UID != change.New.UID {
+		return
+	}
+	e := edit{change.New, disruption.Closed(change.Old, change.New), disruption.OutOfReach(change.Old, change.New)}
+	if e.closed == nil && e.outOfReach == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.edits = append(c.edits, e)
+	c.Queue.Add(struct{}{})
+}
+
+// Reconcile tells of the edits that affect a route with open connections.
+func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.Result, err error) {
+	// The last poll misses the newest connections, and Envoy no longer counts those
+	// of a cluster that the edit has removed. So either will do.
+	recent := c.monitor.Recent()
+	if err := c.Limiter.Wait(ctx); err != nil {
+		return done, err
+	}
+	c.mu.Lock()
+	edits := c.edits
+	c.edits = nil
+	c.mu.Unlock()
+	current, _ := c.monitor.Fleet.Stats(ctx) // of those Envoys that answer
+	idle := func(d disruption.Disruption) bool {
+		return recent.Open(d.Frontend, d.Backend) == 0 && current.Open(d.Frontend, d.Backend) == 0
+	}
+	drainTime := sync.OnceValue(func() string {
+		if d, err := c.monitor.Fleet.DrainTime(ctx); err == nil {
+			return "in " + d.String() + ", when its drain time is over"
+		}
+		return "when its drain time (--drain-time-s) is over"
+	})
+	for _, e := range edits {
+		if closed := slices.DeleteFunc(e.closed, idle); len(closed) > 0 {
+			c.warn(e.outcome, model.ConnectionsClosing, closed, "Envoy closes the open connections on %s "+drainTime()+", because %s.")
+		}
+		if lost := slices.DeleteFunc(e.outOfReach, idle); len(lost) > 0 {
+			c.warn(e.outcome, model.SettingIgnored, lost, "A switch of the active pod cannot close the connections that are open now on %s, "+
+				"because %s. Have those clients reconnect.")
+		}
+	}
+	return done, nil
+}
+
+// warn takes a format for the routes and the causes.
+func (c *Controller) warn(o *model.Outcome, reason model.Reason, disruptions []disruption.Disruption, format string) {
+	var routes, causes []string
+	for _, d := range disruptions {
+		if routes = append(routes, d.Where()); !slices.Contains(causes, d.Cause) {
+			causes = append(causes, d.Cause)
+		}
+	}
+	why := model.List(causes, 4)
+	c.events.RecordOnce(o, why, editPeriod, event.Event{Warning: true, Reason: reason, Message: fmt.Sprintf(format, model.List(routes, 12), why)})
+}

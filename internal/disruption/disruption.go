@@ -1,0 +1,137 @@
+// Package disruption says what an edit of a Service does to its open TCP
+// connections. It compares two Outcomes, does no I/O and reads no clock.
+package disruption
+
+import (
+	"cmp"
+	"iter"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// Disruption is the effect of an edit on the connections of one route.
+type Disruption struct {
+	// Frontend and Backend are as they were before the edit.
+	Frontend model.Frontend
+	Backend  *model.Backend
+	// Host is the route's, on a shared port.
+	Host string
+	// Cause says what the edit did, as in "portico/idle-timeout changed".
+	Cause string
+	// From, if set, limits the effect to the clients in these ranges.
+	From []netip.Prefix
+}
+
+// Closed lists the connections that Envoy closes when its drain time is over,
+// because their filter chain or listener is replaced. No edit closes a tunnel.
+func Closed(before, after *model.Outcome) (closed []Disruption) {
+	for d, old := range tcpRoutes(before) {
+		if d.Frontend.Mode == model.Tunneling {
+			continue
+		}
+		f, r, found := find(after, d.Frontend.Port, old.Host)
+		switch {
+		case !found:
+			d.Cause = "the Service is no longer served there"
+		case f.Name != d.Frontend.Name || r.Backend != old.Backend:
+			d.Cause = "the Service's type or ports changed"
+		case !slices.Equal(f.Addresses, d.Frontend.Addresses):
+			d.Cause = "the Service's IP families changed"
+		case f.AcceptProxy != d.Frontend.AcceptProxy:
+			d.Cause = "portico/accept-proxy-protocol changed"
+		case r.IdleTimeout != old.IdleTimeout:
+			d.Cause = "portico/idle-timeout changed"
+		case (r.Sources == nil) != (old.Sources == nil):
+			d.Cause = "the source ranges changed"
+		default:
+			d.From = slices.DeleteFunc(slices.Clone(old.Sources), func(p netip.Prefix) bool { return slices.Contains(r.Sources, p) })
+			if len(d.From) == 0 {
+				continue
+			}
+			d.Cause = "the source ranges changed"
+		}
+		closed = append(closed, d)
+	}
+	return closed
+}
+
+// OutOfReach lists the connections of an active/passive Service that stay open,
+// and that no later switch of the active pod can close, because Envoy replaces
+// their cluster or host.
+func OutOfReach(before, after *model.Outcome) (lost []Disruption) {
+	for d := range tcpRoutes(before) {
+		old, b := d.Backend, after.Backend(d.Backend.Name)
+		switch {
+		case b == nil || b.Active == "":
+			continue
+		case old.Active == "" || (old.Active == model.Probe) != (b.Active == model.Probe):
+			d.Cause = "portico/active changed"
+		case old.ConnectTimeout != b.ConnectTimeout:
+			d.Cause = "portico/connect-timeout changed"
+		case old.MaxConnections != b.MaxConnections:
+			d.Cause = "portico/max-connections changed"
+		case old.Balance != b.Balance:
+			d.Cause = "portico/balance changed"
+		case old.SendProxy != b.SendProxy:
+			d.Cause = "portico/proxy-protocol changed"
+		case !reflect.DeepEqual(old.HealthCheck, b.HealthCheck):
+			d.Cause = "portico/health-check changed"
+		case movedPort(old, b):
+			d.Cause = "the targetPort changed"
+		default:
+			continue
+		}
+		lost = append(lost, d)
+	}
+	return lost
+}
+
+// movedPort reports whether a pod that had connections is now reached on another port.
+func movedPort(old, b *model.Backend) bool {
+	return slices.ContainsFunc(old.Endpoints, func(was model.Endpoint) bool {
+		return was.State == model.Open && slices.ContainsFunc(b.Endpoints, func(e model.Endpoint) bool {
+			return e.State == model.Open && e.Address.Addr() == was.Address.Addr() && e.Address != was.Address
+		}) && !slices.ContainsFunc(b.Endpoints, func(e model.Endpoint) bool { return e.Address == was.Address })
+	})
+}
+
+// tcpRoutes yields the open TCP routes, each with a Disruption that lacks its Cause.
+func tcpRoutes(o *model.Outcome) iter.Seq2[Disruption, model.Route] {
+	return func(yield func(Disruption, model.Route) bool) {
+		for _, f := range o.Frontends {
+			for _, r := range f.Routes {
+				b := o.Backend(r.Backend)
+				if b != nil && f.Port.Protocol == model.TCP && !yield(Disruption{Frontend: f, Backend: b, Host: r.Host}, r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func find(o *model.Outcome, port model.Port, host string) (model.Frontend, model.Route, bool) {
+	first, _ := slices.BinarySearchFunc(o.Frontends, port, func(f model.Frontend, p model.Port) int { return f.Port.Compare(p) })
+	for _, f := range o.Frontends[first:] {
+		if f.Port != port {
+			break
+		}
+		for _, r := range f.Routes {
+			if r.Host == host && r.Backend != "" {
+				return f, r, true
+			}
+		}
+	}
+	return model.Frontend{}, model.Route{}, false
+}
+
+// Where names the port or the hostname, and the clients if only some are affected.
+func (d Disruption) Where() string {
+	where := cmp.Or(d.Host, d.Frontend.Port.String())
+	if d.From != nil {
+		where += " from " + model.List(d.From, 4)
+	}
+	return where
+}
