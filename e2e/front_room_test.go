@@ -61,6 +61,9 @@ func TestFrontBehindASlowEtcdWithFewNodePorts(t *testing.T) {
 		ports := front.Refresh().Spec.Ports
 		return fmt.Sprint(ports[len(ports)-1].Port, " ", front.Annotations[refusedAnnotation])
 	})
+	if lines := portico.Lines("has no room", "/next"); len(lines) > 0 {
+		t.Errorf("there was room once the other had gone, but: %q", lines)
+	}
 }
 
 func TestAQuotaAffectsOnlyTheServiceThatExceedsIt(t *testing.T) {
