@@ -34,13 +34,16 @@ func TestAnEnvoyThatMayNotBindThePlaceholder(t *testing.T) {
 	})
 	held.Check()
 
-	t.Log("another port passes the balancer's health check")
+	t.Log("another port passes the balancer's health check, once it is free")
 	portico.Term()
 	portico.Wait()
 	portico = env.Portico(behindFronts(fronts, "-envoy-placeholder-port=8009"))
 	portico.WaitReady()
-	rig.StartEnvoyWithoutLowPorts(t, portico.Bootstrap())
+	free := rig.Occupy(t, portico.At(8009).AddrPort)
+	rig.StartEnvoyWithoutLowPorts(t, portico.Bootstrap()).WaitLog("placeholder_listener", "Address already in use")
 	waitFrontPorts(t, fronts[0], "placeholder to 8009 9/TCP", env.Namespace+"-web-5432 5432/TCP", env.Namespace+"-later-5433 5433/TCP")
+	chosenPort(env, "last", 5434).WaitCondition(exposedCondition, "Serving")
+	free()
 	startCloud(t, env, portico.Addr, 50)
 	reachesAll(t, published(t, web), pod)
 }
