@@ -32,6 +32,7 @@ func testEdits(t *testing.T, e edge) {
 		{name: "other-name", edit: set("hostnames", "tls=other.example.com"), cuts: "sni"},
 		{name: "first-range", edit: everyone, cuts: "tcp sni udp"},
 		{name: "one-more-range", from: everyone, edit: add("source-ranges", "192.0.2.0/24"), cuts: "udp"},
+		{name: "deny-range", edit: set("deny-ranges", "192.0.2.0/24"), cuts: "udp"},
 		{name: "no-ranges", from: everyone, edit: rig.Unannotate("portico/source-ranges"), cuts: "tcp sni udp"},
 		{name: "proxy-protocol", edit: set("proxy-protocol", "v2")},
 		{name: "accept-proxy", edit: set("accept-proxy-protocol", "true"), cuts: "tcp"},

@@ -48,7 +48,16 @@ func testSourceRanges(t *testing.T, e edge) {
 		h.Check()
 	}
 
-	for _, broken := range []string{"", office.String() + ", 10.0.0.0/33"} {
+	t.Log("a typo in another range")
+	w.Edit(rig.Annotate("portico/source-ranges", office.String()+", 10.0.0.0/33"))
+	w.WaitCondition("portico/Exposed", "Serving", `"10.0.0.0/33" is not a CIDR`)
+	e.envoy.WaitDrained()
+	for i, to := range w.all() {
+		staying[i].Check()
+		rig.Denied(t, to.From(stranger))
+	}
+
+	for _, broken := range []string{"", "10.0.0.0/33"} {
 		w.Edit(rig.Annotate("portico/source-ranges", broken))
 		w.WaitCondition("portico/Exposed", "InvalidAnnotation", fmt.Sprintf("portico/source-ranges: %q", broken))
 		rig.Closed(t, w.tcp.From(office))

@@ -60,6 +60,10 @@ func ranges(cidrs ...string) edit {
 	})
 }
 
+func denied(cidr string) edit {
+	return frontend(func(f *model.Frontend) { f.Routes[0].Denied = append(f.Routes[0].Denied, netip.MustParsePrefix(cidr)) })
+}
+
 func idle(d time.Duration) edit {
 	return frontend(func(f *model.Frontend) { f.Routes[0].IdleTimeout = d })
 }

@@ -69,6 +69,12 @@ func TestStatic(t *testing.T) {
 			service("dns", 53, udp, ranges("192.0.2.0/24", "2001:db8::/32"), healthChecked(8080, "/health")),
 			service("game", 7777, udp, three, active(model.Elect, model.Disconnected, model.Open, model.Held)),
 		}},
+		"denied": {bothShared, []*model.Outcome{
+			service("api", 443, ranges("192.0.2.0/24", "198.51.100.7/32"), denied("192.0.2.1/32"), denied("198.51.100.0/24"),
+				sni("api.example.com"), tunnel("api.shop.svc.cluster.local:443")),
+			service("ipv6-only", 80, denied("0.0.0.0/0")),
+			service("dns", 53, udp, denied("192.0.2.1/32")),
+		}},
 		"health": {services: []*model.Outcome{
 			service("same-port", 80, sendProxy(1), healthChecked(0, "")),
 			service("other-port", 81, sendProxy(1), healthChecked(10254, "/healthz")),

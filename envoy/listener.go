@@ -165,29 +165,32 @@ func (b *builder) filterChains(r *model.Route, acceptProxy bool) []*listenerv3.F
 		}
 		return c
 	}
-	if !b.restricted(r) {
-		return []*listenerv3.FilterChain{chain("anywhere")}
-	}
 	var chains []*listenerv3.FilterChain
-	for _, source := range sourceRanges(r, acceptProxy) {
+	if !b.restricted(r) {
+		chains = append(chains, chain("anywhere"))
+	}
+	// The chain of a range inside a denied one would win, with its longer prefix.
+	for _, source := range withMappedForms(r.Admitted(), acceptProxy) {
 		chains = append(chains, chain(source.String(), b.cidrRange(source)))
+	}
+	if r.Denied != nil {
+		chains = append(chains, b.denyChain(r, acceptProxy))
 	}
 	return chains
 }
 
-// sourceRanges returns r's ranges in each form that Envoy may see a client in. It
+// withMappedForms returns ranges in each form that Envoy may see a client in. It
 // turns an IPv4-mapped address (::ffff:192.0.2.1) into IPv4 if that comes from a
 // socket, but not if it comes from a PROXY header.
-func sourceRanges(r *model.Route, acceptProxy bool) []netip.Prefix {
+func withMappedForms(sources []netip.Prefix, acceptProxy bool) []netip.Prefix {
 	if !acceptProxy {
-		return r.Sources
+		return sources
 	}
-	const mappedBits = 96
 	var ranges []netip.Prefix
-	for _, source := range r.Sources {
+	for _, source := range sources {
 		ranges = append(ranges, source)
 		if source.Addr().Is4() {
-			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom16(source.Addr().As16()), mappedBits+source.Bits()))
+			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom16(source.Addr().As16()), mappedIPv4.Bits()+source.Bits()))
 		}
 	}
 	return ranges

@@ -79,6 +79,7 @@ func TestWhatAnEditEmits(t *testing.T) {
 		"a check's path":  {before: []edit{healthChecked(0, "/a")}, after: []edit{healthChecked(0, "/b")}, want: "cluster endpoints"},
 
 		"idle timeout":       {after: []edit{idle(time.Minute)}, want: "listener " + both},
+		"deny ranges":        {after: []edit{denied("192.0.2.0/24")}, want: "listener " + both},
 		"ranges":             {after: []edit{ranges("192.0.2.0/24")}, want: "listener " + both},
 		"PROXY from clients": {after: []edit{frontend(func(f *model.Frontend) { f.AcceptProxy = true })}, want: "listener"},
 		"addresses":          {after: []edit{frontend(func(f *model.Frontend) { f.Addresses = addrs("::") })}, want: "listener"},

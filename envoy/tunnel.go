@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"math"
+	"net/netip"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -75,7 +76,7 @@ func (b *builder) tunnelVirtualHost(r *model.Route) *routev3.VirtualHost {
 			Action: &routev3.Route_Route{Route: tunnelRouteAction(r)},
 		}}
 	}
-	if b.restricted(r) {
+	if b.restricted(r) || r.Denied != nil {
 		host.TypedPerFilterConfig = map[string]*anypb.Any{rbacFilter: b.pack(b.rbacPerRoute(r))}
 	}
 	return host
@@ -106,12 +107,29 @@ func tunnelRouteAction(r *model.Route) *routev3.RouteAction {
 
 func (b *builder) rbacPerRoute(r *model.Route) *httprbacv3.RBACPerRoute {
 	policy := &rbacv3.Policy{Permissions: []*rbacv3.Permission{{Rule: &rbacv3.Permission_Any{Any: true}}}}
-	for _, source := range sourceRanges(r, b.AcceptProxy) {
-		// RemoteIp follows a PROXY header; DirectRemoteIp would be the balancer.
-		policy.Principals = append(policy.Principals, &rbacv3.Principal{Identifier: &rbacv3.Principal_RemoteIp{RemoteIp: b.cidrRange(source)}})
+	policy.Principals = b.principals(withMappedForms(r.Sources, b.AcceptProxy))
+	if r.Denied != nil {
+		all := []*rbacv3.Principal{{Identifier: &rbacv3.Principal_NotId{NotId: anyOf(b.principals(deniedRanges(r, b.AcceptProxy)))}}}
+		if r.Sources != nil {
+			all = append(all, anyOf(policy.Principals))
+		}
+		policy.Principals = []*rbacv3.Principal{{Identifier: &rbacv3.Principal_AndIds{AndIds: &rbacv3.Principal_Set{Ids: all}}}}
 	}
 	return &httprbacv3.RBACPerRoute{Rbac: &httprbacv3.RBAC{Rules: &rbacv3.RBAC{
 		Action:   rbacv3.RBAC_ALLOW,
 		Policies: map[string]*rbacv3.Policy{"source-ranges": policy},
 	}}}
+}
+
+func (b *builder) principals(ranges []netip.Prefix) []*rbacv3.Principal {
+	var principals []*rbacv3.Principal
+	for _, each := range ranges {
+		// RemoteIp follows a PROXY header; DirectRemoteIp would be the balancer.
+		principals = append(principals, &rbacv3.Principal{Identifier: &rbacv3.Principal_RemoteIp{RemoteIp: b.cidrRange(each)}})
+	}
+	return principals
+}
+
+func anyOf(principals []*rbacv3.Principal) *rbacv3.Principal {
+	return &rbacv3.Principal{Identifier: &rbacv3.Principal_OrIds{OrIds: &rbacv3.Principal_Set{Ids: principals}}}
 }

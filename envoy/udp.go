@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"math"
+	"net/netip"
 
 	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
@@ -67,21 +68,39 @@ func sessionBindConfig() *corev3.BindConfig {
 // udpMatcher leads r's clients to its cluster. A datagram from anyone else has
 // no route, and is dropped.
 func (b *builder) udpMatcher(r *model.Route) *xdsmatcherv3.Matcher {
-	route := &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Action{
-		Action: b.matcherExtension("route", &udpproxyv3.Route{Cluster: r.Backend}),
-	}}
-	if !b.restricted(r) {
-		return &xdsmatcherv3.Matcher{OnNoMatch: route}
+	matcher := &xdsmatcherv3.Matcher{OnNoMatch: b.udpRoute(r.Backend)}
+	if b.restricted(r) {
+		matcher = b.sourceMatcher("source-ranges", r.Sources, b.udpRoute(r.Backend))
 	}
-	allowed := &xdsmatcherv3.IPMatcher_IPRangeMatcher{OnMatch: route}
-	for _, source := range r.Sources {
+	if r.Denied == nil {
+		return matcher
+	}
+	deny := b.sourceMatcher("deny-ranges", r.Denied, b.udpRoute(missingCluster))
+	deny.OnNoMatch = &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Matcher{Matcher: matcher}}
+	return deny
+}
+
+// missingCluster never exists. The UDP proxy has no action that drops a datagram,
+// but it drops those for a missing cluster, and counts them as having no route.
+const missingCluster = "denied"
+
+func (b *builder) udpRoute(cluster string) *xdsmatcherv3.Matcher_OnMatch {
+	return &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Action{
+		Action: b.matcherExtension("route", &udpproxyv3.Route{Cluster: cluster}),
+	}}
+}
+
+// sourceMatcher gives the clients in some ranges a route.
+func (b *builder) sourceMatcher(name string, ranges []netip.Prefix, route *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
+	matched := &xdsmatcherv3.IPMatcher_IPRangeMatcher{OnMatch: route}
+	for _, source := range ranges {
 		cidr := b.cidrRange(source)
-		allowed.Ranges = append(allowed.Ranges, &xdscorev3.CidrRange{AddressPrefix: cidr.AddressPrefix, PrefixLen: cidr.PrefixLen})
+		matched.Ranges = append(matched.Ranges, &xdscorev3.CidrRange{AddressPrefix: cidr.AddressPrefix, PrefixLen: cidr.PrefixLen})
 	}
 	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherTree_{MatcherTree: &xdsmatcherv3.Matcher_MatcherTree{
 		Input: b.matcherExtension("envoy.matching.inputs.source_ip", &networkinputsv3.SourceIPInput{}),
 		TreeType: &xdsmatcherv3.Matcher_MatcherTree_CustomMatch{
-			CustomMatch: b.matcherExtension("source-ranges", &xdsmatcherv3.IPMatcher{RangeMatchers: []*xdsmatcherv3.IPMatcher_IPRangeMatcher{allowed}}),
+			CustomMatch: b.matcherExtension(name, &xdsmatcherv3.IPMatcher{RangeMatchers: []*xdsmatcherv3.IPMatcher_IPRangeMatcher{matched}}),
 		},
 	}}}
 }

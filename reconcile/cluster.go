@@ -51,6 +51,8 @@ func (c Cluster) load(ctx context.Context, in *inbox) error {
 	}
 	// A command that runs once does not report missing optional permissions.
 	w.log = w.log.WithOptions(zap.IncreaseLevel(zap.WarnLevel))
+	ctx, w.giveUp = context.WithCancelCause(ctx)
+	defer w.giveUp(nil)
 	var complete bool
 	c.run(ctx, w, in, source, func() { complete = ctx.Err() == nil; cancel() })
 	if !complete {
@@ -71,7 +73,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 	needs := newNeeds(in, allFeatures)
 	w.send = needs.put
 
-	required := w.startServices(ctx, source)
+	required := append(w.startServices(ctx, source), w.startNamespaces(ctx)...)
 	if name := w.config.NodeName; name != "" {
 		// A failover does not depend on the Node, but listeners do: a first plan
 		// without it would close those on the node's addresses.

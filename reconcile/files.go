@@ -41,5 +41,11 @@ func itemsOf(config *plan.Config, set manifest.Set) []item {
 	for service, messages := range set.Faults {
 		items = append(items, itemOf(plan.Fault(service, messages)))
 	}
+	if config.NamespacePolicy {
+		// These come last, so that each replaces the Namespace's first definition.
+		for name, messages := range set.NamespaceFaults {
+			items = append(items, itemOf(plan.NamespaceFault(name, messages)))
+		}
+	}
 	return items
 }

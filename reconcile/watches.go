@@ -30,6 +30,9 @@ type watches struct {
 	// watched has the keys of those that these watches fill.
 	watched []string
 
+	// giveUp, if set, gets the error of a missing permission that is required.
+	giveUp context.CancelCauseFunc
+
 	running sync.WaitGroup
 }
 
@@ -59,6 +62,8 @@ func (w *watches) start(ctx context.Context, q query, consequence string) <-chan
 		case consequence != permissionRequired:
 			w.log.Info("without a permission, "+consequence, zap.Error(err))
 			markListed()
+		case w.giveUp != nil:
+			w.giveUp(err)
 		case w.cluster != "":
 			w.log.Error("a permission is missing in a remote cluster", zap.Error(err))
 		default:
@@ -136,6 +141,22 @@ func (w *watches) startServices(ctx context.Context, source plan.Source) (listed
 		if source != "" {
 			listed = append(listed, w.start(ctx, query{List: listFor(source), Namespace: namespace}, permissionRequired))
 		}
+	}
+	return listed
+}
+
+// startNamespaces watches the Namespaces, if they hold policy. Under -namespace it asks for
+// each by name, so that a role with resourceNames is enough.
+func (w *watches) startNamespaces(ctx context.Context) (listed []<-chan struct{}) {
+	if !w.config.NamespacePolicy {
+		return nil
+	}
+	for _, name := range w.scopes() {
+		q := query{List: &corev1.NamespaceList{}}
+		if name != "" {
+			q.Fields = "metadata.name=" + name
+		}
+		listed = append(listed, w.start(ctx, q, permissionRequired))
 	}
 	return listed
 }

@@ -45,6 +45,7 @@ func TestPublicSurface(t *testing.T) {
 		add("command "+titleOf(cmd), names)
 	}
 	add("annotation", annotation.AllKeys())
+	add("policy", annotation.PolicyNames())
 	add("condition", constants(t, "ConditionType"))
 	add("reason", constants(t, "Reason"))
 	for _, family := range ownMetrics(t) {

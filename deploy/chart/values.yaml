@@ -22,6 +22,12 @@ disruptionBudget:
 namespaces: []
 # The only networks that Envoy may be sent to. Empty is any.
 backendCIDRs: []
+# Defaults for every Service's traffic settings and every namespace's limits, such as
+#   {idle-timeout: 1h, max-ports: 20, deny-ranges: [198.51.100.0/24]}
+defaults: {}
+# Read defaults and limits from the annotations of Namespaces. This adds a ClusterRole
+# to read them, which is narrowed to those in namespaces, if any.
+namespacePolicy: false
 # Where Envoy listens. Use ["::"] in an IPv6 or dual-stack cluster. A new
 # front Service then gets both families. For hostNetwork, empty is the node's own
 # addresses.

@@ -23,6 +23,7 @@ type Config struct {
 	Expose              Exposure
 	Hostnames           []Hostname
 	SourceRanges        []netip.Prefix
+	DenyRanges          []netip.Prefix
 	ProxyProtocol       []ProxyRule
 	AcceptProxyProtocol bool
 	IdleTimeout         *time.Duration
@@ -47,9 +48,32 @@ type Config struct {
 
 // Setting is the text behind one field of a Config, and where it came from.
 type Setting struct {
-	From  string // an annotation's key, or a field of the spec
+	From  string // an annotation's key, a field of the spec, or a flag
 	Value string
-	Error string // the whole message for the user; empty if the value is valid
+	// Inherited is set if it comes from a Policy.
+	Inherited bool
+	// Cause says what is wrong, and Error is the whole message for the user, with the
+	// effect. Both are empty if the value is valid.
+	Cause, Error string
+	// Warning names the entries that are left out of a valid value.
+	Warning string
+}
+
+func (s *Setting) reject(cause error, effect Effect) {
+	// Quote the value, unless the cause already starts with it.
+	value, text := model.Quote(s.Value), cause.Error()
+	if !strings.HasPrefix(text, value) {
+		text = value + ": " + text
+	}
+	s.Cause, s.Error = text, fmt.Sprintf("%s: %s. Until then %s", s.From, text, effect)
+}
+
+func (s *Setting) explain(name string) model.Setting {
+	setting := model.Setting{Name: name, Value: s.Value, From: s.From}
+	if s.Error != "" {
+		setting.From += ", invalid"
+	}
+	return setting
 }
 
 // Parse reads a Service's annotations. Expose is read from the first of exposeKeys
@@ -118,13 +142,10 @@ func (c *Config) Invalid(key Key) bool { return c.Has(key) && c.Settings[key].Er
 
 // Reject marks a setting that the Service has as invalid. The first cause is kept.
 func (c *Config) Reject(key Key, cause error) {
-	if s := c.Settings[key]; s.Error == "" {
-		// Quote the value, unless the cause already starts with it.
-		value, text := model.Quote(s.Value), cause.Error()
-		if !strings.HasPrefix(text, value) {
-			text = value + ": " + text
-		}
-		s.Error = fmt.Sprintf("%s: %s. Until then %s", s.From, text, table[key].ifInvalid)
+	// A Setting may be shared with a Policy, or with a copy of the Config.
+	if s := *c.Settings[key]; s.Error == "" {
+		s.reject(cause, table[key].ifInvalid)
+		c.Settings[key] = &s
 	}
 }
 
@@ -146,6 +167,9 @@ func (c *Config) Problems(exposed bool) []model.Problem {
 		if r := table[key]; c.Invalid(key) && (exposed || r.worksUnexposed) {
 			closes := exposed && (r.ifInvalid == ClosesService || r.ifInvalid == ClosesSNI && c.Expose.SNI)
 			problems = append(problems, model.Problem{Reason: model.InvalidAnnotation, Message: c.Settings[key].Error, Warning: !closes})
+		} else if exposed && c.Has(key) && c.Settings[key].Warning != "" {
+			message := c.Settings[key].Warning + ". It is left out, and the other entries apply"
+			problems = append(problems, model.Problem{Reason: model.InvalidAnnotation, Message: message, Warning: true})
 		}
 	}
 	return append(problems, c.warnings...)
@@ -157,12 +181,10 @@ func (c *Config) Explain(key Key) model.Setting {
 	switch s := c.Settings[key]; {
 	case s == nil:
 		return model.Setting{Name: r.name, Value: r.defaultText, From: "default"}
-	case s.Error == "":
-		return model.Setting{Name: r.name, Value: s.Value, From: s.From}
-	case r.ifInvalid == usesDefault:
+	case s.Error != "" && r.ifInvalid == usesDefault:
 		return model.Setting{Name: r.name, Value: r.defaultText, From: "default, since " + s.From + " is invalid"}
 	default:
-		return model.Setting{Name: r.name, Value: s.Value, From: s.From + ", invalid"}
+		return s.explain(r.name)
 	}
 }
 
@@ -178,12 +200,6 @@ func hasPrefix(key string) bool {
 
 // checkKeys warns of misspelt keys, and of labels that should be annotations.
 func (c *Config) checkKeys(o *corev1.Service) {
-	const maxWarnings = 8
-	warn := func(format string, args ...any) {
-		if len(c.warnings) < maxWarnings {
-			c.warnings = append(c.warnings, model.Problem{Reason: model.UnknownAnnotation, Message: fmt.Sprintf(format, args...), Warning: true})
-		}
-	}
 	names := make([]string, NumKeys)
 	for key := range NumKeys {
 		names[key] = table[key].name
@@ -195,15 +211,30 @@ func (c *Config) checkKeys(o *corev1.Service) {
 		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
 			continue
 		}
-		if closest, ok := suggest.Closest(key[len(Prefix):], names); ok {
-			warn("%s is ignored; did you mean %s%s?", model.Quote(key), Prefix, closest)
+		if slices.Contains(limitNames, key[len(Prefix):]) {
+			c.warnOfKey("%s is ignored: it belongs on the Namespace", model.Quote(key))
 		} else {
-			warn("%s is ignored: Portico has no such annotation", model.Quote(key))
+			c.warnOfKey("%s is ignored%s", model.Quote(key), adviceFor(key, names, ": Portico has no such annotation"))
 		}
 	}
 	for key := range NumKeys {
 		if _, isLabel := o.Labels[key.String()]; isLabel && !c.Has(key) {
-			warn("the label %s is ignored; make it an annotation", key)
+			c.warnOfKey("the label %s is ignored; make it an annotation", key)
 		}
 	}
+}
+
+func (c *Config) warnOfKey(format string, args ...any) {
+	const maxWarnings = 8
+	if len(c.warnings) < maxWarnings {
+		c.warnings = append(c.warnings, model.Problem{Reason: model.UnknownAnnotation, Message: fmt.Sprintf(format, args...), Warning: true})
+	}
+}
+
+// adviceFor ends the warning of an unknown key: with the closest of names, if one is close.
+func adviceFor(key string, names []string, otherwise string) string {
+	if closest, ok := suggest.Closest(key[len(Prefix):], names); ok {
+		return "; did you mean " + Prefix + closest + "?"
+	}
+	return otherwise
 }

@@ -20,6 +20,7 @@ const (
 	Expose Key = iota
 	Hostnames
 	SourceRanges
+	DenyRanges
 	ProxyProtocol
 	AcceptProxyProtocol
 	IdleTimeout
@@ -63,12 +64,13 @@ type Effect string
 
 // The effects, as messages and the docs state them.
 const (
-	ClosesService Effect = "the Service is closed"
-	ClosesSNI     Effect = "SNI is closed"
-	usesDefault   Effect = "the default applies"
-	leavesPools   Effect = "the Service is in no pool"
-	notExported   Effect = "the Service is not exported"
-	noCompanion   Effect = "no companion is made"
+	ClosesService    Effect = "the Service is closed"
+	ClosesSNI        Effect = "SNI is closed"
+	admitsNothingNew Effect = "the limit admits nothing new"
+	usesDefault      Effect = "the default applies"
+	leavesPools      Effect = "the Service is in no pool"
+	notExported      Effect = "the Service is not exported"
+	noCompanion      Effect = "no companion is made"
 )
 
 const (
@@ -95,12 +97,18 @@ var table = [NumKeys]row{Expose: {
 	name: "source-ranges", parse: parseSourceRanges, ifInvalid: ClosesService,
 	form: "A list of CIDRs or addresses", example: "203.0.113.0/24, 2001:db8::/32", defaultText: "everyone",
 	help: "The only clients that may connect, in every mode. Without this key, `spec.loadBalancerSourceRanges` applies, else `" + corev1.AnnotationLoadBalancerSourceRangesKey + "`. " +
-		"`0.0.0.0/0` admits no IPv6 client.",
+		"`0.0.0.0/0` admits no IPv6 client. An entry that does not parse is left out and reported; the list as a whole does not parse if no entry does.",
 	onEdit: "Closes the TCP and SNI connections of a removed range, and all of them when the first list is set or the list is removed. " +
 		"Ends UDP sessions. Open tunnels last until one end closes them.",
+}, DenyRanges: {
+	name: "deny-ranges", parse: parseDenyRanges, ifInvalid: ClosesService,
+	form: "A list of CIDRs or addresses", example: "198.51.100.0/24, 2001:db8::1",
+	help: "Clients that may not connect, in every mode, even if a source range has them. Those of the Namespace and of `-default` apply as well.",
+	onEdit: "Keeps TCP connections and tunnels, those of a newly denied client too, except that it closes the TCP and SNI connections of a source range that is now denied whole. " +
+		"Ends UDP sessions.",
 }, ProxyProtocol: {
 	name: "proxy-protocol", parse: parseProxyProtocol, ifInvalid: ClosesService,
-	form: "A list of `[SERVICE_PORT=]v1` or `v2`", example: "v2", defaultText: "off",
+	form: "A list of `[SERVICE_PORT=]v1` or `v2`; or `off`", example: "v2", defaultText: "off",
 	help:   "Tells the pods each client's address in a PROXY protocol header. TCP only.",
 	onEdit: keepsAll,
 }, AcceptProxyProtocol: {
@@ -132,7 +140,7 @@ var table = [NumKeys]row{Expose: {
 	onEdit: "Keeps TCP connections, which `least-connections` does not count. A change to or from `source-ip` ends UDP sessions.",
 }, HealthCheck: {
 	name: "health-check", parse: parseHealthCheck, ifInvalid: ClosesService,
-	form:    "`tcp[:PORT]` or `http:PORT/PATH`, then any of `;interval=1s;timeout=1s;fall=3;rise=1`",
+	form:    "`tcp[:PORT]` or `http:PORT/PATH`, then any of `;interval=1s;timeout=1s;fall=3;rise=1`; or `none`",
 	example: "http:8008/primary;interval=2s", defaultText: "none",
 	help: "A check that each Envoy runs against each pod, which gets no traffic until it passes. `PORT` is the pod's. The timeout is at most 3s. " +
 		"A UDP port is checked only if `PORT` is given or the Service has a TCP port of the same number.",

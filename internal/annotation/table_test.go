@@ -14,13 +14,16 @@ import (
 var update = flag.Bool("update", false, "rewrite docs/annotations.md")
 
 func TestAnnotationsPage(t *testing.T) {
-	type entry struct{ Key, Form, Example, Default, Help, Edit, Effect string }
+	type entry struct {
+		Key, Form, Example, Default, Help, Edit, Effect string
+		Inherits                                        bool
+	}
 	page := struct {
-		Rows                                                    []entry
-		Ports, Hostnames, Ranges, Chains, Entries, ServicePorts int
-	}{nil, maxChosenPorts, maxHostnames, maxRanges, MaxFilterChains, maxEntries, MaxServicePorts}
-	for _, r := range table {
-		page.Rows = append(page.Rows, entry{Prefix + r.name, strings.ReplaceAll(r.form, "|", `\|`), r.example, r.defaultText, r.help, r.onEdit, string(r.ifInvalid)})
+		Rows                                                            []entry
+		Ports, Hostnames, Ranges, Chains, Entries, ServicePorts, Denied int
+	}{nil, maxChosenPorts, maxHostnames, maxRanges, MaxFilterChains, maxEntries, MaxServicePorts, MaxDeniedRanges}
+	for key, r := range table {
+		page.Rows = append(page.Rows, entry{Prefix + r.name, strings.ReplaceAll(r.form, "|", `\|`), r.example, r.defaultText, r.help, r.onEdit, string(r.ifInvalid), Key(key).hasDefault()})
 	}
 	var want bytes.Buffer
 	if err := template.Must(template.ParseFiles("testdata/annotations.md.tmpl")).Execute(&want, page); err != nil {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -58,6 +56,9 @@ type ProxyRule struct {
 }
 
 func parseProxyProtocol(c *Config, in Setting) (err error) {
+	if isKeyword(in.Value, "off") {
+		return nil
+	}
 	c.ProxyProtocol, err = parseList(in.Value, maxEntries, func(item string) (ProxyRule, error) {
 		port, value, err := cutPort(item)
 		if err != nil {
@@ -67,31 +68,6 @@ func parseProxyProtocol(c *Config, in Setting) (err error) {
 		return ProxyRule{port, map[string]uint8{"v1": 1, "v2": 2}[version]}, err
 	})
 	return err
-}
-
-func parseSourceRanges(c *Config, in Setting) error {
-	sources, err := parseList(in.Value, maxRanges, parseRange)
-	// Envoy NACKs a listener with two equal ranges. A range inside another is
-	// kept, since removing its filter chain would close its connections.
-	slices.SortFunc(sources, netip.Prefix.Compare)
-	c.SourceRanges = slices.Compact(sources)
-	return err
-}
-
-func parseRange(s string) (netip.Prefix, error) {
-	prefix, err := netip.ParsePrefix(s)
-	if address, addressErr := netip.ParseAddr(s); addressErr == nil && address.Zone() == "" {
-		prefix, err = netip.PrefixFrom(address, address.BitLen()), nil
-	}
-	if err != nil {
-		return netip.Prefix{}, fmt.Errorf("%s is not a CIDR or an address", model.Quote(s))
-	}
-	// Envoy sees an IPv4 client as IPv4, on any listener.
-	const mappedBits = 96
-	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
-		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
-	}
-	return prefix, nil
 }
 
 // Check is the value of HealthCheck.
@@ -113,6 +89,9 @@ const (
 )
 
 func parseHealthCheck(c *Config, in Setting) error {
+	if isKeyword(in.Value, "none") {
+		return nil
+	}
 	check := DefaultCheck
 	c.HealthCheck = &check
 	target, options, _ := cut(in.Value, ";")

@@ -24,6 +24,9 @@ const (
 	// Envoy holds a filter chain for each pair. Behind the PROXY protocol it holds two for
 	// an IPv4 range. That counts as one, so that the protocol never closes a Service.
 	MaxFilterChains = 4096
+	// MaxDeniedRanges limits the deny ranges of all three levels, times ports and
+	// hostnames. They share one filter chain on each.
+	MaxDeniedRanges = 65536
 	// maxEntries is for the lists of pools, clusters and PROXY protocol.
 	maxEntries = 256
 )
@@ -115,9 +118,11 @@ func parseOptions(s string, parsers map[string]func(string) error) error {
 	return nil
 }
 
+func isKeyword(s, keyword string) bool { return strings.EqualFold(strings.TrimSpace(s), keyword) }
+
 func parseKeyword[T ~string](s string, known ...T) (T, error) {
 	for _, keyword := range known {
-		if strings.EqualFold(strings.TrimSpace(s), string(keyword)) {
+		if isKeyword(s, string(keyword)) {
 			return keyword, nil
 		}
 	}

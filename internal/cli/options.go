@@ -18,6 +18,7 @@ const (
 func Declare(f *Flags, o *app.Options) {
 	declareSource(f, o)
 	declarePlan(f, o)
+	declarePolicy(f, &o.Plan)
 	declareEnvoy(f, o)
 	declareTimeouts(f, o)
 	f.Section("Portico's ports")
@@ -54,6 +55,12 @@ func declarePlan(f *Flags, o *app.Options) {
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
 	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
 	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node on whose network Envoy runs.")
+}
+
+func declarePolicy(f *Flags, p *plan.Config) {
+	f.Section("Defaults and limits")
+	f.Func("default", "KEY=VALUE: A default for a traffic setting or a namespace limit, such as idle-timeout=1h or max-ports=20. May repeat.", p.Defaults.SetDefault)
+	f.BoolVar(&p.NamespacePolicy, "namespace-policy", false, "Read defaults and limits from the annotations of Namespaces. Nothing is served until they can be listed.")
 }
 
 func declareEnvoy(f *Flags, o *app.Options) {
@@ -107,7 +114,8 @@ func Complete(o *app.Options, given []string) error {
 	}
 	p, e := &o.Plan, &o.Envoy
 	p.BindAddresses, p.AcceptProxy, p.SNIPort, p.TunnelPort = e.BindAddresses, e.AcceptProxy, e.SNIPort, e.TunnelPort
-	p.AllowLoopback, p.ElectAlone = len(o.Files) > 0, len(o.Files) > 0
+	fromFiles := len(o.Files) > 0
+	p.AllowLoopback, p.ElectAlone, p.NamespacesOptional = fromFiles, fromFiles, fromFiles
 	e.ExclusivePorts = p.NodeName != ""
 	if !slices.Contains(given, "reserved-ports") {
 		p.Reserved = plan.DefaultReserved(p.NodeName != "")

@@ -47,11 +47,15 @@ func Closed(before, after *model.Outcome) (closed []Disruption) {
 		case (r.Sources == nil) != (old.Sources == nil):
 			d.Cause = "the source ranges changed"
 		default:
-			d.From = slices.DeleteFunc(slices.Clone(old.Sources), func(p netip.Prefix) bool { return slices.Contains(r.Sources, p) })
+			// A deny range closes connections only by removing the chain of a source range.
+			admitted := r.Admitted()
+			d.From = slices.DeleteFunc(old.Admitted(), func(p netip.Prefix) bool { return slices.Contains(admitted, p) })
 			if len(d.From) == 0 {
 				continue
 			}
-			d.Cause = "the source ranges changed"
+			if d.Cause = "the source ranges changed"; slices.Equal(r.Sources, old.Sources) {
+				d.Cause = "portico/deny-ranges changed"
+			}
 		}
 		closed = append(closed, d)
 	}

@@ -18,6 +18,12 @@ func TestWhatAnEditDoes(t *testing.T) {
 			}
 		}
 	}
+	denying := func(denied string, first edit) edit {
+		return func(o *model.Outcome) {
+			first(o)
+			o.Frontends[0].Routes[0].Denied = []netip.Prefix{netip.MustParsePrefix(denied)}
+		}
+	}
 	active := func(mode model.ActiveMode, limit uint32) edit {
 		return func(o *model.Outcome) { o.Backends[0].Active, o.Backends[0].MaxConnections = mode, limit }
 	}
@@ -39,6 +45,10 @@ func TestWhatAnEditDoes(t *testing.T) {
 		{nothing, from(a), "closed 80/tcp: the source ranges changed"},
 		{from(a), nothing, "closed 80/tcp: the source ranges changed"},
 		{from(a), from(a, b), ""},
+		{nothing, denying(a, nothing), ""},
+		{from(a), denying("10.1.0.0/16", from(a)), ""},
+		{from(a, b), denying("192.0.0.0/8", from(a, b)), "closed 80/tcp from 192.0.2.0/24: portico/deny-ranges changed"},
+		{denying(b, from(a, b)), from(a), ""},
 		{from(a, b), from(a), "closed 80/tcp from 192.0.2.0/24: the source ranges changed"},
 		{func(o *model.Outcome) { o.Frontends[0].Routes[0].Host = "db.example.com" }, gone, "closed db.example.com: the Service is no longer served there"},
 		{func(o *model.Outcome) { o.Frontends[0].Mode = model.Tunneling }, gone, ""},

@@ -50,7 +50,7 @@ type decoder struct {
 func decodeObject(f *file, t metav1.TypeMeta, root *tree.Node) object {
 	metadata := root.Get("metadata")
 	name := model.Name{Name: model.Text(metadata.Get("name").Text, maxShown+1)}
-	if t.Kind != "Node" {
+	if isNamespaced(t.Kind) {
 		name.Namespace = model.Text(cmp.Or(metadata.Get("namespace").Text, metav1.NamespaceDefault), maxShown)
 	}
 	d := decoder{object{id: identity{t.Kind, name}, position: root.Position, value: kinds[t]()}, f, root}

@@ -41,9 +41,12 @@ var kinds = map[metav1.TypeMeta]func() apiObject{
 	{APIVersion: "v1", Kind: "Service"}:                        func() apiObject { return &corev1.Service{} },
 	{APIVersion: "v1", Kind: "Pod"}:                            func() apiObject { return &corev1.Pod{} },
 	{APIVersion: "v1", Kind: "Node"}:                           func() apiObject { return &corev1.Node{} },
+	{APIVersion: "v1", Kind: "Namespace"}:                      func() apiObject { return &corev1.Namespace{} },
 	{APIVersion: "v1", Kind: "Endpoints"}:                      func() apiObject { return &endpoints{} },
 	{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"}: func() apiObject { return &discoveryv1.EndpointSlice{} },
 }
+
+func isNamespaced(kind string) bool { return kind != "Node" && kind != "Namespace" }
 
 // file is what one file defines.
 type file struct {
@@ -76,6 +79,9 @@ func (f *file) add(n *tree.Node, t metav1.TypeMeta) error {
 	if n.Has("kind") || n.Kind == tree.Map && t.Kind == "" {
 		t = metav1.TypeMeta{APIVersion: n.Get("apiVersion").Text, Kind: kind.Text}
 	}
+	if t == (metav1.TypeMeta{Kind: "Namespace"}) {
+		t.APIVersion = "v1" // Skipping it would lose its limits, and an error would lose the file.
+	}
 	itemType := metav1.TypeMeta{APIVersion: t.APIVersion, Kind: strings.TrimSuffix(t.Kind, "List")}
 	switch {
 	case n.Kind == tree.Null:
@@ -107,6 +113,8 @@ func (f *file) addObject(n *tree.Node, t metav1.TypeMeta) error {
 	switch named := metadata.Get("name").Text != ""; {
 	case !named && metadata.Get("generateName").Text != "":
 		f.warnf(n, "skipped a %s that has a generateName but no name", t.Kind)
+	case !named && t.Kind == "Namespace": // Most installations have no use for it, and must still read the file.
+		f.warnf(n, "skipped a Namespace that has no metadata.name")
 	case !named:
 		return n.Errorf("a %s has no metadata.name", t.Kind)
 	case values > maxObjectValues:

@@ -20,12 +20,14 @@ import (
 
 // Set is all that some files define.
 type Set struct {
-	// Objects are *Service, *EndpointSlice, *Endpoints, *Pod and *Node, each name
-	// once. They are read-only: an unchanged file gives later Sets the same ones.
+	// Objects are *Service, *EndpointSlice, *Endpoints, *Pod, *Node and *Namespace,
+	// each name once. They are read-only: an unchanged file gives later Sets the same ones.
 	// Only a Service is here in spite of a mistake, and it then has Faults.
 	Objects []runtime.Object
 	// Faults are the mistakes that make one Service invalid, each with file and line.
 	Faults map[model.Name][]string
+	// NamespaceFaults are the mistakes in each Namespace. They are Warnings as well.
+	NamespaceFaults map[string][]string
 	// Warnings are the mistakes that leave every Service valid.
 	Warnings []string
 
@@ -54,7 +56,7 @@ func Load(paths []string, stdin io.Reader) (Set, error) {
 
 // combine joins the files' objects and assigns each mistake to the Services that it affects.
 func combine(files []*file, warnings []string) Set {
-	set := Set{Faults: map[model.Name][]string{}, Warnings: slices.Clone(warnings), defined: map[identity]*object{}}
+	set := Set{Faults: map[model.Name][]string{}, NamespaceFaults: map[string][]string{}, Warnings: slices.Clone(warnings), defined: map[identity]*object{}}
 	services := map[string][]*corev1.Service{} // by namespace
 	var faulty []object
 	for _, f := range files {
@@ -62,6 +64,9 @@ func combine(files []*file, warnings []string) Set {
 		for i := range f.objects {
 			o := &f.objects[i]
 			if earlier, ok := set.defined[o.id]; ok {
+				if o.repeatsNamespace(earlier) {
+					continue
+				}
 				twice := []string{fmt.Sprintf("%s: %s is defined twice, first at %s", o.position, o.id, earlier.position)}
 				lost := o.id.kind == "Service" && !maps.Equal(o.value.GetAnnotations(), earlier.value.GetAnnotations())
 				faulty = append(faulty, // the two may belong to different Services
@@ -90,12 +95,22 @@ func combine(files []*file, warnings []string) Set {
 			faults := slices.Compact(append(set.Faults[name], o.faults...))
 			set.Faults[name] = faults[:min(len(faults), maxFaults)]
 		}
+		if name := o.id.name.Name; o.id.kind == "Namespace" {
+			faults := slices.Compact(append(set.NamespaceFaults[name], o.faults...))
+			set.NamespaceFaults[name] = faults[:min(len(faults), maxFaults)]
+		}
 		if len(affected) == 0 || o.annotationsLost {
 			set.Warnings = append(set.Warnings, o.faults...)
 		}
 	}
 	set.Warnings = slices.Compact(set.Warnings)
 	return set
+}
+
+// repeatsNamespace reports whether o is a Namespace that says nothing new. The
+// manifests of several applications often each declare the one that they share.
+func (o *object) repeatsNamespace(earlier *object) bool {
+	return o.id.kind == "Namespace" && len(o.faults) == 0 && maps.Equal(o.value.GetAnnotations(), earlier.value.GetAnnotations())
 }
 
 // affectedServices names the Services that a mistake in o makes invalid. They need

@@ -19,12 +19,12 @@ import (
 // the tree, which has the lines, once every value is known to be of the right type.
 func (d *decoder) validate() {
 	metadata := d.root.Get("metadata")
-	if name := metadata.Get("name"); d.id.kind == "Service" {
+	if name := metadata.Get("name"); d.id.kind == "Service" || d.id.kind == "Namespace" {
 		d.checkLabel(name)
 	} else if len(validation.IsDNS1123Subdomain(name.Text)) > 0 {
 		d.faultf(name, "%s is not a valid name: use at most 253 of a-z, 0-9, '-' and '.'", model.Quote(name.Text))
 	}
-	if d.id.kind != "Node" {
+	if isNamespaced(d.id.kind) {
 		d.checkLabel(metadata.Get("namespace"))
 	}
 	switch v := d.value.(type) {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -58,10 +59,22 @@ type Route struct {
 	// Sources are the only clients let in: masked, sorted and distinct. Nil
 	// lets everyone in. It is never empty otherwise.
 	Sources []netip.Prefix
+	// Denied are the clients kept out even if Sources has them: masked, sorted and distinct.
+	Denied []netip.Prefix
 	// IdleTimeout ends a connection or UDP session that has been quiet for so
 	// long. Zero, which a UDP route never has, is no timeout.
 	IdleTimeout time.Duration
 }
+
+// Denies reports whether all of a range is inside one of the denied ones.
+func (r Route) Denies(source netip.Prefix) bool {
+	return slices.ContainsFunc(r.Denied, func(denied netip.Prefix) bool {
+		return denied.Bits() <= source.Bits() && denied.Contains(source.Addr())
+	})
+}
+
+// Admitted returns the Sources that are not denied whole.
+func (r Route) Admitted() []netip.Prefix { return slices.DeleteFunc(slices.Clone(r.Sources), r.Denies) }
 
 // Covers reports whether a socket that is bound to one address takes the port on
 // another as well. "::" takes both families.

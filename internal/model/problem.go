@@ -22,6 +22,7 @@ const (
 	PortReserved        Reason = "PortReserved"
 	HostnameInUse       Reason = "HostnameInUse"
 	UnsupportedProtocol Reason = "UnsupportedProtocol"
+	NotAllowed          Reason = "NotAllowed" // of PoolMember too
 	BindFailed          Reason = "BindFailed"
 	FrontFull           Reason = "FrontFull"
 	FrontFailed         Reason = "FrontFailed"
@@ -44,7 +45,6 @@ const (
 	Published  Reason = "Published"
 
 	Joined       Reason = "Joined"
-	NotAllowed   Reason = "NotAllowed"
 	PortMismatch Reason = "PortMismatch"
 
 	Synced         Reason = "Synced"

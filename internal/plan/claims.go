@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan/claims"
@@ -19,6 +21,12 @@ func portClaim(p model.Port) claim { return claim(p.String()) }
 
 func (c claim) topic() Key   { return Key{claimTopic, "", string(c)} }
 func (c claim) isPort() bool { return strings.Contains(string(c), "/") }
+
+// port returns the port of a claim that is one.
+func (c claim) port() (port model.Port) {
+	_ = port.UnmarshalText([]byte(c)) // Text from a status may be anything, and gives port 0.
+	return port
+}
 
 // compare puts ports first, by number, and then hostnames.
 func (c claim) compare(other claim) int {
@@ -56,7 +64,8 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 		req.claims[claim(h.name)] = wanted
 	}
 	condition, _ := s.recorded.Conditions.Get(model.Claims)
-	for _, item := range claims.Parse(condition.Message) {
+	listed := claims.Parse(condition.Message)
+	for _, item := range listed {
 		held := claim(item)
 		if r, still := req.claims[held]; still {
 			req.claims[held] = min(r, recorded)
@@ -65,30 +74,67 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 		// A typo in an annotation must not release a claim to another Service.
 		if unmatchedPorts[held] || held.isPort() && req.Invalid(annotation.Expose) {
 			req.claims[held] = recorded
+			if s.kind == corev1.ServiceTypeNodePort && slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 && s.resourcePort(p) == held.port() }) {
+				req.claims[held] = allocated
+			}
 		} else if name, _ := annotation.ParseServerName(item); name == item && c.SNIPort != 0 &&
 			(req.Invalid(annotation.Expose) || req.Expose.SNI && req.Invalid(annotation.Hostnames)) {
 			req.claims[held] = recorded
 			req.serverNames = append(req.serverNames, serverName{name: name})
 		}
 	}
+	if c.mayLimitPorts() {
+		req.countsPorts = slices.ContainsFunc(slices.Collect(maps.Keys(req.claims)), claim.isPort)
+		req.findHeldNodePorts(s, listed)
+	}
 }
 
-// holder returns the Service that wins a claim. It uses only what the API server
-// stores, so every replica agrees.
-func holder(v *view, c claim) *service {
-	return slices.MinFunc(read[*service](v, c.topic()), func(a, b *service) int {
-		return cmp.Or(
-			cmp.Compare(a.request.claims[c], b.request.claims[c]),
-			cmp.Compare(a.created, b.created),
-			cmp.Compare(a.uid, b.uid),
-			a.name.Compare(b.name), // A Service in a file may have neither age nor UID.
-		)
-	})
+// findHeldNodePorts finds the nodePorts that were served before. The Claims condition lists
+// them only under a max-ports. Until it does, those of a Service that is served all count.
+func (req *request) findHeldNodePorts(s *service, listed []string) {
+	req.heldNodePorts = map[claim]bool{}
+	for _, item := range listed {
+		if r, ok := req.claims[claim(item)]; ok && r == allocated {
+			req.heldNodePorts[claim(item)] = true
+		}
+	}
+	exposed, _ := s.recorded.Conditions.Get(model.Exposed)
+	if len(req.heldNodePorts) > 0 || !exposed.True && exposed.Reason != model.NoReadyEndpoints {
+		return
+	}
+	for c, r := range req.claims {
+		if r == allocated {
+			req.heldNodePorts[c] = true
+		}
+	}
+}
+
+// holds reports whether the Service's status says that it has one of its claims.
+func (req *request) holds(c claim) bool { return req.claims[c] == recorded || req.heldNodePorts[c] }
+
+// compareAge puts the older Service first. One in a file may have neither age nor UID.
+func (s *service) compareAge(other *service) int {
+	return cmp.Or(cmp.Compare(s.created, other.created), cmp.Compare(s.uid, other.uid), s.name.Compare(other.name))
+}
+
+// holder returns the Service that wins a claim that s is allowed to have. A rival that is
+// not allowed does not count. It uses only what the API server stores, so every replica agrees.
+func holder(v *view, s *service, c claim, claimants []*service) *service {
+	winner := s
+	for _, rival := range claimants {
+		if cmp.Or(cmp.Compare(rival.request.claims[c], winner.request.claims[c]), rival.compareAge(winner)) >= 0 {
+			continue
+		}
+		if policy := readPolicy(v, rival); policy.breachOf(v, rival, c) == noBreach {
+			winner = rival
+		}
+	}
+	return winner
 }
 
 // resolveClaims returns the claims that the Service wins, and reports them and
 // the lost ones in its Outcome.
-func resolveClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
+func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[claim]bool {
 	type conflict struct {
 		holder model.Name
 		isPort bool
@@ -97,8 +143,14 @@ func resolveClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
 	lost := map[conflict][]claim{}
 	var order []conflict
 	var held []string
+	var refused [numBreaches][]claim
 	for _, c := range slices.SortedFunc(maps.Keys(s.request.claims), claim.compare) {
-		if winner := holder(v, c); winner != s {
+		claimants := read[*service](v, c.topic())
+		if b := policy.breachOf(v, s, c); b != noBreach {
+			o.Denied, refused[b] = append(o.Denied, string(c)), append(refused[b], c)
+			continue
+		}
+		if winner := holder(v, s, c, claimants); winner != s {
 			o.Denied = append(o.Denied, string(c))
 			l := conflict{winner.name, c.isPort()}
 			if lost[l] = append(lost[l], c); len(lost[l]) == 1 {
@@ -107,13 +159,15 @@ func resolveClaims(v *view, s *service, o *model.Outcome) map[claim]bool {
 			continue
 		}
 		won[c] = true
-		if s.request.claims[c] != allocated {
+		// No other Service can take a nodePort, but one can take its place under max-ports.
+		if s.request.claims[c] != allocated || policy.limits.MaxPorts.Exists() {
 			held = append(held, string(c))
 		}
 	}
 	for _, port := range s.request.reserved {
 		o.Denied = append(o.Denied, port.String())
 	}
+	policy.report(o, &refused)
 	for _, l := range order[:min(len(order), maxListed)] {
 		reason, noun := model.HostnameInUse, "name"
 		if l.isPort {

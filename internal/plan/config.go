@@ -40,6 +40,12 @@ type Config struct {
 	// Reserved cannot be used as chosen or LoadBalancer ports.
 	Reserved PortRanges
 
+	// Defaults are the traffic settings and limits of -default.
+	Defaults annotation.Policy
+	// NamespacePolicy reads defaults and limits from Namespaces. A Service then waits for
+	// its Namespace, unless NamespacesOptional is set, as it is for files.
+	NamespacePolicy, NamespacesOptional bool
+
 	// Fronts are the Services in front of Envoy, in the order in which they are filled.
 	Fronts []model.Name
 
@@ -129,5 +135,5 @@ func (r *PortRanges) String() string {
 }
 
 func (r *PortRanges) contains(n uint16) bool {
-	return slices.ContainsFunc(*r, func(each annotation.PortRange) bool { return each.First <= n && n <= each.Last })
+	return annotation.AllowedPorts(*r).Has(n)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,7 +24,7 @@ func (p *Planner) Explain(name model.Name) (model.Explanation, bool) {
 		e.NotExposed, e.Hint = p.config.whyNotExposed(s), p.config.hint(s)
 	}
 	if s.request != nil {
-		e.Modes, e.Settings = s.request.modes(), p.config.settings(s.request, e.Outcome.Exposing)
+		e.Modes, e.Settings = s.request.modes(), p.settings(s, e.Outcome.Exposing)
 	}
 	return e, true
 }
@@ -46,14 +47,34 @@ func (c *Config) hint(s *service) string {
 	return fmt.Sprintf("kubectl -n %s annotate --overwrite service %s %s=%s", s.name.Namespace, s.name.Name, c.exposeKeys()[0], value)
 }
 
-// settings lists the Service's own settings and, if asked to, the defaults of the others.
-func (c *Config) settings(req *request, withDefaults bool) []model.Setting {
+// settings lists the Service's own settings. If it is exposed, they are followed
+// by its namespace's limits, and include those that it inherits or has by default.
+func (p *Planner) settings(s *service, exposed bool) []model.Setting {
+	c := &p.config
+	if !exposed {
+		return c.effectiveSettings(s, false, nil)
+	}
+	policy := readPolicy(&view{Config: c, planner: p}, s)
+	levels := []*annotation.Config{&s.request.Config, &policy.namespace.Defaults, &c.Defaults.Defaults}
+	return append(c.effectiveSettings(c.withDefaults(s, policy), true, levels), policy.limits.Explain()...)
+}
+
+// effectiveSettings has a line for each setting, and for the deny ranges of each of the levels.
+func (c *Config) effectiveSettings(s *service, withDefaults bool, levels []*annotation.Config) []model.Setting {
+	req := s.request
 	var settings []model.Setting
 	for key := range annotation.NumKeys {
 		setting := req.Explain(key)
 		switch {
 		case key == annotation.AcceptProxyProtocol && c.AcceptProxy:
 			setting.Value, setting.From = "true", "-accept-proxy-protocol"
+		case key == annotation.DenyRanges && levels != nil:
+			for _, level := range filter(levels, func(level *annotation.Config) bool { return level.Has(key) }) {
+				settings = append(settings, level.Explain(key))
+			}
+			continue
+		case key == annotation.IdleTimeout && req.Inherited(key) && req.IdleTimeout != nil && slices.ContainsFunc(s.ports, req.keepsDNSIdleTimeout):
+			setting.Value += "; " + defaultDNSIdleTimeout.String() + " for UDP on Service port 53"
 		case req.Has(key):
 		case setting.Value == "" || !withDefaults:
 			continue

@@ -34,6 +34,7 @@ const (
 	endpointsObject
 	podObject
 	nodeObject
+	namespaceObject
 	leaseObject
 	lastRecordObject
 	clusterObject
@@ -44,6 +45,7 @@ const (
 	nodesTopic       // a cluster's Nodes
 	clustersTopic    // all remote clusters
 	claimTopic       // the Services that want a port or a hostname
+	portsTopic       // a namespace's Services that want a port, if max-ports may be set
 	poolTopic        // the Services that ask to join a pool
 	electionTopic    // a Service's Lease
 	snatPortTopic    // the fronts on which a port's traffic is source-NATed
@@ -103,6 +105,10 @@ func (c *Config) Parse(cluster string, object runtime.Object) (Key, Fact) {
 		node := NodeOf(o)
 		node.cluster = cluster
 		return Key{nodeObject, cluster, o.Name}, node
+	case *corev1.Namespace:
+		if c.NamespacePolicy {
+			return namespaceKey(o.Name), parseNamespace(o)
+		}
 	case *coordinationv1.Lease:
 		return keyOf(leaseObject, cluster, o), parseLease(o)
 	}

@@ -31,8 +31,12 @@ func planService(v *view, s *service) *model.Outcome {
 }
 
 func planRequest(v *view, s *service, o *model.Outcome) {
+	policy := policy{namespace: plainNamespace}
+	if o.Exposing = s.request.exposing(); o.Exposing {
+		policy = readPolicy(v, s)
+		s = v.withDefaults(s, policy)
+	}
 	req := s.request
-	o.Exposing = req.exposing()
 	invalid := reportInvalid(v, s, o)
 	sources := readEndpointSources(v, s, o)
 	// If one of these is invalid, it is not known which endpoints should get traffic.
@@ -42,12 +46,15 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		sources.elect(v, o)
 	}
 	if o.Exposing {
-		won := resolveClaims(v, s, o)
-		o.Frontends = v.frontends(s, won, invalid || req.HasEffect(annotation.ClosesService))
+		o.Problems = append(o.Problems, policy.namespace.unknown...)
+		closed := invalid || req.HasEffect(annotation.ClosesService) || policy.namespace.unknown != nil
+		won := resolveClaims(v, s, &policy, o)
+		o.Frontends = v.frontends(s, won, closed)
 		o.HeldPorts = heldPorts(s, won, o.Frontends)
 		planBackends(sources, o)
 		planBalancer(v, s, o)
 		warnOfBypassedRanges(v, s, o)
+		warnOfDeniedSources(s, o)
 		v.warnOfIgnoredSettings(s, o)
 	}
 	planCompanion(v, sources, o)

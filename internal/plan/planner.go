@@ -25,6 +25,7 @@ type Planner struct {
 	readers index // topic or object to the Services that read it
 	dirty   sets.Set[Key]
 	plans   map[Key]result
+	quotas  portQuotas
 }
 
 // result is one Service's plan.
@@ -43,6 +44,7 @@ func New(config Config) *Planner {
 		readers: index{},
 		dirty:   sets.New[Key](),
 		plans:   map[Key]result{},
+		quotas:  portQuotas{excess: map[string]sets.Set[claim]{}},
 	}
 }
 
@@ -75,6 +77,7 @@ func (p *Planner) Set(id Key, fact Fact) {
 		p.dirty.Insert(p.readers[topic]...)
 	}
 	p.dirty.Insert(p.readers[id]...)
+	p.quotas.noteChange(id)
 	if id.kind == serviceObject && id.cluster == "" {
 		p.dirty.Insert(id)
 	}
@@ -83,6 +86,7 @@ func (p *Planner) Set(id Key, fact Fact) {
 // Flush replans the Services whose inputs changed, and returns those whose plan
 // did, sorted. onNode has the same Services as this node's Envoy gets them.
 func (p *Planner) Flush() (changes, onNode []model.Change) {
+	p.recountPorts()
 	dirty := slices.SortedFunc(maps.Keys(p.dirty), Key.compare)
 	for _, id := range dirty {
 		old := p.plans[id]

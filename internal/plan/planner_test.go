@@ -45,11 +45,16 @@ func anyObject(t *rapid.T) object {
 	pick := func(from ...string) string { return rapid.SampledFrom(from).Draw(t, "") }
 	name, cluster := pick("a", "b", "c", "far/a", "portico/front"), pick("", "", "", "east")
 	ports := pick("80", "80:30080", "x=80, y=53/udp", "x=80:30081, y=443:30080")
-	switch pick("service", "service", "service", "slice", "slice", "other") {
+	switch pick("service", "service", "service", "slice", "slice", "namespace", "other") {
+	case "namespace":
+		return ns(pick("shop", "far"), rapid.SliceOfN(rapid.SampledFrom([]string{
+			"max-ports: 1", "max-ports: 2", "max-ports: no", "allowed-ports: 53-80", "allowed-ports: no", "allowed-hostnames: x.example.com",
+			"deny-ranges: 10.0.0.0/7", "idle-timeout: 1h", "source-ranges: no",
+		}), 0, 3).Draw(t, "policy")...)
 	case "service":
 		annotations := rapid.SliceOfN(rapid.SampledFrom([]string{
 			"expose: true", "expose: 80", "expose: 53, 443", "expose: SNI, Tunneling", "expose: SNI, 80", "expose: nonsense",
-			"hostnames: x.example.com", "hostnames: x=x.example.com, x=*.example.com", "source-ranges: 10.0.0.0/8", "source-ranges: no",
+			"hostnames: x.example.com", "hostnames: x=x.example.com, x=*.example.com", "source-ranges: 10.0.0.0/8", "source-ranges: no", "deny-ranges: 10.1.0.0/16",
 			"pool-allow: *", "pool-allow: shop", "pool-weights: a=1, b=3", "join: shop/a", "join: shop/b;priority=1, shop/c",
 			"clusters: local > *", "clusters: east", "export: true", "active: elect", "active: exclusive", "companion: c", "node-selector: edge",
 		}), 0, 5).Draw(t, "annotations")
@@ -76,6 +81,9 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 	for seed := range histories {
 		config := testConfig()
 		config.NodeName = []string{"", "n"}[seed%2]
+		if seed%3 == 0 {
+			withPolicy("max-ports=3", "deny-ranges=10.2.0.0/16")(&config)
+		}
 		p, world, reported := New(config), map[Key]object{}, map[model.Name]*model.Outcome{}
 		served := newServed(t, config)
 		flush := func() {
@@ -123,7 +131,7 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 		for id := range world {
 			p.Set(id, nil)
 		}
-		if flush(); len(reported)+len(p.facts)+len(p.byTopic)+len(p.readers)+len(p.plans) > 0 {
+		if flush(); len(reported)+len(p.facts)+len(p.byTopic)+len(p.readers)+len(p.plans)+len(p.quotas.excess) > 0 {
 			t.Fatalf("seed %d: something is left: %+v", seed, p)
 		}
 	}

@@ -79,7 +79,7 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 		where   string
 	}{
 		{annotation.Hostnames, !req.Expose.SNI, "unless the Service is exposed with SNI"},
-		{annotation.ProxyProtocol, !tcp || namesUDP, "on UDP"},
+		{annotation.ProxyProtocol, req.ProxyProtocol != nil && !tcp || namesUDP, "on UDP"},
 		{annotation.AcceptProxyProtocol, req.AcceptProxyProtocol && !tcp, "on UDP"},
 		{annotation.AcceptProxyProtocol, req.AcceptProxyProtocol && !c.AcceptProxy && shared,
 			"on the shared SNI and tunnel ports, which follow -accept-proxy-protocol"},
@@ -89,14 +89,14 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 		{annotation.Balance, req.elects(), "while one pod is active"},
 		{annotation.Balance, !req.elects() && udp && req.Balance == model.LeastConnections,
 			"on UDP when it is least-connections, since Envoy does not count a pod's sessions; they go round robin"},
-		{annotation.HealthCheck, req.elects(), "with elect or exclusive, which go by readiness; use probe"},
-		{annotation.HealthCheck, !req.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil }),
+		{annotation.HealthCheck, req.HealthCheck != nil && req.elects(), "with elect or exclusive, which go by readiness; use probe"},
+		{annotation.HealthCheck, req.HealthCheck != nil && !req.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil }),
 			"on UDP without a TCP port to check; name one as in tcp:8080"},
 		{annotation.NodeSelector, !req.loadBalancer || c.NodeName == "", "unless Portico serves the Service as a LoadBalancer on nodes"},
 		{annotation.PoolWeights, !req.Has(annotation.PoolAllow), "without " + annotation.PoolAllow.String()},
 		{annotation.ActivePrefer, req.Active != model.Elect, "without " + annotation.Active.String() + ": elect"},
 	} {
-		if rule.ignored && req.Has(rule.key) && !req.Invalid(rule.key) {
+		if rule.ignored && req.Has(rule.key) && !req.Invalid(rule.key) && !req.Inherited(rule.key) {
 			warnf(o, model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where)
 		}
 	}
@@ -104,7 +104,7 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 
 // warnOfBypassedRanges warns of the ways in which clients can bypass the source ranges.
 func warnOfBypassedRanges(v *view, s *service, o *model.Outcome) {
-	if s.request.SourceRanges == nil {
+	if s.request.SourceRanges == nil && s.request.DenyRanges == nil {
 		return
 	}
 	if slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 }) {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +24,11 @@ type request struct {
 	claims      map[claim]rank
 	reserved    []model.Port // asked for, but no Service may have them
 	problems    []model.Problem
+
+	// countsPorts is set if the Service wants a port and its namespace may have a
+	// max-ports. Only then are heldNodePorts known.
+	countsPorts   bool
+	heldNodePorts map[claim]bool
 }
 
 // parseRequest returns nil for a Service that asks nothing of Portico.
@@ -94,9 +98,7 @@ func (req *request) resolve(c *Config, s *service) {
 	if req.Expose.Tunneling {
 		req.resolveTunnels(c, s)
 	}
-	if chains := len(req.SourceRanges) * (len(req.listeners) + len(req.serverNames) + len(req.tunnels)); chains > annotation.MaxFilterChains {
-		req.Reject(annotation.SourceRanges, fmt.Errorf("ranges times ports and hostnames make %d, and the limit is %d; merge some ranges", chains, annotation.MaxFilterChains))
-	}
+	req.checkRangeCount(len(req.DenyRanges))
 	req.collectClaims(c, s, unmatchedPorts)
 }
 

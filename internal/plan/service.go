@@ -127,6 +127,9 @@ func (s *service) topics() []Key {
 	for claim := range s.request.claims {
 		topics = append(topics, claim.topic())
 	}
+	if s.request.countsPorts {
+		topics = append(topics, portsTopicOf(s.name.Namespace))
+	}
 	for _, join := range s.request.Join {
 		topics = append(topics, Key{poolTopic, "", join.Pool.String()})
 	}

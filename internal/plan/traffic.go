@@ -21,7 +21,8 @@ const (
 // checkProxyProtocol checks the PROXY protocol rules against the Service's ports.
 func (req *request) checkProxyProtocol(s *service) {
 	for _, rule := range req.ProxyProtocol {
-		if rule.Port != "" && first(s.ports, func(p *servicePort) bool { return p.is(rule.Port) }) == nil {
+		// A default is for many Services, and not all have every port that it names.
+		if rule.Port != "" && !req.Inherited(annotation.ProxyProtocol) && first(s.ports, func(p *servicePort) bool { return p.is(rule.Port) }) == nil {
 			req.Reject(annotation.ProxyProtocol, fmt.Errorf("the Service has no port %s; name one of %s", model.Quote(string(rule.Port)), listOf(s.ports)))
 		}
 	}
@@ -53,13 +54,13 @@ func proxyVersion(rules []annotation.ProxyRule, p *servicePort) (version uint8, 
 
 // route returns the Route to a Service port in one mode.
 func (c *Config) route(s *service, p *servicePort, mode model.Mode) model.Route {
-	route := model.Route{Backend: model.ResourceName(s.name, s.resourcePort(p)), Sources: s.request.SourceRanges}
+	route := model.Route{Backend: model.ResourceName(s.name, s.resourcePort(p)), Sources: s.request.SourceRanges, Denied: s.request.DenyRanges}
 	idle := s.request.IdleTimeout
 	switch {
+	case s.request.keepsDNSIdleTimeout(p):
+		route.IdleTimeout = defaultDNSIdleTimeout
 	case idle != nil && (*idle > 0 || isTCP(p)):
 		route.IdleTimeout = *idle
-	case !isTCP(p) && p.Port.Number == 53:
-		route.IdleTimeout = defaultDNSIdleTimeout
 	case !isTCP(p):
 		route.IdleTimeout = defaultUDPIdleTimeout
 	case mode == model.SNI:
@@ -68,6 +69,15 @@ func (c *Config) route(s *service, p *servicePort, mode model.Mode) model.Route 
 		route.IdleTimeout = max(c.TunnelIdleTimeout, 0)
 	}
 	return route
+}
+
+// keepsDNSIdleTimeout reports whether a port is DNS over UDP and has the timeout for that.
+// Only the Service itself can lengthen it: under a default of an hour, meant for databases,
+// every query would hold a session for as long, and the port would soon be at its cap.
+func (req *request) keepsDNSIdleTimeout(p *servicePort) bool {
+	idle := req.IdleTimeout
+	return !isTCP(p) && p.Port.Number == 53 &&
+		(idle == nil || *idle == 0 || req.Inherited(annotation.IdleTimeout) && *idle > defaultDNSIdleTimeout)
 }
 
 // emptyBackend returns a Service port's Backend with its settings but no endpoints.

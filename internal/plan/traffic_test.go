@@ -43,7 +43,7 @@ func TestSettings(t *testing.T) {
 			want: []string{listener + " from [10.0.0.0/8 192.0.2.1/32 2001:db8::/32]", "warning SettingIgnored: spec.loadBalancerSourceRanges ...", claims}},
 		{name: "ranges from the spec", objects: given(db(corev1.AnnotationLoadBalancerSourceRangesKey + ": 10.2.0.0/16").with(specRanges)), want: []string{listener + " from [10.1.0.0/16]", claims}},
 		{name: "ranges from the older key", objects: given(db(corev1.AnnotationLoadBalancerSourceRangesKey + ": 10.2.0.0/16")), want: []string{listener + " from [10.2.0.0/16]", claims}},
-		{name: "one broken range", objects: given(db("source-ranges: 10.0.0.0/8, 10.0.0.0/33").with(specRanges)),
+		{name: "no good range", objects: given(db("source-ranges: 10.0.0.0/33").with(specRanges)),
 			want: []string{`InvalidAnnotation: ..."10.0.0.0/33"...the Service is closed`, "warning SettingIgnored: spec.loadBalancerSourceRanges ...", claims}},
 		{name: "too many chains", objects: given(svc("db", "80", "expose: 1000-1099:80", "source-ranges: "+strings.Join(many, ","))), want: closed("the limit is 4096")},
 		{name: "ranges that can be bypassed", objects: given(svc("db", "80:30080", "expose: true", "source-ranges: 10.0.0.1"), svc("portico/front", "9, 30080").with(loadBalancer)),

@@ -56,7 +56,9 @@ type Route struct {
 	Backend string `json:"backend"`
 	// Sources are the only clients let in. Without any, all are.
 	Sources []netip.Prefix `json:"sources,omitempty"`
-	State   model.Reason   `json:"state"`
+	// Denied are kept out even if Sources has them.
+	Denied []netip.Prefix `json:"denied,omitempty"`
+	State  model.Reason   `json:"state"`
 }
 
 // Setting is the effective value of a setting, and where it came from.
@@ -128,7 +130,7 @@ func (v View) service(m match, detail model.Explanation, hosts map[string]sideca
 		for _, r := range f.Routes {
 			s.Routes = append(s.Routes, Route{
 				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Addresses: f.Addresses,
-				Host: r.Host, Backend: r.Backend, Sources: r.Sources, State: status.RouteState(v.input(e), f, e.Backend(r.Backend)),
+				Host: r.Host, Backend: r.Backend, Sources: r.Sources, Denied: r.Denied, State: status.RouteState(v.input(e), f, e.Backend(r.Backend)),
 			})
 		}
 	}

@@ -151,10 +151,10 @@ func (p *page) service(s Service, query string) {
 		}
 		return []cell{plain(name), status, plain(string(c.Reason)), plain(c.Message)}
 	})
-	section(p, "Ports", "PORT,MODE,HOST?,BINDS?,ONLY FROM?,BACKEND,STATE", s.Routes, func(r Route) []cell {
+	section(p, "Ports", "PORT,MODE,HOST?,BINDS?,ONLY FROM?,NOT FROM?,BACKEND,STATE", s.Routes, func(r Route) []cell {
 		return []cell{
 			plain(model.Port{Number: r.Port, Protocol: r.Protocol}.String()), plain(string(r.Mode)), plain(r.Host),
-			plain(join(r.Addresses)), plain(join(r.Sources)), plain(r.Backend), state(r.State),
+			plain(join(r.Addresses)), plain(join(r.Sources)), plain(join(r.Denied)), plain(r.Backend), state(r.State),
 		}
 	})
 	section(p, "Settings", "NAME,VALUE,FROM", s.Settings, func(s Setting) []cell {

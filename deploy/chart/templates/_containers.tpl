@@ -146,6 +146,13 @@ securityContext:
 {{- with $v.backendCIDRs }}
 - {{ print "-backend-cidrs=" (join "," .) | quote }}
 {{- end }}
+{{- range $key, $value := $v.defaults }}
+{{- /* A number from a file is a float, which would print as 1e+06. */}}
+- {{ print "-default=" $key "=" (kindIs "float64" $value | ternary (int64 $value) $value | join ",") | quote }}
+{{- end }}
+{{- if $v.namespacePolicy }}
+- -namespace-policy
+{{- end }}
 {{- if $v.sni.enabled }}
 - -envoy-sni-port={{ int $v.sni.port }}
 {{- end }}

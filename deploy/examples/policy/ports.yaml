@@ -1,9 +1,10 @@
-# Gives ports to namespaces. A Service may ask only for those that its namespace lists:
+# Has the API server refuse a Service that asks for a port that its namespace does not list:
 #
 #   kubectl annotate namespace shop portico/allowed-ports=5432,7000-7099
 #
 # It covers chosen ports, and the ports of LoadBalancer Services. Edit the first
-# two variables to match your installation.
+# two variables to match your installation. With -namespace-policy, Portico enforces
+# the same annotation itself; see docs/shared-clusters.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

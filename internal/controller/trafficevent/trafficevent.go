@@ -58,14 +58,14 @@ func (c *Controller) Start(ctx context.Context) {
 	c.Run(ctx, func(ctx context.Context) { c.events.Run(ctx) })
 }
 
-// Denied tells a Service that its source ranges turned clients away on some ports.
+// Denied tells a Service that its source or deny ranges turned clients away on some ports.
 func (c *Controller) Denied(o *model.Outcome, ports []model.Port) {
 	if time.Since(c.lastDenied.Get(o.Service)) < deniedPeriod {
 		return
 	}
 	c.lastDenied.Set(o.Service, time.Now())
 	c.events.RecordOnce(o, "", deniedPeriod, event.Event{Warning: true, Reason: model.ClientsDenied, Message: fmt.Sprintf(
-		"The source ranges turned clients away on %s. If they should get in, add their addresses, "+
+		"The source ranges or deny ranges turned clients away on %s. If they should get in, correct the ranges, "+
 			"and check that Envoy sees the client's address and not a load balancer's.", model.List(ports, 12))})
 }
 

@@ -1,0 +1,584 @@
+admin:
+  address:
+    socket_address:
+      address: 127.0.0.1
+      port_value: 9001
+  ignore_global_conn_limit: true
+deferred_stat_options:
+  enable_deferred_creation_stats: true
+layered_runtime:
+  layers:
+  - name: portico
+    static_layer:
+      envoy.reloadable_features.propagate_upstream_rst_through_tunneled_tcp_proxy: false
+  - admin_layer: {}
+    name: admin
+memory_allocator_manager:
+  bytes_to_release: "8388608"
+overload_manager:
+  resource_monitors:
+  - name: envoy.resource_monitors.global_downstream_max_connections
+    typed_config:
+      '@type': type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+      max_active_downstream_connections: "100000"
+static_resources:
+  clusters:
+  - load_assignment:
+      cluster_name: service_stats
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 9001
+    name: service_stats
+    type: STATIC
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 5s
+    load_assignment:
+      cluster_name: shop/api-443
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.1
+                port_value: 80
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.2
+                port_value: 80
+      policy:
+        overprovisioning_factor: 10000000
+    name: shop/api-443
+    outlier_detection:
+      base_ejection_time: 5s
+      consecutive_5xx: 2
+      interval: 5s
+      max_ejection_percent: 99
+      max_ejection_time: 30s
+    per_connection_buffer_limit_bytes: 262144
+    type: STATIC
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 30
+        keepalive_probes: 8
+        keepalive_time: 60
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4096
+        max_pending_requests: 4096
+        max_requests: 4096
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    load_assignment:
+      cluster_name: shop/dns-53-udp
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.1
+                port_value: 80
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.2
+                port_value: 80
+      policy:
+        overprovisioning_factor: 10000000
+    name: shop/dns-53-udp
+    type: STATIC
+    upstream_bind_config:
+      socket_options:
+      - int_value: "2097152"
+        level: "1"
+        name: "8"
+      - int_value: "1"
+        level: "1"
+        name: "40"
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 5s
+    load_assignment:
+      cluster_name: shop/ipv6-only-80
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.1
+                port_value: 80
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.2
+                port_value: 80
+      policy:
+        overprovisioning_factor: 10000000
+    name: shop/ipv6-only-80
+    outlier_detection:
+      base_ejection_time: 5s
+      consecutive_5xx: 2
+      interval: 5s
+      max_ejection_percent: 99
+      max_ejection_time: 30s
+    per_connection_buffer_limit_bytes: 262144
+    type: STATIC
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 30
+        keepalive_probes: 8
+        keepalive_time: 60
+  listeners:
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 8002
+    bypass_overload_manager: true
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 120s
+          http_filters:
+          - name: envoy.filters.http.health_check
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.health_check.v3.HealthCheck
+              headers:
+              - name: :path
+                string_match:
+                  safe_regex:
+                    regex: /healthz(\?.*)?
+              pass_through_mode: false
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+          http_protocol_options:
+            accept_http_10: true
+            default_host_for_http_10: envoy
+          request_headers_timeout: 10s
+          route_config:
+            validate_clusters: false
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: service_stats
+              routes:
+              - match:
+                  headers:
+                  - name: :method
+                    string_match:
+                      exact: GET
+                  path: /stats
+                route:
+                  cluster: service_stats
+                  timeout: 60s
+              - match:
+                  headers:
+                  - name: :method
+                    string_match:
+                      exact: GET
+                  path: /stats/prometheus
+                route:
+                  cluster: service_stats
+                  timeout: 60s
+          stat_prefix: service_stats
+          use_remote_address: true
+      name: http
+    ignore_global_conn_limit: true
+    name: service_stats
+    per_connection_buffer_limit_bytes: 262144
+    socket_options:
+    - int_value: "1"
+      level: "1"
+      name: "9"
+    - int_value: "60"
+      level: "6"
+      name: "4"
+    - int_value: "30"
+      level: "6"
+      name: "5"
+    - int_value: "8"
+      level: "6"
+      name: "6"
+    stat_prefix: service_stats
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 443
+    filter_chains:
+    - filter_chain_match:
+        source_prefix_ranges:
+        - address_prefix: 192.0.2.0
+          prefix_len: 24
+      filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.250s
+          cluster: shop/api-443
+          hash_policy:
+          - source_ip: {}
+          idle_timeout: 0s
+          max_connect_attempts: 8
+          stat_prefix: ingress_tcp
+      name: from 192.0.2.0/24
+    - filter_chain_match:
+        source_ports:
+        - 1
+        source_prefix_ranges:
+        - address_prefix: 192.0.2.1
+          prefix_len: 32
+        - address_prefix: 198.51.100.0
+          prefix_len: 24
+      name: denied
+    name: shop/api-443
+    per_connection_buffer_limit_bytes: 262144
+    socket_options:
+    - int_value: "1"
+      level: "1"
+      name: "9"
+    - int_value: "60"
+      level: "6"
+      name: "4"
+    - int_value: "30"
+      level: "6"
+      name: "5"
+    - int_value: "8"
+      level: "6"
+      name: "6"
+    stat_prefix: shop/api-443
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 53
+        protocol: UDP
+    listener_filters:
+    - name: envoy.filters.udp_listener.udp_proxy
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.UdpProxyConfig
+        hash_policies:
+        - source_ip: true
+        idle_timeout: 60s
+        matcher:
+          matcher_tree:
+            custom_match:
+              name: deny-ranges
+              typed_config:
+                '@type': type.googleapis.com/xds.type.matcher.v3.IPMatcher
+                range_matchers:
+                - on_match:
+                    action:
+                      name: route
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.Route
+                        cluster: denied
+                  ranges:
+                  - address_prefix: 192.0.2.1
+                    prefix_len: 32
+            input:
+              name: envoy.matching.inputs.source_ip
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.SourceIPInput
+          on_no_match:
+            matcher:
+              on_no_match:
+                action:
+                  name: route
+                  typed_config:
+                    '@type': type.googleapis.com/envoy.extensions.filters.udp.udp_proxy.v3.Route
+                    cluster: shop/dns-53-udp
+        stat_prefix: shop/dns-53-udp
+        upstream_socket_config:
+          max_rx_datagram_size: "65535"
+    name: shop/dns-53-udp
+    stat_prefix: shop/dns-53-udp
+    udp_listener_config:
+      downstream_socket_config:
+        max_rx_datagram_size: "65535"
+        prefer_gro: true
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 80
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.250s
+          cluster: shop/ipv6-only-80
+          hash_policy:
+          - source_ip: {}
+          idle_timeout: 0s
+          max_connect_attempts: 8
+          stat_prefix: ingress_tcp
+      name: from anywhere
+    - filter_chain_match:
+        source_ports:
+        - 1
+        source_prefix_ranges:
+        - address_prefix: 0.0.0.0
+          prefix_len: 1
+        - address_prefix: 128.0.0.0
+          prefix_len: 1
+      name: denied
+    name: shop/ipv6-only-80
+    per_connection_buffer_limit_bytes: 262144
+    socket_options:
+    - int_value: "1"
+      level: "1"
+      name: "9"
+    - int_value: "60"
+      level: "6"
+      name: "4"
+    - int_value: "30"
+      level: "6"
+      name: "5"
+    - int_value: "8"
+      level: "6"
+      name: "6"
+    stat_prefix: shop/ipv6-only-80
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 6443
+    filter_chains:
+    - name: unknown name
+    - filter_chain_match:
+        server_names:
+        - api.example.com
+        source_prefix_ranges:
+        - address_prefix: 192.0.2.0
+          prefix_len: 24
+      filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.250s
+          cluster: shop/api-443
+          hash_policy:
+          - source_ip: {}
+          idle_timeout: 0s
+          max_connect_attempts: 8
+          stat_prefix: ingress_tcp
+      name: api.example.com from 192.0.2.0/24
+    - filter_chain_match:
+        server_names:
+        - api.example.com
+        source_ports:
+        - 1
+        source_prefix_ranges:
+        - address_prefix: 192.0.2.1
+          prefix_len: 32
+        - address_prefix: 198.51.100.0
+          prefix_len: 24
+      name: api.example.com denied
+    listener_filters:
+    - name: envoy.filters.listener.tls_inspector
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+    name: sni_listener
+    per_connection_buffer_limit_bytes: 262144
+    socket_options:
+    - int_value: "1"
+      level: "1"
+      name: "9"
+    - int_value: "60"
+      level: "6"
+      name: "4"
+    - int_value: "30"
+      level: "6"
+      name: "5"
+    - int_value: "8"
+      level: "6"
+      name: "6"
+    stat_prefix: sni_listener
+  - address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 8088
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 300s
+          delayed_close_timeout: 0s
+          http_filters:
+          - name: envoy.filters.http.rbac
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+          http_protocol_options:
+            accept_http_10: true
+            default_host_for_http_10: envoy
+          http2_protocol_options:
+            initial_connection_window_size: 268435456
+            initial_stream_window_size: 1048576
+            max_concurrent_streams: 2147483647
+          request_headers_timeout: 10s
+          route_config:
+            name: tunneling_listener
+            virtual_hosts:
+            - domains:
+              - api.shop.svc.cluster.local:443
+              - api.shop.svc.cluster.local.:443
+              name: api.shop.svc.cluster.local:443
+              routes:
+              - match:
+                  connect_matcher: {}
+                route:
+                  cluster: shop/api-443
+                  hash_policy:
+                  - connection_properties:
+                      source_ip: true
+                  idle_timeout: 0s
+                  retry_policy:
+                    num_retries: 7
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.250s
+                    retry_on: connect-failure
+                  timeout: 0s
+                  upgrade_configs:
+                  - connect_config: {}
+                    upgrade_type: CONNECT
+              typed_per_filter_config:
+                envoy.filters.http.rbac:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBACPerRoute
+                  rbac:
+                    rules:
+                      policies:
+                        source-ranges:
+                          permissions:
+                          - any: true
+                          principals:
+                          - and_ids:
+                              ids:
+                              - not_id:
+                                  or_ids:
+                                    ids:
+                                    - remote_ip:
+                                        address_prefix: 192.0.2.1
+                                        prefix_len: 32
+                                    - remote_ip:
+                                        address_prefix: 198.51.100.0
+                                        prefix_len: 24
+                              - or_ids:
+                                  ids:
+                                  - remote_ip:
+                                      address_prefix: 192.0.2.0
+                                      prefix_len: 24
+                                  - remote_ip:
+                                      address_prefix: 198.51.100.7
+                                      prefix_len: 32
+          stat_prefix: ingress_http
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: CONNECT
+          use_remote_address: true
+      name: http
+    name: tunneling_listener
+    per_connection_buffer_limit_bytes: 262144
+    socket_options:
+    - int_value: "1"
+      level: "1"
+      name: "9"
+    - int_value: "60"
+      level: "6"
+      name: "4"
+    - int_value: "30"
+      level: "6"
+      name: "5"
+    - int_value: "8"
+      level: "6"
+      name: "6"
+    stat_prefix: tunneling_listener
+stats_config:
+  stats_matcher:
+    inclusion_list:
+      patterns:
+      - safe_regex:
+          regex: listener\.[^.]+\.downstream_cx_active
+      - prefix: server.
+      - prefix: listener_manager.
+      - prefix: cluster_manager.
+      - prefix: control_plane.
+      - prefix: overload.
+      - prefix: tcp.ingress_tcp.
+      - prefix: http.ingress_http.
+      - suffix: .membership_healthy
+      - suffix: .membership_total
+      - suffix: .upstream_cx_active
+      - suffix: .upstream_cx_total
+      - suffix: .upstream_cx_rx_bytes_total
+      - suffix: .upstream_cx_tx_bytes_total
+      - suffix: .upstream_cx_connect_fail
+      - suffix: .upstream_cx_none_healthy
+      - suffix: .upstream_cx_overflow
+      - suffix: .upstream_cx_connect_timeout
+      - suffix: .upstream_cx_connect_attempts_exceeded
+      - suffix: .upstream_rq_total
+      - suffix: .udp.sess_rx_errors
+      - suffix: .udp.sess_tx_errors
+      - suffix: .udp.sess_rx_datagrams_dropped
+      - suffix: .no_filter_chain_match
+      - suffix: .downstream_sess_active
+      - suffix: .downstream_sess_total
+      - suffix: .downstream_sess_no_route
+      - suffix: .downstream_rx_datagram_dropped
+      - suffix: .downstream_sess_rx_errors
+      - suffix: .downstream_sess_tx_errors
+  stats_tags:
+  - regex: ^cluster\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^cluster\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^cluster\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^listener\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^listener\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^listener\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port
+  - regex: ^udp\.([^./]+)/
+    tag_name: portico_namespace
+  - regex: ^udp\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_service
+  - regex: ^udp\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+    tag_name: portico_port

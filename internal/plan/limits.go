@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// breach is the limit that keeps a Service from something that it claims.
+type breach uint8
+
+const (
+	noBreach breach = iota
+	policyUnknown
+	portNotAllowed
+	hostnameNotAllowed
+	tooManyPorts
+	numBreaches
+)
+
+// breachOfLists judges a claim by allowed-ports and allowed-hostnames.
+func (p *policy) breachOfLists(s *service, c claim) breach {
+	held := s.request.holds(c)
+	switch {
+	case p.namespace.unknown != nil && !held:
+		return policyUnknown
+	case p.namespace.unknown != nil:
+		// The limits of -default may not be those that apply.
+	case !c.isPort():
+		if !p.limits.Hostnames.Admits(held, func(a annotation.AllowedHostnames) bool { return a.Has(string(c)) }) {
+			return hostnameNotAllowed
+		}
+	case s.request.claims[c] == allocated:
+		// The API server gives out nodePorts, and a ResourceQuota limits them.
+	case !p.limits.Ports.Admits(held, func(a annotation.AllowedPorts) bool { return a.Has(c.port().Number) }):
+		return portNotAllowed
+	}
+	return noBreach
+}
+
+// breachOf judges a claim by every limit. The plan must also read the claim's topic,
+// through which it learns that a port has crossed max-ports.
+func (p *policy) breachOf(v *view, s *service, c claim) breach {
+	if b := p.breachOfLists(s, c); b != noBreach || !c.isPort() || p.namespace.unknown != nil {
+		return b
+	}
+	if !p.limits.MaxPorts.Admits(s.request.holds(c), func(int) bool { return !v.planner.quotas.excess[s.name.Namespace].Has(c) }) {
+		return tooManyPorts
+	}
+	return noBreach
+}
+
+// report says which claims each limit keeps a Service from, and warns of the other
+// limits that do not parse.
+func (p *policy) report(o *model.Outcome, refused *[numBreaches][]claim) {
+	warnings := p.limits.Errors()
+	add := func(claims []claim, limit *annotation.Setting, text func() string) {
+		switch {
+		case claims == nil:
+		case limit.Error != "":
+			warnings = slices.DeleteFunc(warnings, func(message string) bool { return message == limit.Error })
+			o.Problems = append(o.Problems, problemf(model.NotAllowed, "%s is not allowed, because of a mistake in %s", listOf(claims), limit.Error))
+		default:
+			o.Problems = append(o.Problems, problemf(model.NotAllowed, "%s is %s, or ask the cluster's operator for more", listOf(claims), text()))
+		}
+	}
+	ports, hostnames, most := p.limits.Ports, p.limits.Hostnames, p.limits.MaxPorts
+	add(refused[portNotAllowed], ports.Setting, func() string {
+		return fmt.Sprintf("not allowed by %s, which is %s; choose an allowed port", ports.From, model.Quote(ports.Value))
+	})
+	add(refused[hostnameNotAllowed], hostnames.Setting, func() string {
+		return fmt.Sprintf("not allowed by %s, which is %s; choose an allowed name", hostnames.From, model.Quote(hostnames.Value))
+	})
+	add(refused[tooManyPorts], most.Setting, func() string {
+		return fmt.Sprintf("past the limit of %d in %s, which counts the ports of all the namespace's Services; give up another port", most.Allowed, most.From)
+	})
+	for _, message := range warnings {
+		warnf(o, model.InvalidAnnotation, "%s", message)
+	}
+}
