@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -90,7 +91,7 @@ func TestATenantIsToldWhenClientsFail(t *testing.T) {
 	// A retry gets every client of this one past its dead pod.
 	rolling := env.Service("rolling", exposed, rig.Selectorless)
 	rolling.Slice(good.Addr, rig.Addr())
-	leader.Envoy()
+	idle := leader.Envoy()
 	follower.Envoy()
 	team.sees(t, rolling, exposedCondition, "Serving")
 	rig.Reaches(t, follower.At(rolling.NodePort()), good)
@@ -121,8 +122,11 @@ func TestATenantIsToldWhenClientsFail(t *testing.T) {
 
 	steady := unwritten(refusing, unhealthy)
 	follower.Restart()
+	idle.Restart()
 	waitInStep(t, follower, 1)
-	rig.Must(t, steady())
+	leader.Term()
+	waitLeader(t, env, follower)
+	rig.Consistently(t, 11*time.Second, steady) // two readings of the counters
 
 	closed.Start()
 	misdirected.Edit(targetPort(rig.MockPort))

@@ -104,7 +104,7 @@ func leanStatsMatcher(legacy bool) *metricsv3.StatsMatcher {
 		".upstream_cx_active", ".upstream_cx_total",
 		".upstream_cx_rx_bytes_total", ".upstream_cx_tx_bytes_total",
 		".upstream_cx_connect_fail", ".upstream_cx_none_healthy", ".upstream_cx_overflow",
-		".upstream_cx_connect_timeout", ".upstream_cx_connect_attempts_exceeded", ".upstream_rq_total",
+		".upstream_cx_connect_timeout", ".upstream_cx_connect_attempts_exceeded", ".upstream_rq_total", ".upstream_rq_retry_limit_exceeded",
 		// For each UDP cluster: datagrams lost between Envoy and the pods.
 		".udp.sess_rx_errors", ".udp.sess_tx_errors", ".udp.sess_rx_datagrams_dropped",
 		// For each TCP listener: denied clients.

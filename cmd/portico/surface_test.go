@@ -99,7 +99,7 @@ func constants(t *testing.T, typeName string) (values []string) {
 func ownMetrics(t *testing.T) []*dto.MetricFamily {
 	registry := prometheus.NewRegistry()
 	xds.NewServer(xds.Options{Log: zap.NewNop(), Metrics: registry})
-	admin.New(admin.Config{Store: store.New(), Self: func() status.Replica { return status.Replica{} }, Staleness: func() time.Duration { return 0 }, Metrics: registry})
+	admin.New(admin.Config{Store: store.New(), Self: func() status.Replica { return status.Replica{} }, Staleness: func() time.Duration { return 0 }, Unreadable: func() int { return 0 }, Metrics: registry})
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

@@ -475,6 +475,7 @@ stats_config:
       - suffix: .upstream_cx_connect_timeout
       - suffix: .upstream_cx_connect_attempts_exceeded
       - suffix: .upstream_rq_total
+      - suffix: .upstream_rq_retry_limit_exceeded
       - suffix: .udp.sess_rx_errors
       - suffix: .udp.sess_tx_errors
       - suffix: .udp.sess_rx_datagrams_dropped

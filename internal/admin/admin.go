@@ -39,6 +39,8 @@ type Config struct {
 	Envoys      report.Envoys
 	// Staleness says how long the API server has been out of reach.
 	Staleness func() time.Duration
+	// Unreadable counts the connected Envoys whose counters cannot be read.
+	Unreadable func() int
 	// Metrics has the other packages' metrics, and gets this one's.
 	Metrics *prometheus.Registry
 	// Profiles adds Go's profiles under /debug/pprof/.

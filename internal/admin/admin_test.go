@@ -27,7 +27,8 @@ func config() Config {
 	return Config{
 		Build: "v1", Store: store.New(), XDS: fixedEnvoys{}, Metrics: prometheus.NewRegistry(),
 		Self: func() status.Replica { return status.Replica{Self: true} }, Staleness: func() time.Duration { return 0 },
-		Others: func(context.Context) ([]status.Replica, bool) { return nil, false },
+		Unreadable: func() int { return 0 },
+		Others:     func(context.Context) ([]status.Replica, bool) { return nil, false },
 		Explanation: func(context.Context, model.Name) (model.Explanation, bool, error) {
 			return model.Explanation{}, false, nil
 		},

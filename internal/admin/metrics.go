@@ -22,6 +22,10 @@ func (s *Server) registerMetrics() {
 			Name: "portico_api_staleness_seconds",
 			Help: "How long the API server has been out of reach; 0 while all watches work.",
 		}, func() float64 { return s.config.Staleness().Seconds() }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "portico_envoys_unreadable",
+			Help: "Connected Envoys whose counters cannot be read, so that their failing clients go unreported.",
+		}, func() float64 { return float64(s.config.Unreadable()) }),
 		prometheus.CollectorFunc(s.countServices),
 	)
 }
@@ -45,7 +49,12 @@ func (s *Server) countServices(metrics chan<- prometheus.Metric) {
 	view := s.view()
 	for _, e := range view.Entries {
 		if e.Exposing {
-			counts[view.ExposedReason(e)]++
+			reason := view.ExposedReason(e)
+			// These two are about all replicas, which only the Service's status covers.
+			if recorded, ok := e.Recorded.Conditions.Get(model.Exposed); ok && (reason == model.NoProxy || reason == model.NoHealthyEndpoints) {
+				reason = recorded.Reason
+			}
+			counts[reason]++
 		}
 	}
 	for reason, n := range counts {

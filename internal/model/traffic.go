@@ -3,6 +3,7 @@ package model
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Traffic is what a replica has learned from its Envoys' counters and health
@@ -31,10 +32,26 @@ func (t Traffic) Equal(other Traffic) bool {
 
 // Failure is one way in which the clients of a Service port have failed lately.
 type Failure struct {
-	Kind FailureKind `json:"kind"`
-	Port Port        `json:"port"` // the Service's own, as in spec.ports
+	Kind FailureKind
+	Port Port // the Service's own, as in spec.ports
 	// Pods are some of those that did not accept, where Envoy can tell.
-	Pods []string `json:"pods,omitempty"`
+	Pods []string
+}
+
+// MarshalText gives a form that is short, since a Lease may have to hold thousands:
+// "refused,80/tcp,db-0 at 10.0.0.1:80".
+func (f Failure) MarshalText() ([]byte, error) {
+	return []byte(strings.Join(append([]string{string(f.Kind), f.Port.String()}, f.Pods...), ",")), nil
+}
+
+// UnmarshalText reads that form.
+func (f *Failure) UnmarshalText(text []byte) error {
+	kind, rest, _ := strings.Cut(string(text), ",")
+	port, pods, hasPods := strings.Cut(rest, ",")
+	if *f = (Failure{Kind: FailureKind(kind)}); hasPods {
+		f.Pods = strings.Split(pods, ",")
+	}
+	return f.Port.UnmarshalText([]byte(port))
 }
 
 // SameFailures reports whether two lists say the same.

@@ -121,7 +121,8 @@ func TestNACKsOutlastARestart(t *testing.T) {
 
 func TestReportIsBounded(t *testing.T) {
 	small := model.Report{Node: "n", Envoys: 1, State: model.InStep, Age: time.Second, Rejected: held,
-		Traffic: model.Traffic{Passing: map[string][]string{"ns/none": nil, "ns/one": {"db-0"}}}}
+		Traffic: model.Traffic{Passing: map[string][]string{"ns/none": nil, "ns/one": {"db-0"}},
+			Failures: map[string][]model.Failure{"ns/a": {{Kind: model.Refused, Port: held["ns/a"].Ports[0], Pods: []string{"a at [::1]:1", "b"}}}}}}
 	if diff := cmp.Diff(small, decode(encode(small))); diff != "" {
 		t.Errorf("(-written +read):\n%s", diff)
 	}
@@ -150,6 +151,7 @@ func TestTheFailuresOfTwoThousandServicesFitALease(t *testing.T) {
 		for i := range services {
 			name := fmt.Sprintf("payments-%05d/postgres-primary", i)
 			r.Failures[name] = []model.Failure{{Kind: model.Refused, Port: model.Port{Number: 5432, Protocol: model.TCP}, Pods: []string{"db-0 at 10.0.0.1:5432"}}}
+			r.Failures[name] = append(r.Failures[name], model.Failure{Kind: model.Unhealthy, Port: r.Failures[name][0].Port})
 			r.Rejected[name], r.Passing[name], r.PassingCount[name] = held["ns/a"], []string{"db-0"}, 1
 		}
 		text := encode(r)

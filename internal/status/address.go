@@ -74,11 +74,12 @@ func hostsOf(ingress []model.Ingress, port model.Port) []string {
 }
 
 // nodeHosts are the internal addresses of the nodes that run an Envoy. Only a
-// LoadBalancer port is bound to a node's other addresses.
+// LoadBalancer port is bound to a node's other addresses. A stopping replica counts
+// until the leader drops it, so that replacing it rewrites no Service.
 func (in Input) nodeHosts() []string {
 	var hosts []string
 	for _, r := range in.Replicas {
-		if node := in.Network.Nodes[r.Node]; node != nil && !node.Excluded && !r.Stopping && r.mayHaveEnvoy() {
+		if node := in.Network.Nodes[r.Node]; node != nil && !node.Excluded && r.mayHaveEnvoy() {
 			for _, ip := range node.Internal {
 				hosts = append(hosts, ip.String())
 			}

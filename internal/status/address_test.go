@@ -33,6 +33,7 @@ func TestAddressCondition(t *testing.T) {
 		{name: "a LoadBalancer port on nodes", network: nodes, want: "tcp://192.0.2.1:5432 udp://10.0.0.1:53", edit: func(in *Input) {
 			in.Frontends[1].Mode, in.Balancer = model.LoadBalancer, &model.Balancer{IPv4: true}
 		}},
+		{name: "a replica is being replaced", network: nodes, want: "tcp://10.0.0.1:5432 udp://10.0.0.1:53", edit: func(in *Input) { in.Replicas[0].Stopping = true }},
 		{name: "the last node has gone", network: nodes, want: "tcp://10.0.0.2:1", edit: func(in *Input) {
 			in.Replicas, in.Current.Conditions = nil, model.Conditions{{Type: model.Address, Message: "tcp://10.0.0.2:1"}}
 		}},
@@ -40,7 +41,7 @@ func TestAddressCondition(t *testing.T) {
 		in := input(model.ChosenPort, 53, 5432)
 		in.Frontends[0].Port, in.Frontends[0].Routes[0].Backend = dns, "c"
 		in.Backends = append(in.Backends, model.Backend{Name: "c", PortIndex: 1})
-		if in.Network, in.Replicas = tt.network, []Replica{inStep("a"), stopping(inStep("b"))}; tt.edit != nil {
+		if in.Network, in.Replicas = tt.network, []Replica{inStep("a"), inState("b", model.NoEnvoy)}; tt.edit != nil {
 			tt.edit(&in)
 		}
 		if got, present := Decide(in).Conditions.Get(model.Address); got.Message != tt.want || present != (tt.want != "") {

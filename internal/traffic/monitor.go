@@ -3,7 +3,6 @@ package traffic
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -23,8 +22,6 @@ const (
 	pollInterval = 5 * time.Second
 	// failureLifetime is how long a failure is reported after it was last seen.
 	failureLifetime = time.Minute
-	// maxPods is how many pods a Failure names.
-	maxPods = 4
 )
 
 // Monitor keeps the Traffic part of this process's Report. Its fields must be set
@@ -43,7 +40,10 @@ type Monitor struct {
 	traffic         model.Traffic
 	failures        map[failureKey]failure
 	overloadedUntil time.Time
-	// intervals has the latest of each Envoy that answered the last poll.
+	// countingUntil outlasts a restart of Envoy, or a reading that fails.
+	countingUntil time.Time
+	unreadable    int
+	// intervals has the latest of each connected Envoy that has answered.
 	intervals map[envoyID]interval
 }
 
@@ -55,14 +55,13 @@ type failureKey struct {
 
 type failure struct {
 	until time.Time
-	// pods are those at the start, so that the Service's message is written once.
-	pods []string
+	pods  []string
 }
 
 // Run polls until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	logFailure := rate.Sometimes{First: 1, Interval: time.Hour}
-	poll := func(every time.Duration, ask func(context.Context) error) {
+	repeat := func(every time.Duration, ask func(context.Context) error) {
 		failedBefore := false // Once is a restart.
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			err := ask(ctx)
@@ -73,8 +72,8 @@ func (m *Monitor) Run(ctx context.Context) {
 			m.OnChange()
 		}, every)
 	}
-	go poll(time.Second, m.pollProbes)
-	poll(pollInterval, m.pollCounters)
+	go repeat(time.Second, m.pollProbes)
+	repeat(pollInterval, m.pollCounters)
 }
 
 // Traffic returns what is known now. Its maps are read-only.
@@ -97,6 +96,9 @@ func (m *Monitor) Restore(earlier model.Traffic) {
 	if earlier.Overloaded {
 		m.overloadedUntil = now.Add(failureLifetime)
 	}
+	if earlier.Counting {
+		m.countingUntil = now.Add(failureLifetime)
+	}
 	m.summarize(now)
 }
 
@@ -111,16 +113,41 @@ func (m *Monitor) Recent() Stats {
 	return sum(all)
 }
 
-func (m *Monitor) pollCounters(ctx context.Context) error {
-	entries, acks := m.Store.All(), m.Acks()
-	all, err := read(ctx, m.Fleet.envoys())
-	// An Envoy that has not had a Service yet would say that it has no healthy pod.
-	entries = slices.DeleteFunc(entries, func(e store.Entry) bool { return e.Sequence > acks.ByAny })
-	m.observe(all, entries, time.Now(), func(clusters []string) map[string]sidecar.Hosts {
+// Unreadable counts the connected Envoys that did not answer the last poll.
+func (m *Monitor) Unreadable() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.unreadable
+}
+
+// poll is one reading of the Envoys.
+type poll struct {
+	now       time.Time
+	connected []envoyID
+	stats     map[envoyID]Stats // of those that answered
+	entries   []store.Entry
+	// respondedTo is the latest xDS update that an Envoy had before it was read.
+	respondedTo uint64
+	hostsOf     func(clusters []string) map[string]sidecar.Hosts
+}
+
+func (m *Monitor) pollCounters(ctx context.Context) (err error) {
+	envoys := m.Fleet.envoys()
+	p := poll{connected: slices.Collect(maps.Keys(envoys)), entries: m.Store.All(), respondedTo: m.Acks().ByAny}
+	p.hostsOf = func(clusters []string) map[string]sidecar.Hosts {
 		hosts, _ := m.Fleet.Hosts(ctx, clusters) // Without them, no pod is named.
 		return hosts
-	})
+	}
+	p.stats, err = read(ctx, envoys)
+	p.now = time.Now()
+	m.observe(p)
 	return err
+}
+
+// hasSettled reports whether the Envoys have had a Service, as it is now, for the
+// last two readings. Before that they may just not have checked its pods yet.
+func (p poll) hasSettled(e store.Entry) bool {
+	return e.Sequence <= p.respondedTo && p.now.Sub(e.Since) > pollInterval
 }
 
 // sighting is a failure that one poll has found.
@@ -129,114 +156,100 @@ type sighting struct {
 	backend *model.Backend
 }
 
-// observe takes in one reading of each Envoy. It is for one goroutine.
-func (m *Monitor) observe(all map[envoyID]Stats, entries []store.Entry, now time.Time, hostsOf func(clusters []string) map[string]sidecar.Hosts) {
-	intervals, complete := m.nextIntervals(all)
-	var seen []sighting
-	var healthy []failureKey
-	for _, e := range entries {
-		for n := range e.Backends {
-			b := &e.Backends[n]
-			kinds, isHealthy := backendFailures(complete, e.Outcome, b)
-			for _, kind := range kinds {
-				seen = append(seen, sighting{failureKey{e.Service.String(), b.Port.Port, kind}, b})
-			}
-			if isHealthy {
-				healthy = append(healthy, failureKey{e.Service.String(), b.Port.Port, model.Unhealthy})
-			}
-		}
-		for _, i := range complete {
-			if ports := i.denied(e.Outcome); ports != nil && m.OnDenied != nil {
-				m.OnDenied(e.Outcome, ports)
-			}
-		}
-	}
-	hosts := hostsOf(m.newConnectFailures(seen))
+// observe takes in a poll. It is for one goroutine.
+func (m *Monitor) observe(p poll) {
+	intervals, complete := m.nextIntervals(p)
+	seen, recovered := m.findFailures(p, complete)
+	hosts := p.hostsOf(m.clustersToName(seen))
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, s := range seen {
-		m.note(s.failureKey, failingPods(s, hosts[s.backend.Name]), now)
+		pods := m.failures[s.failureKey].pods
+		if found, asked := hosts[s.backend.Name]; asked && m.lacksPods(s) {
+			pods = failingPods(s.backend, found)
+		}
+		if s.kind != model.Unhealthy || !m.failsToConnect(s.failureKey) {
+			m.note(s.failureKey, pods, p.now)
+		}
 	}
-	for _, key := range healthy {
+	for _, key := range recovered {
 		delete(m.failures, key)
 	}
 	if slices.ContainsFunc(complete, func(i interval) bool { return i.after.shed > 0 && i.after.shed != i.before.shed }) {
-		m.overloadedUntil = now.Add(failureLifetime)
+		m.overloadedUntil = p.now.Add(failureLifetime)
 	}
-	m.intervals, m.traffic.Counting = intervals, complete != nil
-	m.traffic.PassingCount = passingCounts(intervals, entries, m.traffic.PassingCount)
-	m.summarize(now)
+	if complete != nil && p.respondedTo > 0 {
+		m.countingUntil = p.now.Add(failureLifetime)
+	}
+	m.intervals, m.unreadable = intervals, len(p.connected)-len(p.stats)
+	m.traffic.PassingCount = passingCounts(p, intervals, m.traffic.PassingCount)
+	m.summarize(p.now)
 }
 
-// nextIntervals also lists those that are complete. An Envoy's first reading only
-// starts one, since its counters may hold failures of long ago.
-func (m *Monitor) nextIntervals(all map[envoyID]Stats) (intervals map[envoyID]interval, complete []interval) {
-	intervals = make(map[envoyID]interval, len(all))
-	for id, stats := range all {
+// nextIntervals also lists those that this poll has completed. An Envoy's first
+// reading only starts one, since its counters may hold failures of long ago.
+func (m *Monitor) nextIntervals(p poll) (intervals map[envoyID]interval, complete []interval) {
+	intervals = make(map[envoyID]interval, len(p.connected))
+	for _, id := range p.connected {
 		last, known := m.intervals[id]
-		intervals[id] = interval{before: last.after, after: stats, stalledBefore: last.stalled, stalled: map[string]model.FailureKind{}}
-		if known {
+		stats, answered := p.stats[id]
+		if answered {
+			intervals[id] = interval{before: last.after, after: stats, stalledBefore: last.stalled, stalled: map[string]model.FailureKind{}}
+		} else if known {
+			intervals[id] = last // The next answer of a busy Envoy covers the gap.
+		}
+		if answered && known {
 			complete = append(complete, intervals[id])
 		}
 	}
 	return intervals, complete
 }
 
-// backendFailures also reports whether a Backend with a health check has a pod that passes.
-func backendFailures(intervals []interval, o *model.Outcome, b *model.Backend) (kinds []model.FailureKind, healthy bool) {
-	wasHealthy := false
-	for _, i := range intervals {
-		kinds = append(kinds, i.failures(o, b)...)
-		healthy, wasHealthy = healthy || i.after.Cluster(b)[Healthy] > 0, wasHealthy || i.before.Cluster(b)[Healthy] > 0
-	}
-	if b.HealthCheck == nil {
-		return kinds, false
-	}
-	// It takes two readings, because a new pod is not healthy until its first check.
-	if intervals != nil && b.HasReady() && !healthy && !wasHealthy {
-		kinds = append(kinds, model.Unhealthy)
-	}
-	return kinds, healthy
-}
-
-// newConnectFailures lists the clusters whose pods must be named.
-func (m *Monitor) newConnectFailures(seen []sighting) (clusters []string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, s := range seen {
-		if _, known := m.failures[s.failureKey]; !known && s.namesPods() {
-			clusters = append(clusters, s.backend.Name)
+// findFailures also lists the health checks that no longer fail.
+func (m *Monitor) findFailures(p poll, intervals []interval) (seen []sighting, recovered []failureKey) {
+	for _, e := range p.entries {
+		for n := range e.Backends {
+			b := &e.Backends[n]
+			key := func(kind model.FailureKind) failureKey { return failureKey{e.Service.String(), b.Port.Port, kind} }
+			var healthy, wasHealthy bool
+			for _, i := range intervals {
+				for _, kind := range i.failures(e.Outcome, b) {
+					if kind != model.NoPod || p.hasSettled(e) {
+						seen = append(seen, sighting{key(kind), b})
+					}
+				}
+				healthy, wasHealthy = healthy || i.after.Cluster(b)[Healthy] > 0, wasHealthy || i.before.Cluster(b)[Healthy] > 0
+			}
+			switch {
+			case b.HealthCheck == nil:
+			case healthy || !b.HasReady():
+				recovered = append(recovered, key(model.Unhealthy))
+			case intervals != nil && !wasHealthy && p.hasSettled(e): // A new pod is not healthy until its first check.
+				seen = append(seen, sighting{key(model.Unhealthy), b})
+			}
+		}
+		for _, i := range intervals {
+			if ports := i.denied(e.Outcome); ports != nil && m.OnDenied != nil {
+				m.OnDenied(e.Outcome, ports)
+			}
 		}
 	}
-	return clusters
+	return seen, recovered
 }
 
-func (s sighting) namesPods() bool {
-	return s.port.Protocol == model.TCP && (s.kind == model.Refused || s.kind == model.TimedOut)
-}
-
-func failingPods(s sighting, hosts sidecar.Hosts) (pods []string) {
-	for _, e := range s.backend.Endpoints {
-		if !s.namesPods() || hosts[e.Address].ConnectFailures == 0 || len(pods) == maxPods {
-			continue
-		}
-		if e.Origin.Pod == "" {
-			pods = append(pods, e.Address.String())
-		} else {
-			pods = append(pods, fmt.Sprintf("%s at %s", e.Origin.Pod, e.Address))
-		}
-	}
-	return pods
+// failsToConnect reports whether connects fail on a port. Its pods may then pass
+// their check, and count as unhealthy only because they are ejected. The caller holds mu.
+func (m *Monitor) failsToConnect(key failureKey) bool {
+	_, refused := m.failures[failureKey{key.service, key.port, model.Refused}]
+	_, timedOut := m.failures[failureKey{key.service, key.port, model.TimedOut}]
+	return refused || timedOut
 }
 
 // note records that a failure was seen. The caller holds mu.
 func (m *Monitor) note(key failureKey, pods []string, now time.Time) {
 	if m.failures == nil {
 		m.failures = map[failureKey]failure{}
-	}
-	if known, ok := m.failures[key]; ok {
-		pods = known.pods
 	}
 	m.failures[key] = failure{now.Add(failureLifetime), pods}
 }
@@ -251,5 +264,6 @@ func (m *Monitor) summarize(now time.Time) {
 	for _, failures := range byService {
 		slices.SortFunc(failures, func(a, b model.Failure) int { return cmp.Or(a.Port.Compare(b.Port), cmp.Compare(a.Kind, b.Kind)) })
 	}
-	m.traffic.Failures, m.traffic.Overloaded = byService, now.Before(m.overloadedUntil)
+	m.traffic.Failures = byService
+	m.traffic.Overloaded, m.traffic.Counting = now.Before(m.overloadedUntil), now.Before(m.countingUntil)
 }

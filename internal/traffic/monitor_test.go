@@ -24,7 +24,8 @@ func service(protocol model.Protocol) store.Entry {
 	}}
 }
 
-// reading has a cluster's stats by suffix, and others by their whole name.
+// reading has a cluster's stats by suffix, and others by their whole name. It is nil
+// if Envoy does not answer.
 type reading map[string]uint64
 
 func (r reading) stats() Stats {
@@ -43,9 +44,13 @@ func watch(m *Monitor, id envoyID, e store.Entry, readings ...reading) (reports 
 	now := time.Now()
 	for _, r := range readings {
 		now = now.Add(pollInterval)
-		m.observe(map[envoyID]Stats{id: r.stats()}, []store.Entry{e}, now, func([]string) map[string]sidecar.Hosts {
+		p := poll{now: now, connected: []envoyID{id}, entries: []store.Entry{e}, respondedTo: 1, hostsOf: func([]string) map[string]sidecar.Hosts {
 			return map[string]sidecar.Hosts{"ns/db-80": {pod: {ConnectFailures: 1}}}
-		})
+		}}
+		if r != nil {
+			p.stats = map[envoyID]Stats{id: r.stats()}
+		}
+		m.observe(p)
 		words := []string{"-"}
 		for _, f := range m.Traffic().Failures["ns/db"] {
 			words = append(words, string(f.Kind))
@@ -69,6 +74,8 @@ func TestWhatCountsAsAFailure(t *testing.T) {
 	)
 	udp, checked, probed := service(model.UDP), service(model.TCP), service(model.TCP)
 	checked.Backends[0].HealthCheck, probed.Backends[0].Active = &model.HealthCheck{}, model.Probe
+	fresh := checked
+	fresh.Since = time.Now().Add(pollInterval * 3 / 2)
 	for _, tt := range []struct {
 		name     string
 		entry    store.Entry
@@ -85,6 +92,9 @@ func TestWhatCountsAsAFailure(t *testing.T) {
 		{name: "an older bootstrap", readings: []reading{{}, {total: 8, failed: 8}, {total: 8, failed: 8}}, want: "- - refused"},
 		{name: "a retry with an older bootstrap", readings: []reading{{}, {total: 2, failed: 1}, {total: 2, failed: 1}}, want: "- - -"},
 		{name: "Envoy has restarted", readings: []reading{{failed: 80, gaveUp: 10}, {}, {failed: 8, gaveUp: 1}}, want: "- - refused"},
+		{name: "Envoy is too busy to answer", readings: []reading{{}, nil, {failed: 8, gaveUp: 1}}, want: "- - refused"},
+		{name: "ejected pods are no failed check", entry: checked, readings: []reading{{}, {healthy: 0, failed: 8, gaveUp: 1}, {healthy: 0, failed: 8, gaveUp: 1}}, want: "- refused refused"},
+		{name: "a new Service is not judged yet", entry: fresh, readings: []reading{{healthy: 0}, {healthy: 0}, {healthy: 0}}, want: "- - unhealthy"},
 		{name: "the cap", readings: []reading{{}, {"upstream_cx_overflow": 1}}, want: "- overflow"},
 		{name: "no healthy pod for a client", readings: []reading{{}, {healthy: 0, noHost: 1}}, want: "- noPod"},
 		{name: "a gap that is over", readings: []reading{{}, {noHost: 1}}, want: "- -"},
@@ -124,6 +134,16 @@ func TestAFailureLastsAMinuteAlsoThroughARestart(t *testing.T) {
 	}
 	if got := watch(second, local, service(model.TCP), quiet...); got[10] != "refused" || got[12] != "-" {
 		t.Errorf("every 5 s it reports %v", got)
+	}
+}
+
+func TestThePodsOfAFailureAreNamedAgainOnceTheyAreGone(t *testing.T) {
+	m, replaced := &Monitor{}, service(model.TCP)
+	replaced.Backends[0].Endpoints[0].Origin.Pod = "db-1"
+	watch(m, local, service(model.TCP), reading{}, reading{"upstream_cx_connect_attempts_exceeded": 1})
+	watch(m, local, replaced, reading{"upstream_cx_connect_attempts_exceeded": 2}, nil)
+	if got := m.Traffic(); fmt.Sprint(got.Failures["ns/db"][0].Pods) != "[db-1 at 10.0.0.1:80]" || !got.Counting || m.Unreadable() != 1 {
+		t.Errorf("got %+v, with %d unreadable", got, m.Unreadable())
 	}
 }
 

@@ -53,13 +53,13 @@ func (m *Monitor) passingPods(ctx context.Context) (map[string][]string, error) 
 // passingCounts counts the passing pods of the Services in probe mode, as remote
 // Envoys see them. Any count but one must last for two readings, since one reading
 // may fall into a failover.
-func passingCounts(intervals map[envoyID]interval, entries []store.Entry, last map[string]int) map[string]int {
+func passingCounts(p poll, intervals map[envoyID]interval, last map[string]int) map[string]int {
 	counts := map[string]int{}
-	for _, e := range entries {
+	for _, e := range p.entries {
 		var remote bool
 		var before, after uint64
 		for id, i := range intervals {
-			if id == local || !e.HasActiveMode(model.Probe) {
+			if id == local || !e.HasActiveMode(model.Probe) || e.Sequence > p.respondedTo {
 				continue
 			}
 			remote = true

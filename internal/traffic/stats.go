@@ -41,6 +41,7 @@ var statsBySuffix = map[string]Stat{
 	"udp.sess_rx_errors":                    Failed,
 	"upstream_cx_connect_timeout":           TimedOut,
 	"upstream_cx_connect_attempts_exceeded": GaveUp,
+	"upstream_rq_retry_limit_exceeded":      GaveUp, // for tunnels
 	"upstream_cx_none_healthy":              NoHost,
 	"upstream_cx_overflow":                  Overflow,
 	"udp.sess_rx_datagrams_dropped":         Dropped,

@@ -43,6 +43,14 @@ groups:
           summary: An Envoy of {{ $labels.instance }} does not answer updates.
           description: "`portico status` shows which. It may be short of CPU."
 
+      - alert: PorticoEnvoyUnreadable
+        expr: min_over_time(portico_envoys_unreadable{job="portico"}[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Portico at {{ $labels.instance }} cannot read an Envoy's counters.
+          description: Services are not told when that Envoy's clients fail. See Portico's log, and any network policy in front of Envoy's stats port.
+
       - alert: PorticoPortRefused
         expr: max by (installation) (portico_services{job="portico", reason="BindFailed"}) > 0
         for: 5m
