@@ -36,6 +36,10 @@ func testDenyRanges(t *testing.T, e sharedEdge) {
 	pod := e.Pod("open", "open")
 	friend, byService, byNamespace := rig.Addr(), rig.Addr(), rig.Addr()
 	w := e.everyWay("open")
+	// A denied client must not fall to this wildcard.
+	wildcardPod := e.other.Pod("wildcard", "wildcard")
+	e.other.Service("wildcard", rig.ClusterIP, rig.Ports(rig.TLS("", 443)), rig.Expose("SNI"), rig.Annotate("portico/hostnames", "*.example.com"))
+	rig.Reaches(t, e.at(edgeSNIPort).SNI("any.example.com").From(byService), wildcardPod)
 	var staying []*rig.Held
 	for _, to := range w.all() {
 		rig.Reaches(t, to.From(byService), pod)

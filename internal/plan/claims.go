@@ -74,7 +74,7 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 		// A typo in an annotation must not release a claim to another Service.
 		if unmatchedPorts[held] || held.isPort() && req.Invalid(annotation.Expose) {
 			req.claims[held] = recorded
-			if s.kind == corev1.ServiceTypeNodePort && slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 && s.resourcePort(p) == held.port() }) {
+			if s.hasNodePort(held.port()) {
 				req.claims[held] = allocated
 			}
 		} else if name, _ := annotation.ParseServerName(item); name == item && c.SNIPort != 0 &&
@@ -89,6 +89,11 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 	}
 }
 
+func (s *service) hasNodePort(port model.Port) bool {
+	return s.kind == corev1.ServiceTypeNodePort &&
+		slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 && s.resourcePort(p) == port })
+}
+
 // findHeldNodePorts finds the nodePorts that were served before. The Claims condition lists
 // them only under a max-ports. Until it does, those of a Service that is served all count.
 func (req *request) findHeldNodePorts(s *service, listed []string) {
@@ -99,7 +104,8 @@ func (req *request) findHeldNodePorts(s *service, listed []string) {
 		}
 	}
 	exposed, _ := s.recorded.Conditions.Get(model.Exposed)
-	if len(req.heldNodePorts) > 0 || !exposed.True && exposed.Reason != model.NoReadyEndpoints {
+	portsOpen := []model.Reason{model.Serving, model.NoReadyEndpoints, model.NoHealthyEndpoints, model.NoProxy}
+	if len(req.heldNodePorts) > 0 || !slices.Contains(portsOpen, exposed.Reason) {
 		return
 	}
 	for c, r := range req.claims {
