@@ -7,21 +7,47 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// resourceDiff collects the resources that differ.
+// resourceDiff emits the resources that differ.
 type resourceDiff struct {
 	builder
-	removed, set []Resource
+	emit func(Resource)
+}
+
+// maxKept is how many of one Service's protos exist at once.
+const maxKept = 16
+
+// allOrNothing emits what build makes, unless some of it is invalid. If that is too
+// much to keep until the end, it is built twice: once to validate, and once to emit.
+func (b *builder) allOrNothing(build func(*resourceDiff), emit func(Resource)) error {
+	var kept []Resource
+	made := 0
+	d := resourceDiff{*b, func(r Resource) {
+		if made++; made <= maxKept {
+			kept = append(kept, r)
+		}
+	}}
+	switch build(&d); {
+	case d.err != nil:
+		return d.err
+	case made > maxKept:
+		build(&resourceDiff{*b, emit})
+	default:
+		for _, r := range kept {
+			emit(r)
+		}
+	}
+	return nil
 }
 
 func (d *resourceDiff) put(typeURL, name string, m message) {
 	d.validate(m)
 	if d.err == nil {
-		d.set = append(d.set, Resource{typeURL, name, m})
+		d.emit(Resource{typeURL, name, m})
 	}
 }
 
 func (d *resourceDiff) remove(typeURL, name string) {
-	d.removed = append(d.removed, Resource{Type: typeURL, Name: name})
+	d.emit(Resource{Type: typeURL, Name: name})
 }
 
 // fixed adds the resources that depend on the Options alone.

@@ -2,12 +2,15 @@ package envoy
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -26,6 +29,7 @@ import (
 
 const (
 	failingSocket           = "cut-off" // renaming it would change the bytes of every cluster that has it
+	socketMatchNamespace    = "envoy.transport_socket_match"
 	disconnectCheckInterval = 500 * time.Millisecond
 	// disconnectRecheckInterval follows a failed check. It bounds the wait of a pod that
 	// is elected again, and that of every pod when Envoy starts: the first check comes
@@ -64,6 +68,28 @@ func (b *builder) setDisconnectCheck(c *clusterv3.Cluster) {
 			}},
 		},
 	}))
+}
+
+// DisconnectTime is how long an Envoy keeps a disconnected host before Settled takes it
+// away. Closing its connections takes under two seconds, and the rest is for a busy Envoy.
+const DisconnectTime = 10 * time.Second
+
+// Settled returns the endpoints without the disconnected hosts, or nil if there are
+// none. Each fails nine checks a second for as long as it is listed.
+func Settled(endpoints *endpointv3.ClusterLoadAssignment) *endpointv3.ClusterLoadAssignment {
+	disconnected := func(e *endpointv3.LbEndpoint) bool {
+		return e.GetMetadata().GetFilterMetadata()[socketMatchNamespace] != nil
+	}
+	if !slices.ContainsFunc(endpoints.GetEndpoints(), func(group *endpointv3.LocalityLbEndpoints) bool {
+		return slices.ContainsFunc(group.GetLbEndpoints(), disconnected)
+	}) {
+		return nil
+	}
+	settled := proto.CloneOf(endpoints)
+	for _, group := range settled.Endpoints {
+		group.LbEndpoints = slices.DeleteFunc(group.LbEndpoints, disconnected)
+	}
+	return settled
 }
 
 // ownStatsAddress is where Envoy reaches its own stats listener.

@@ -65,7 +65,7 @@ func (b *builder) lbEndpoint(s clusterSettings, e, previous *model.Endpoint) *en
 	case s.disconnectsOldActive():
 		lb.GetEndpoint().HealthCheckConfig = &endpointv3.Endpoint_HealthCheckConfig{Address: b.address(b.ownStatsAddress())}
 		if e.State == model.Disconnected {
-			annotate("envoy.transport_socket_match", socketSelector(failingSocket))
+			annotate(socketMatchNamespace, socketSelector(failingSocket))
 		}
 	case s.healthChecked:
 		lb.GetEndpoint().HealthCheckConfig = healthCheckConfig(s.check, e)

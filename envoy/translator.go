@@ -50,21 +50,29 @@ func NewTranslator(o Options) *Translator {
 // resources fail validation keeps its previous ones and is named in errs. An
 // error in the Options is under the zero Name.
 func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs map[model.Name]error) {
-	var all resourceDiff
-	// try keeps all that build adds, or nothing.
+	var set []Resource
+	errs = t.ApplyEach(changes, func(r Resource) {
+		if r.Message == nil {
+			resources = append(resources, r)
+		} else {
+			set = append(set, r)
+		}
+	})
+	return append(resources, set...), errs
+}
+
+// ApplyEach is Apply that hands over each resource as it is made. A proto is many
+// times the size of its bytes, so a caller that keeps none needs far less memory.
+func (t *Translator) ApplyEach(changes []model.Change, emit func(Resource)) (errs map[model.Name]error) {
 	try := func(service model.Name, build func(*resourceDiff)) bool {
-		d := resourceDiff{builder: t.builder}
-		build(&d)
-		if d.err != nil {
+		err := t.builder.allOrNothing(build, emit)
+		if err != nil {
 			if errs == nil {
 				errs = map[model.Name]error{}
 			}
-			errs[service] = d.err
-			return false
+			errs[service] = err
 		}
-		all.removed = append(all.removed, d.removed...)
-		all.set = append(all.set, d.set...)
-		return true
+		return err == nil
 	}
 
 	if !t.started {
@@ -91,7 +99,7 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs m
 			t.applied[c.Service] = c.New
 		}
 	}
-	return append(all.removed, all.set...), errs
+	return errs
 }
 
 // Tunnels returns the routes of the tunnel port if it is on, and they are new or
@@ -101,9 +109,9 @@ func (t *Translator) Tunnels() []Resource {
 	if t.builder.TunnelPort == 0 || !t.tunnels.changed {
 		return nil
 	}
-	d := resourceDiff{builder: t.builder}
-	d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
-	return d.set // empty after an error: Apply has validated every part, and reported it
+	return t.shared(func(d *resourceDiff) {
+		d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
+	})
 }
 
 // SNIPending reports whether SNI has a listener to hand out.
@@ -116,7 +124,11 @@ func (t *Translator) SNI() []Resource {
 	if !t.SNIPending() {
 		return nil
 	}
-	d := resourceDiff{builder: t.builder}
-	d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take()))
-	return d.set // as in Tunnels
+	return t.shared(func(d *resourceDiff) { d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take())) })
+}
+
+// shared returns nothing after an error: Apply has validated every part, and reported it.
+func (t *Translator) shared(build func(*resourceDiff)) (resources []Resource) {
+	build(&resourceDiff{t.builder, func(r Resource) { resources = append(resources, r) }})
+	return resources
 }

@@ -21,8 +21,10 @@ func (st *stream) subscribeDelta(w *watch, r *discoveryv3.DeltaDiscoveryRequest)
 	}
 	entries := st.server.snapshot.entries[w.kind]
 	queueIfNotHeld := func(name string) {
-		if version, ok := held[name]; !ok || entries[name] == nil || entries[name].version() != version {
+		if version, ok := held[name]; !ok || entries[name] == nil || !entries[name].heldAs(version) {
 			st.queueRequested(w, name)
+		} else if entries[name].version() == version {
+			st.startSettling(w, name)
 		}
 	}
 
@@ -99,13 +101,7 @@ func (st *stream) splitListeners(w *watch, b batch) []batch {
 	if !st.delta || w.kind != listeners || !w.responded || len(b.names) < 2 {
 		return []batch{b}
 	}
-	entries := st.server.snapshot.entries[listeners]
-	freed := map[uint32]bool{}
-	for _, name := range b.names {
-		if held := w.dirty[name]; held != nil && entries[name] == nil {
-			freed[held.port] = true
-		}
-	}
+	entries, freed := st.server.snapshot.entries[listeners], st.freedPorts(w)
 	batches := []batch{{since: b.since}}
 	for i, name := range b.names {
 		if e := entries[name]; e == nil || freed[e.port] {

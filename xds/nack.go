@@ -82,6 +82,7 @@ func (st *stream) handleACKOrNACK(w *watch, nonce string, errorDetail *statuspb.
 		fallthrough
 	default:
 		st.recordAccepted(w, b.names)
+		st.startSettling(w, b.names...)
 		st.server.metrics.observeACK(b.since)
 	}
 	if len(skipped) > 0 {

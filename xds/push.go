@@ -34,15 +34,21 @@ func (st *stream) dueResponses(now time.Time) (responses []response, next time.T
 	for _, w := range st.watches {
 		next = earlierTime(next, st.retry(w, now))
 	}
+	responses, settleAt := st.settle(st.watches[endpoints], now)
+	next = earlierTime(next, settleAt)
+	st.releaseUDPListeners(now)
 	nothingSent := false
 	switch deadline := st.pushedAt.Add(maxPushDelay); {
 	case !st.hasUnsent():
 	case (st.expectsListenerRequest() || (st.hasInFlight() && !st.urgent)) && now.Before(deadline):
 		next = earlierTime(next, deadline)
 	default:
-		responses = st.push()
+		responses = append(responses, st.push()...)
 		st.pushedAt, st.urgent, st.resuming = now, false, false
 		nothingSent = !st.hasInFlight()
+	}
+	if w := st.watches[listeners]; w.deferred != nil {
+		next = earlierTime(next, st.deferralEnd(w))
 	}
 	st.unlock()
 	if nothingSent { // no ACK will come to tell the observers
@@ -71,7 +77,7 @@ func (st *stream) push() []response {
 	)
 	inUse := st.watches[listeners].hasUnsent() || st.watches[routes].hasUnsent()
 	for _, w := range st.watches {
-		if !w.hasUnsent() {
+		if st.deferUDPListeners(w); !w.hasUnsent() {
 			continue
 		}
 		held := w.dirty
@@ -132,14 +138,11 @@ func (st *stream) resolve(w *watch, names []string) (present []*entry, absent []
 // respond makes one response, and records it as in flight. kept is for a full-state
 // watch: resources that are gone but that the client must not drop yet.
 func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*entry, since updateRef) response {
-	snapshot := st.server.snapshot
-	st.nonce++
-	r := response{kind: w.kind, nonce: strconv.FormatUint(st.nonce, 36), entries: present}
+	r := st.newResponse(w, present)
 	if st.delta {
-		r.version, r.removed = snapshot.version, absent
-	} else {
-		r.version = snapshot.versions[w.kind]
+		r.removed = absent
 	}
+	w.stopSettling(present)
 	if w.fullState {
 		r.entries = append(st.withOtherEntries(w, present), kept...)
 	}
@@ -161,6 +164,15 @@ func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*e
 	return r
 }
 
+func (st *stream) newResponse(w *watch, entries []*entry) response {
+	st.nonce++
+	r := response{kind: w.kind, nonce: strconv.FormatUint(st.nonce, 36), version: st.server.snapshot.versions[w.kind], entries: entries}
+	if st.delta {
+		r.version = st.server.snapshot.version
+	}
+	return r
+}
+
 // withOtherEntries returns first, followed by all other entries that the client
 // wants. A NACK lists resources in this order, so it names the new ones even when
 // older rejections would fill the message.
@@ -172,7 +184,7 @@ func (st *stream) withOtherEntries(w *watch, first []*entry) []*entry {
 	}
 	all := append(make([]*entry, 0, len(entries)), first...)
 	for name, e := range entries {
-		if !listed[e] && w.wants(name) {
+		if !listed[e] && w.wants(name) && !w.deferred[name] {
 			all = append(all, e)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -78,6 +79,8 @@ type entry struct {
 	settings  uint64     // the hash without a cluster's own endpoints
 	endpoints string     // the name under which an EDS cluster asks for them
 	port      uint32     // of a listener
+	udp       bool       // likewise
+	settled   *entry     // see Options.Settled
 	created   *updateRef // the update that brought the first version
 
 	edited atomic.Pointer[encoded] // the cached result of withoutADS
@@ -114,6 +117,7 @@ func encode(r Resource) (id, *entry, error) {
 		e.settings, e.endpoints = hashWithout(body, fieldLoadAssignment), endpointsOf(m)
 	case *listenerv3.Listener:
 		e.port = m.GetAddress().GetSocketAddress().GetPortValue()
+		e.udp = m.GetAddress().GetSocketAddress().GetProtocol() == corev3.SocketAddress_UDP
 	}
 	e.encoded, err = encodeResource(k, e.name, e.version(), body)
 	return id{k, r.Name}, e, err

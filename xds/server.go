@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
@@ -33,8 +34,12 @@ type Options struct {
 	// type, whose Envoy has no ADS to fetch endpoints and routes from. It must
 	// be deterministic, and safe to call concurrently.
 	WithoutADS func(proto.Message)
-	Log        *zap.Logger
-	Metrics    prometheus.Registerer
+	// Settled, if set, returns what replaces some endpoints in an Envoy that has
+	// had them for SettleAfter, or nil if they stay. It must not change its argument.
+	Settled     func(*endpointv3.ClusterLoadAssignment) *endpointv3.ClusterLoadAssignment
+	SettleAfter time.Duration
+	Log         *zap.Logger
+	Metrics     prometheus.Registerer
 }
 
 // Server holds one configuration and serves it. It is safe for concurrent use.
@@ -88,7 +93,11 @@ func (s *Server) Update(resources iter.Seq[Resource], since time.Time) (Diff, er
 	var errs []error
 	entries := map[id]*entry{}
 	for r := range resources {
-		if i, e, err := encode(r); err != nil {
+		i, e, err := encode(r)
+		if err == nil && e != nil {
+			e.settled, err = s.encodeSettled(r)
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("resource %q of type %s: %w", r.Name, r.Type, err))
 		} else {
 			entries[i] = e

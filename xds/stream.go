@@ -20,9 +20,11 @@ import (
 type limits struct {
 	backlog    int // in names, on top of backlogSnapshots whole snapshots
 	subscribed int // in bytes of the names of one kind, each with nameOverhead
+	// udpWait is the longest that a UDP listener is deferred. It closes no stream.
+	udpWait time.Duration
 }
 
-var defaultLimits = limits{backlog: 1 << 16, subscribed: 16 << 20}
+var defaultLimits = limits{backlog: 1 << 16, subscribed: 16 << 20, udpWait: 30 * time.Second}
 
 const (
 	backlogSnapshots = 4
@@ -184,7 +186,7 @@ func (st *stream) handle(r request) error {
 	if !w.active {
 		w.active, st.urgent = true, true
 	}
-	if st.hasUnsent() || !w.retryAt.IsZero() {
+	if st.hasUnsent() || !w.retryAt.IsZero() || len(w.settling) > 0 || st.watches[listeners].deferred != nil {
 		st.wakeSender()
 	}
 	return nil

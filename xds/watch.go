@@ -30,6 +30,15 @@ type watch struct {
 	inFlightWeight int  // the sum of their weights: see backlog
 	unacked        bool // counted in Server.unacked
 
+	// deferred are the new UDP listeners that wait for the clusters of the updates up
+	// to deferredUntil: see deferUDPListeners.
+	deferred      map[string]bool
+	deferredSince updateRef
+	deferredUntil uint64
+	deferredAt    time.Time
+
+	settling []settling // by time
+
 	rejected map[string]string // Envoy's error message, by name
 	retryAt  time.Time         // zero unless a retry is waiting for its time
 	backoff  time.Duration
@@ -106,7 +115,7 @@ func (w *watch) takeInFlight(nonce string) (matched batch, skipped []batch, ok b
 
 // oldestUnacked returns the oldest update that the client has yet to ACK or NACK.
 func (w *watch) oldestUnacked() updateRef {
-	m := w.dirtySince
+	m := olderUpdate(w.dirtySince, w.deferredSince)
 	for _, b := range w.resend {
 		m = olderUpdate(m, b.since)
 	}
@@ -118,7 +127,7 @@ func (w *watch) oldestUnacked() updateRef {
 
 // backlog measures, in names, the memory that a slow client ties up.
 func (w *watch) backlog() int {
-	n := len(w.dirty) + w.inFlightWeight + len(w.rejected)
+	n := len(w.dirty) + len(w.deferred) + w.inFlightWeight + len(w.rejected)
 	for _, b := range w.resend {
 		n += len(b.names)
 	}

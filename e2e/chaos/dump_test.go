@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -65,14 +66,20 @@ func rendered(t *testing.T, flags []string, env ...string) configuration {
 			Name       string
 			Assignment struct {
 				Endpoints []struct {
-					Hosts []struct{ Endpoint socket } `json:"lb_endpoints"`
+					Hosts []struct {
+						Endpoint socket
+						Metadata json.RawMessage
+					} `json:"lb_endpoints"`
 				}
 			} `json:"load_assignment"`
 		}](t, raw)
 		c.Clusters[cluster.Name] = decode[object](t, raw)
 		for _, tier := range cluster.Assignment.Endpoints {
 			for _, host := range tier.Hosts {
-				c.Hosts[cluster.Name] = append(c.Hosts[cluster.Name], host.Endpoint.String())
+				// A running Envoy loses a formerly active pod once it has closed its connections.
+				if !bytes.Contains(host.Metadata, []byte("cut-off")) {
+					c.Hosts[cluster.Name] = append(c.Hosts[cluster.Name], host.Endpoint.String())
+				}
 			}
 		}
 		slices.Sort(c.Hosts[cluster.Name])

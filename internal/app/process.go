@@ -98,7 +98,9 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 	var translator *envoy.Translator
 	if o.XDS != (Socket{}) {
 		translator = envoy.NewTranslator(o.Envoy)
-		p.server = xds.NewServer(xds.Options{NodeID: o.NodeID, WithoutADS: envoy.WithoutADS, Log: log, Metrics: p.metrics})
+		p.server = xds.NewServer(xds.Options{
+			NodeID: o.NodeID, WithoutADS: envoy.WithoutADS, Settled: envoy.Settled, SettleAfter: envoy.DisconnectTime, Log: log, Metrics: p.metrics,
+		})
 	}
 	p.publisher = publish.New(translator, p.server, p.store, log)
 	if p.server != nil {

@@ -84,21 +84,13 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	p.store.Post(entries)
 }
 
-// chunk is how many Services' protos exist at once. They are many times the size
-// of their bytes, and a first plan has them all.
-const chunk = 100
-
 // translate yields the resources that differ, and fills in invalid as it goes.
 func (p *Publisher) translate(changes []model.Change, since time.Time, invalid map[model.Name]error) iter.Seq[xds.Resource] {
 	return func(yield func(xds.Resource) bool) {
-		for start := 0; start == 0 || start < len(changes); start += chunk {
-			resources, failed := p.translator.Apply(changes[start:min(start+chunk, len(changes))])
-			maps.Copy(invalid, failed)
-			for r := range named(resources) {
-				if !yield(r) {
-					return
-				}
-			}
+		more := true
+		maps.Copy(invalid, p.translator.ApplyEach(changes, func(r envoy.Resource) { more = more && yield(xds.Resource(r)) }))
+		if !more {
+			return
 		}
 		shared := p.translator.Tunnels()
 		if p.sniDue(changes, since) {

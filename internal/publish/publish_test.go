@@ -79,7 +79,7 @@ func TestOneLinePerVersion(t *testing.T) {
 	core, logs := observer.New(zap.InfoLevel)
 	p := newPipeline(zap.New(core))
 	first := []runtime.Object{}
-	for n := range 2*chunk + 1 {
+	for n := range 201 {
 		first = append(first, service(n, "true"), slice(n, 0))
 	}
 	step := func(name string, objects []runtime.Object, want ...string) {
@@ -94,10 +94,10 @@ func TestOneLinePerVersion(t *testing.T) {
 			t.Errorf("%s: -want +got:\n%s", name, diff)
 		}
 	}
-	step("the first plan, of several chunks", first, "info <nil> <nil> <nil>")
+	step("the first plan", first, "info <nil> <nil> <nil>")
 	step("nothing new", first)
-	step("an endpoint", []runtime.Object{slice(2*chunk, 1)}, "info [Cluster team-200/web-30200] <nil> <nil>")
-	if got := p.entry(2 * chunk).Sequence; got != 1 {
+	step("an endpoint", []runtime.Object{slice(200, 1)}, "info [Cluster team-200/web-30200] <nil> <nil>")
+	if got := p.entry(200).Sequence; got != 1 {
 		t.Errorf("an endpoint moved the Service's sequence to %d", got)
 	}
 	step("a mistake", []runtime.Object{service(1, "yes")},
