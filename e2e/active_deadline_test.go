@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/portico-proxy/portico/e2e/rig"
@@ -38,4 +39,35 @@ func TestDeposedPodsConnectionsCloseWithinTwoSeconds(t *testing.T) {
 			t.Errorf("the %s connection to the deposed pod works 2 s after the switch", name)
 		}
 	}
+}
+
+// Portico counts the time until a deposed pod is dropped for each Envoy apart.
+func TestAnEnvoyThatMissedAFailoverStillClosesConnections(t *testing.T) {
+	t.Parallel()
+	env := rig.New(t)
+	a, b := env.Pod("a", "db"), env.Pod("b", "db")
+	db := activeService(env, "db", "elect")
+	portico := env.Portico(rig.Options{Rights: rig.WithStatus()})
+	link, to := rig.NewProxy(t, portico.XDS), portico.At(db.NodePort())
+	late := portico.Envoy("-xds-address=" + link.Address.String())
+	rig.Reaches(t, to, a)
+	held := rig.Hold(t, to)
+	link.Freeze()
+	link.Cut()
+
+	// A second Envoy shares the ports, and shows when the wait is over.
+	prompt := portico.Envoy(fmt.Sprint("-envoy-admin-port=", rig.Port()))
+	hosts := "cluster." + db.Resource() + ".membership_total"
+	a.SetReady(false)
+	prompt.WaitStat(hosts, 2)
+	prompt.WaitStat(hosts, 1)
+	prompt.Kill()
+	held.Check()
+
+	link.Thaw()
+	held.WaitClosed()
+	rig.Reaches(t, to, b)
+	successor := rig.Hold(t, to)
+	late.WaitStat(hosts, 1)
+	successor.Check()
 }

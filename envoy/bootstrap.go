@@ -128,7 +128,7 @@ func (b *builder) overloadManager(o BootstrapOptions) *overloadv3.OverloadManage
 	}
 	m := &overloadv3.OverloadManager{ResourceMonitors: []*overloadv3.ResourceMonitor{
 		monitor("envoy.resource_monitors.global_downstream_max_connections", &connectionsv3.DownstreamConnectionsConfig{
-			MaxActiveDownstreamConnections: int64(cmp.Or(o.MaxConnections, 100_000)),
+			MaxActiveDownstreamConnections: int64(cmp.Or(o.MaxConnections, defaultMaxConnections)),
 		}),
 	}}
 	if o.MaxHeap == 0 {

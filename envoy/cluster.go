@@ -82,7 +82,7 @@ func (b *builder) cluster(s clusterSettings, endpoints []model.Endpoint) *cluste
 	c := &clusterv3.Cluster{
 		Name:            s.name,
 		AltStatName:     s.statName,
-		CircuitBreakers: circuitBreakers(s.maxConnections),
+		CircuitBreakers: circuitBreakers(b.maxConnectionsOf(s)),
 		CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{
 			// By default, with under half of the hosts healthy, Envoy uses them all.
 			HealthyPanicThreshold: &typev3.Percent{},
@@ -121,7 +121,7 @@ func (b *builder) setTCP(c *clusterv3.Cluster, s clusterSettings) {
 	if s.connectTimeout != 0 {
 		c.ConnectTimeout = durationpb.New(s.connectTimeout)
 	}
-	c.PerConnectionBufferLimitBytes = wrapperspb.UInt32(bufferLimit)
+	c.PerConnectionBufferLimitBytes, c.PerConnectionBufferHighWatermarkTimeout = b.connectionBuffer()
 	quiet, interval, probes := b.Upstream.inSeconds()
 	c.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: &corev3.TcpKeepalive{
 		KeepaliveTime:     wrapperspb.UInt32(quiet),

@@ -22,6 +22,9 @@ func (b *builder) setHealthCheck(c *clusterv3.Cluster, s clusterSettings) {
 	if s.check.Path != "" {
 		check.HealthChecker = &corev3.HealthCheck_HttpHealthCheck_{HttpHealthCheck: httpHealthCheck(s)}
 	}
+	if s.check.Jitter {
+		check.IntervalJitterPercent = 25
+	}
 	if s.checkProxy != s.sendProxy {
 		const socket = "check"
 		check.TransportSocketMatchCriteria = socketSelector(socket)

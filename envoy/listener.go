@@ -105,7 +105,7 @@ func withoutOverlap(addresses []netip.Addr) []netip.Addr {
 // tcpListener is a TCP listener that still lacks its filter chains.
 func (b *builder) tcpListener(name string, addresses []netip.Addr, port uint16, requireProxy bool) *listenerv3.Listener {
 	l := b.listener(name, addresses, model.Port{Number: port, Protocol: model.TCP})
-	l.PerConnectionBufferLimitBytes = wrapperspb.UInt32(bufferLimit)
+	l.PerConnectionBufferLimitBytes, l.PerConnectionBufferHighWatermarkTimeout = b.connectionBuffer()
 	l.SocketOptions = keepaliveSocketOptions(b.Downstream)
 	if requireProxy {
 		l.ListenerFilters = append(l.ListenerFilters, b.proxyProtocolFilter(false))

@@ -47,6 +47,11 @@ type Options struct {
 	// one that is willing to share. Envoy then rejects every UDP listener unless
 	// it runs with one worker.
 	ExclusivePorts bool
+	// SmallBuffers makes connections hold less memory, and closes those whose reader
+	// has stalled for minutes. It changes every TCP listener and cluster.
+	SmallBuffers bool
+	// Descriptors is Envoy's limit on open files, if it should cap each port's connections.
+	Descriptors uint32
 	// TunnelConnectionIdleTimeout ends a connection to the tunnel port that has
 	// carried no tunnel for so long.
 	TunnelConnectionIdleTimeout time.Duration

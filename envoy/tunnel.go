@@ -37,7 +37,7 @@ func (b *builder) tunnelListener(routes []*model.Route) *listenerv3.Listener {
 		// A stream's window is its buffer, but also all that it can have in flight
 		// on a long path. The connection's is wide, so that some stalled tunnels
 		// do not hold up the rest.
-		InitialStreamWindowSize:     wrapperspb.UInt32(1 << 20),
+		InitialStreamWindowSize:     b.streamWindow(),
 		InitialConnectionWindowSize: wrapperspb.UInt32(256 << 20),
 	}
 	if b.logsShared() {

@@ -25,10 +25,11 @@ var bootstrapCommand = cli.Command{
 }
 
 type bootstrapOptions struct {
-	envoy      envoy.BootstrapOptions
-	tls        envoy.ClientTLS
-	ads, stats string
-	output     string
+	envoy       envoy.BootstrapOptions
+	tls         envoy.ClientTLS
+	ads, stats  string
+	output      string
+	descriptors uint32
 }
 
 func declareBootstrap(f *cli.Flags) cli.Job {
@@ -43,6 +44,7 @@ func declareBootstrap(f *cli.Flags) cli.Job {
 		"SET: lean keeps a few stats for each port, full all of Envoy's, and nodeport-proxy the lean ones and those that its dashboards read.")
 	cli.Value(f, &e.MaxHeap, "max-heap", "", cli.OrNone(cli.ParseBytes), "SIZE: The heap close to which Envoy turns new connections away, such as 512Mi. Without it, no limit.")
 	cli.Value(f, &e.MaxConnections, "max-connections", "100000", cli.ParseCount, "COUNT: The most TCP clients of all ports together.")
+	cli.DeclareDescriptors(f, &o.descriptors, "It lowers -max-connections to what fits.")
 	f.Section("TLS to Portico")
 	f.StringVar(&o.tls.CA, "tls-ca", "", "FILE: The authorities that sign Portico's certificate. It turns TLS on.")
 	f.StringVar(&o.tls.Cert, "tls-cert", "", "FILE: Envoy's own certificate.")
@@ -58,6 +60,9 @@ func (o *bootstrapOptions) run(_ context.Context, c cli.Call) error {
 	}
 	o.envoy.StateOfTheWorld = o.ads == "sotw"
 	o.envoy.FullStats, o.envoy.LegacyStats = o.stats == "full", o.stats == "nodeport-proxy"
+	if o.descriptors > 0 {
+		o.envoy.MaxConnections = min(o.envoy.MaxConnections, envoy.ConnectionsWithin(o.descriptors))
+	}
 	secrets, err := o.completeTLS()
 	if err != nil {
 		return err

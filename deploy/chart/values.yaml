@@ -155,6 +155,11 @@ envoy:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {cpu: "2", memory: 1Gi}
+  # Bound what one Service may take of the memory limit, and use smaller buffers:
+  # true, false or auto. With topology central, a change makes the running Envoys
+  # close their connections. So auto is true, except that it leaves a central
+  # installation without budgets as it is.
+  budgets: auto
   # How long connections outlive the removal or change of their port. Envoy holds
   # each replaced listener in memory for as long.
   drainTimeSeconds: 60

@@ -39,6 +39,12 @@ type sizes struct {
 	// The data path is measured in rounds, each with a turn for every proxy.
 	rounds int
 	turn   time.Duration
+
+	// The rest is for the sections in which one Service asks for too much.
+	envoyMemory, check                                  string
+	tenantPorts, tenantPods, tenantNames, laterServices int
+	checkedPorts, elected, stalledReaders, descriptors  int
+	watchChecks                                         time.Duration
 }
 
 func size() sizes {
@@ -49,6 +55,9 @@ func size() sizes {
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
 			sniBurst: 500, udpPorts: 500,
 			rounds: 51, turn: 150 * time.Millisecond,
+			envoyMemory: "1Gi", check: "tcp", watchChecks: 24 * time.Second,
+			tenantPorts: 1000, tenantPods: 500, tenantNames: 16, laterServices: 400,
+			checkedPorts: 200, elected: 50, stalledReaders: 4000, descriptors: 4096,
 		}
 	}
 	return sizes{
@@ -57,6 +66,9 @@ func size() sizes {
 		churnRate: 20, bystanders: 4, clients: 2, bigService: 10,
 		sniBurst: 2, udpPorts: 2,
 		rounds: 1, turn: 20 * time.Millisecond,
+		envoyMemory: "12Mi", check: "tcp;interval=100ms", watchChecks: 400 * time.Millisecond,
+		tenantPorts: 20, tenantPods: 60, tenantNames: 3, laterServices: 4,
+		checkedPorts: 5, elected: 2, stalledReaders: 4, descriptors: 256,
 	}
 }
 
@@ -81,6 +93,14 @@ func TestBench(t *testing.T) {
 		{"sni", measureSNI},
 		{"udp", measureUDP},
 		{"watching", measureWatching},
+		{"costs", measureCosts},
+		{"datagrams", measureDatagrams},
+		{"pods", measurePods},
+		{"stalled", measureStalled},
+		{"checks", measureChecks},
+		{"hostnames", measureHostnames},
+		{"failovers", measureFailovers},
+		{"descriptors", measureDescriptors},
 	} {
 		t.Run(section.name, func(t *testing.T) {
 			if !*full {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/portico-proxy/portico/e2e/rig"
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/xds"
@@ -35,14 +36,14 @@ type pipeline struct {
 	resources  map[xds.Key]proto.Message
 }
 
-func newPipeline(t *testing.T) *pipeline {
+func newPipeline(t *testing.T, size cost.Envoy) *pipeline {
 	t.Helper()
 	bind, stats, admin := []netip.Addr{rig.Addr()}, rig.Port(), rig.Port()
 	p := &pipeline{
 		t: t,
 		config: plan.Config{
 			BindAddresses: bind, SNIPort: sniPort, TunnelPort: tunnelPort, OwnPorts: []uint16{stats},
-			Reserved: plan.DefaultReserved(false), ClusterDomain: "cluster.local", ElectAlone: true,
+			Reserved: plan.DefaultReserved(false), ClusterDomain: "cluster.local", ElectAlone: true, Envoy: size,
 		},
 		translator: envoy.NewTranslator(envoy.Options{
 			BindAddresses: bind, SNIPort: sniPort, TunnelPort: tunnelPort, StatsPort: stats, AdminPort: admin, AccessLog: true,
@@ -135,7 +136,7 @@ func bystanders() (objects []runtime.Object) {
 
 func TestOneServiceCannotHarmAnother(t *testing.T) {
 	t.Parallel()
-	p := newPipeline(t)
+	p := newPipeline(t, cost.Envoy{})
 	p.apply(bystanders()...)
 	before := p.parts()
 

@@ -37,7 +37,7 @@ var servicesDesc = prometheus.NewDesc("portico_services",
 var exposedReasons = []model.Reason{
 	model.Serving, model.Pending, model.NoReadyEndpoints, model.InvalidAnnotation, model.NotNodePort, model.ModeDisabled,
 	model.PortInUse, model.PortReserved, model.HostnameInUse, model.UnsupportedProtocol, model.BindFailed,
-	model.NoHealthyEndpoints, model.NoProxy,
+	model.NoHealthyEndpoints, model.NoProxy, model.OverBudget,
 }
 
 // countServices counts when it is scraped, so a change pays nothing for it.

@@ -20,6 +20,7 @@ func Declare(f *Flags, o *app.Options) {
 	declarePlan(f, o)
 	declarePolicy(f, &o.Plan)
 	declareEnvoy(f, o)
+	declareEnvoySize(f, o)
 	declareTimeouts(f, o)
 	f.Section("Portico's ports")
 	Value(f, &o.XDS, "listen-address", DefaultXDSAddress, ParseSocket, "ADDRESS: Where xDS is served, as HOST:PORT or unix:PATH.")
@@ -116,6 +117,9 @@ func Complete(o *app.Options, given []string) error {
 	p.BindAddresses, p.AcceptProxy, p.SNIPort, p.TunnelPort = e.BindAddresses, e.AcceptProxy, e.SNIPort, e.TunnelPort
 	fromFiles := len(o.Files) > 0
 	p.AllowLoopback, p.ElectAlone, p.NamespacesOptional = fromFiles, fromFiles, fromFiles
+	if e.SmallBuffers = p.Envoy.Memory > 0; !e.SmallBuffers {
+		e.Descriptors = 0 // It would change the bytes of clusters.
+	}
 	e.ExclusivePorts = p.NodeName != ""
 	if !slices.Contains(given, "reserved-ports") {
 		p.Reserved = plan.DefaultReserved(p.NodeName != "")

@@ -19,6 +19,7 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names under which clients reach Envoy. They are published on Services, in place of the nodes' or the front Service's.")
 	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
 		"DURATION: On SIGTERM, fail the sidecar's /healthz and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
+	DeclareDescriptors(f, &o.Envoy.Descriptors, "With -envoy-memory, no port may take them all.")
 	f.Section("Logs")
 	f.BoolVar(&o.Logging.Debug, "log-debug", false, "Log details, the Kubernetes libraries' too, and serve Go's profiles under /debug/pprof/ on the admin address.")
 	Value(f, &o.Logging.Format, "log-format", "JSON", OneOf("JSON", "Console"), "FORMAT: JSON or Console, on stderr.")

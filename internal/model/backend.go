@@ -61,6 +61,8 @@ type HealthCheck struct {
 	Path              string // of an HTTP GET; empty for a TCP connect
 	Interval, Timeout time.Duration
 	Fall, Rise        uint32
+	// Jitter spreads the checks over time, where there are too many to run at once.
+	Jitter bool
 }
 
 // ActiveMode is the way in which the one serving pod is chosen. It is empty for

@@ -23,6 +23,7 @@ const (
 	HostnameInUse       Reason = "HostnameInUse"
 	UnsupportedProtocol Reason = "UnsupportedProtocol"
 	NotAllowed          Reason = "NotAllowed" // of PoolMember too
+	OverBudget          Reason = "OverBudget"
 	BindFailed          Reason = "BindFailed"
 	FrontFull           Reason = "FrontFull"
 	FrontFailed         Reason = "FrontFailed"

@@ -165,8 +165,8 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 			continue
 		}
 		won[c] = true
-		// No other Service can take a nodePort, but one can take its place under max-ports.
-		if s.request.claims[c] != allocated || policy.limits.MaxPorts.Exists() {
+		// No other Service can take a nodePort, but one can take its place under max-ports or a budget.
+		if s.request.claims[c] != allocated || policy.limits.MaxPorts.Exists() || v.Envoy.Memory > 0 {
 			held = append(held, string(c))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -52,6 +53,9 @@ type Config struct {
 	LoadBalancerClass   string
 	DefaultLoadBalancer bool
 	NodeName            string
+
+	// Envoy turns on the budgets, if it has a size.
+	Envoy cost.Envoy
 
 	// ElectAlone applies each proposed election at once, without waiting for its
 	// Lease. It is for a process that writes no Leases.

@@ -39,6 +39,7 @@ const (
 	lastRecordObject
 	clusterObject
 	fileErrorsObject
+	udpRoomObject
 
 	slicesTopic      // a Service's EndpointSlices
 	podsTopic        // a namespace's Pods

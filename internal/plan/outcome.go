@@ -48,10 +48,11 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 	if o.Exposing {
 		o.Problems = append(o.Problems, policy.namespace.unknown...)
 		closed := invalid || req.HasEffect(annotation.ClosesService) || policy.namespace.unknown != nil
+		s, budget := fitBudget(v, s, o)
 		won := resolveClaims(v, s, &policy, o)
 		o.Frontends = v.frontends(s, won, closed)
 		o.HeldPorts = heldPorts(s, won, o.Frontends)
-		planBackends(sources, o)
+		planBackends(sources, budget, o)
 		planBalancer(v, s, o)
 		warnOfBypassedRanges(v, s, o)
 		warnOfDeniedSources(s, o)
@@ -95,7 +96,7 @@ func reportInvalid(v *view, s *service, o *model.Outcome) (invalid bool) {
 }
 
 // planBackends adds a Backend for each Service port that a Route uses.
-func planBackends(sources *endpointSources, o *model.Outcome) {
+func planBackends(sources *endpointSources, budget *budget, o *model.Outcome) {
 	s := sources.service
 	routed := map[string]bool{}
 	for _, f := range o.Frontends {
@@ -105,6 +106,7 @@ func planBackends(sources *endpointSources, o *model.Outcome) {
 	}
 	var empty []*servicePort
 	var skipped []model.Skipped
+	cut := false
 	for _, p := range filter(s.ports, (*servicePort).supported) {
 		b := s.emptyBackend(p)
 		if !routed[b.Name] {
@@ -112,6 +114,7 @@ func planBackends(sources *endpointSources, o *model.Outcome) {
 		}
 		delete(routed, b.Name)
 		b.Endpoints, b.Skipped = sources.endpoints(p)
+		cut = budget.fitEndpoints(s, &b) || cut
 		o.Backends = append(o.Backends, b)
 		if !b.HasReady() {
 			empty = append(empty, p)
@@ -119,6 +122,10 @@ func planBackends(sources *endpointSources, o *model.Outcome) {
 		}
 	}
 	slices.SortFunc(o.Backends, func(a, b model.Backend) int { return cmp.Compare(a.Name, b.Name) })
+	if cut {
+		budget.reportSubset(o)
+	}
+	budget.fitChecks(o)
 	if len(empty) > 0 {
 		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), sources.noEndpointsAdvice(skipped)))
 	}

@@ -26,6 +26,7 @@ type Planner struct {
 	dirty   sets.Set[Key]
 	plans   map[Key]result
 	quotas  portQuotas
+	udp     udpBudget
 }
 
 // result is one Service's plan.
@@ -45,6 +46,7 @@ func New(config Config) *Planner {
 		dirty:   sets.New[Key](),
 		plans:   map[Key]result{},
 		quotas:  portQuotas{excess: map[string]sets.Set[claim]{}},
+		udp:     udpBudget{waiting: sets.New[Key]()},
 	}
 }
 
@@ -76,6 +78,8 @@ func (p *Planner) Set(id Key, fact Fact) {
 	for topic := range left {
 		p.dirty.Insert(p.readers[topic]...)
 	}
+	p.countUDPLoad(old, -1)
+	p.countUDPLoad(fact, 1)
 	p.dirty.Insert(p.readers[id]...)
 	p.quotas.noteChange(id)
 	if id.kind == serviceObject && id.cluster == "" {
@@ -87,6 +91,7 @@ func (p *Planner) Set(id Key, fact Fact) {
 // did, sorted. onNode has the same Services as this node's Envoy gets them.
 func (p *Planner) Flush() (changes, onNode []model.Change) {
 	p.recountPorts()
+	p.shareUDPBudget()
 	dirty := slices.SortedFunc(maps.Keys(p.dirty), Key.compare)
 	for _, id := range dirty {
 		old := p.plans[id]

@@ -25,6 +25,21 @@ securityContext:
 {{- divf (mulf $bytes 0.75) 1048576 | int }}Mi
 {{- end }}
 
+{{/*
+The value of -envoy-memory, or nothing. The flag changes every listener. A central
+Portico is replaced beside running Envoys, which would then close their connections,
+so there "auto" does not add the flag to an installation that lacks it.
+*/}}
+{{- define "portico.envoyMemory" }}
+{{- $budgets := dig "budgets" "auto" .Values.envoy | toString }}
+{{- if and (eq $budgets "auto") (include "portico.central" .) }}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace (print .Release.Name "-xds") }}
+{{- $budgets = toJson .spec.template.spec.containers | contains "-envoy-memory=" | toString }}
+{{- end }}
+{{- end }}
+{{- if ne $budgets "false" }}{{ dig "limits" "memory" "" (.Values.envoy.resources | default dict) }}{{ end }}
+{{- end }}
+
 {{- define "portico.bootstrapContainer" -}}
 - name: bootstrap
   {{- include "portico.image" (list . .Values.portico.image) | nindent 2 }}
@@ -116,6 +131,10 @@ securityContext:
 - serve
 - -name={{ .Release.Name }}
 - -envoy-stats-port={{ int $v.statsPort }}
+{{- with include "portico.envoyMemory" . }}
+- -envoy-memory={{ . }}
+- -envoy-workers={{ include "portico.workers" $ }}
+{{- end }}
 {{- if include "portico.onNodes" . }}
 - -node-name=$(NODE_NAME)
 - {{ print "-bind-address=" (join "," $v.bindAddresses | default "$(HOST_IPS)") | quote }}

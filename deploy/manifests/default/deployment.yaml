@@ -152,6 +152,8 @@ spec:
             - serve
             - -name=portico
             - -envoy-stats-port=8002
+            - -envoy-memory=1Gi
+            - -envoy-workers=2
             - -admin-address=:8003
             - -drain-timeout=300s
             - -front-service=$(POD_NAMESPACE)/portico

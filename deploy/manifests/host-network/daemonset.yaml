@@ -117,6 +117,8 @@ spec:
             - serve
             - -name=portico
             - -envoy-stats-port=8002
+            - -envoy-memory=1Gi
+            - -envoy-workers=1
             - -node-name=$(NODE_NAME)
             - "-bind-address=$(HOST_IPS)"
             - -envoy-stats-address=127.0.0.1

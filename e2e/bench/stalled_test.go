@@ -1,0 +1,65 @@
+package bench
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portico-proxy/portico/e2e/rig"
+)
+
+// measureStalled fills Envoy's buffers with downloads that nobody reads, and shows
+// what the smaller buffers cost in throughput.
+func measureStalled(t *testing.T, out *figures) {
+	s, c := size(), startTenancy(t, tenancyOptions{})
+	small := &path{to: c.portico.At(neighbourPort)}
+	large := &path{to: startTenancy(t, tenancyOptions{noBudgets: true}).portico.At(neighbourPort)}
+	for paths := []*path{small, large}; len(small.bytes) < s.rounds; slices.Reverse(paths) {
+		for _, p := range paths {
+			p.bytes = append(p.bytes, rateOf(t, 2, p.upload))
+		}
+	}
+
+	if *full {
+		// In the rig's own network. The kernel would buffer megabytes for each client.
+		for _, setting := range []string{"/proc/sys/net/ipv4/tcp_rmem", "/proc/sys/net/ipv4/tcp_wmem"} {
+			before, err := os.ReadFile(setting)
+			rig.Must(t, err)
+			rig.Must(t, os.WriteFile(setting, []byte("4096 65536 65536"), 0))
+			t.Cleanup(func() { rig.Must(t, os.WriteFile(setting, before, 0)) })
+		}
+	}
+	report := c.watchNeighbour()
+	c.podPort = serveDownloads(t)
+	c.apply(newPods(podsPerService), c.service("tenant", firstTenantPort, 1, corev1.ProtocolTCP))
+	before := c.envoyHeap()
+	for range s.stalledReaders {
+		conn, err := net.Dial("tcp", c.portico.At(firstTenantPort).String())
+		rig.Must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+	}
+	c.envoy.WaitStat(fmt.Sprintf("cluster.tenant/app-%d.upstream_cx_active", firstTenantPort), s.stalledReaders)
+	c.settle()
+	report(out, "stalled", count(s.stalledReaders)+" clients that stop reading a download",
+		fmt.Sprintf("Each holds %s KiB", figure((c.envoyHeap()-before)/float64(s.stalledReaders)/1024)))
+	out.table("buffers", "Buffers", "Bulk throughput, as a ratio to those of 256 KiB").row("64 KiB", times(medianRatio(small.bytes, large.bytes)))
+}
+
+// serveDownloads plays pods that write for as long as they can, on the port that it returns.
+func serveDownloads(t *testing.T) uint16 {
+	port, data := rig.Port(), make([]byte, 64<<10)
+	l, err := net.Listen("tcp4", fmt.Sprint(":", port))
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	go rig.Accept(l, func(conn net.Conn) {
+		defer func() { _ = conn.Close() }()
+		for err := error(nil); err == nil; {
+			_, err = conn.Write(data)
+		}
+	})
+	return port
+}

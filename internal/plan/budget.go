@@ -1,0 +1,160 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/cost"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// minEndpoints is how many pods each port keeps, however many ports there are.
+const minEndpoints = 3
+
+// budget is what is left of one Service's share of Envoy, as its ports are paid for.
+type budget struct {
+	envoy    cost.Envoy
+	memory   int64
+	clusters map[*servicePort]bool
+	// maxClusters is set for a Service that elects its active pod.
+	maxClusters int
+}
+
+// pay takes the memory of a way to a Service port, and that of the port's cluster if it
+// is the first way. It takes nothing, and reports false, if that is too much.
+func (b *budget) pay(target *servicePort, memory int64) bool {
+	if !b.clusters[target] {
+		if b.maxClusters > 0 && len(b.clusters) == b.maxClusters {
+			return false
+		}
+		memory += cost.Cluster + minEndpoints*cost.Endpoint
+	}
+	if memory > b.memory {
+		return false
+	}
+	b.memory -= memory
+	b.clusters[target] = true
+	return true
+}
+
+// fitBudget returns the Service with only the ports, hostnames and tunnels that fit its
+// budget, and reports the others. Without budgets it returns the Service and nil.
+func fitBudget(v *view, s *service, o *model.Outcome) (*service, *budget) {
+	if v.Envoy.Memory == 0 {
+		return s, nil
+	}
+	b := &budget{envoy: v.Envoy, memory: v.Envoy.ServiceMemory(), clusters: map[*servicePort]bool{}}
+	if s.request.elects() {
+		b.maxClusters = cost.MaxElectedPorts
+	}
+	fitted, req := *s, *s.request
+	fitted.request, req.claims = &req, maps.Clone(req.claims)
+	b.fitListeners(v, &fitted, o)
+	b.fitServerNames(v.Config, &req, o)
+	b.fitTunnels(&req, o)
+	return &fitted, b
+}
+
+// filterChains is how many a port or hostname of the Service costs.
+func (req *request) filterChains(acceptProxy bool) int {
+	chains := len(req.SourceRanges) + (len(req.DenyRanges)+cost.DeniedRangesPerChain-1)/cost.DeniedRangesPerChain
+	if acceptProxy {
+		chains *= 2 // each IPv4 range is also there in its mapped form
+	}
+	return max(chains, 1)
+}
+
+func (b *budget) fitListeners(v *view, s *service, o *model.Outcome) {
+	req := s.request
+	held, wanted := s.listenersByRecord()
+	if room := get[*udpRoom](v, s.id.as(udpRoomObject)); room != nil {
+		var refused []model.Port
+		for _, l := range wanted[room.listeners:] {
+			refused = append(refused, l.port)
+		}
+		req.dropPorts(refused)
+		wanted = wanted[:room.listeners]
+		o.Problems = append(o.Problems, problemf(model.OverBudget,
+			"%s is not served: Envoy needs memory for each pair of a UDP port and any other port, and the %d MiB for that are taken; "+
+				"use fewer ports, or ask for a higher -envoy-memory or an installation of its own",
+			listOf(refused), b.envoy.MaxUDPMemory(req.isSmall())>>20))
+	}
+
+	var refused []model.Port
+	req.listeners = nil
+	chains := int64(req.filterChains(v.AcceptProxy || req.AcceptProxyProtocol))
+	for _, l := range slices.Concat(held, wanted) {
+		if !b.pay(l.target, cost.Listener+chains*cost.FilterChain) {
+			refused = append(refused, l.port)
+			continue
+		}
+		req.listeners = append(req.listeners, l)
+	}
+	req.dropPorts(refused)
+	b.reportRefused(o, listOf(refused), len(refused))
+}
+
+func (req *request) dropPorts(ports []model.Port) {
+	for _, port := range ports {
+		delete(req.claims, portClaim(port))
+	}
+}
+
+// fitServerNames closes the names that do not fit. The Service still holds them, so
+// that their clients do not reach another Service's wildcard.
+func (b *budget) fitServerNames(c *Config, req *request, o *model.Outcome) {
+	req.serverNames = slices.Clone(req.serverNames)
+	chains, served := req.filterChains(c.AcceptProxy), 0
+	var tooSlow, tooLarge []string
+	for i, h := range req.serverNames {
+		switch {
+		case h.target == nil:
+			continue
+		case served > 0 && (served+1)*chains > cost.MaxSNIChains:
+			tooSlow = append(tooSlow, h.name)
+		case !b.pay(h.target, int64(chains)*cost.FilterChain):
+			tooLarge = append(tooLarge, h.name)
+		default:
+			served++
+			continue
+		}
+		req.serverNames[i].target = nil
+	}
+	if tooSlow != nil {
+		o.Problems = append(o.Problems, problemf(model.OverBudget,
+			"%s is not served: hostnames times source ranges make %d filter chains, and a Service may have %d, since they slow every change "+
+				"on the shared SNI port; merge some ranges, or use a wildcard name or a port of its own",
+			listOf(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains))
+	}
+	b.reportRefused(o, listOf(tooLarge), len(tooLarge))
+}
+
+func (b *budget) fitTunnels(req *request, o *model.Outcome) {
+	// Nothing records which tunnels are served, so they cannot wait for room beside
+	// the UDP ports as listeners do. Each pays for as many as a large Service can have.
+	udp := b.envoy.UDPMemory(mostUDPListeners(b.envoy), 1)
+	var served, refused []*servicePort
+	for _, p := range req.tunnels {
+		if b.pay(p, cost.FilterChain+udp) {
+			served = append(served, p)
+		} else {
+			refused = append(refused, p)
+		}
+	}
+	req.tunnels = served
+	b.reportRefused(o, "the tunnel to "+listOf(refused), len(refused))
+}
+
+func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
+	switch {
+	case count == 0:
+	case b.maxClusters > 0 && len(b.clusters) == b.maxClusters:
+		o.Problems = append(o.Problems, problemf(model.OverBudget,
+			"%s is not served: Envoy checks every port of an active pod all the time, so a Service that elects one may have %d ports; split it into several",
+			what, b.maxClusters))
+	default:
+		o.Problems = append(o.Problems, problemf(model.OverBudget,
+			"%s is not served: the Service has used the %d MiB of Envoy's memory that one may take; use fewer ports or source ranges, or ask for a higher -envoy-memory",
+			what, b.envoy.ServiceMemory()>>20))
+	}
+}
