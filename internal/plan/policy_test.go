@@ -73,9 +73,9 @@ func TestDefaults(t *testing.T) {
 			want: []string{listener + " from [10.0.0.1/32]", claims}},
 		{name: "defaults on DNS: no warnings, and short sessions", config: withoutNamespaces("idle-timeout=1h", "connect-timeout=2s", "proxy-protocol=v2"),
 			objects: given(svc("dns", "a=53/udp, b=54/udp", "expose: 53, 54")), want: []string{"53/udp ... idle 5s", "54/udp ... idle 1h0m0s", claims}},
-		{name: "misspelt keys on the Namespace", config: withPolicy(), objects: given(db("max-ports: 9"), ns("shop", "alowed-ports: 80", "expose: true")), want: []string{
+		{name: "misspelt keys on the Namespace", config: withPolicy(), objects: given(db("max-ports: 9"), ns("shop", "allowed-port: 80", "expose: true")), want: []string{
 			listener, `warning UnknownAnnotation: "portico/max-ports" is ignored: it belongs on the Namespace`,
-			`warning UnknownAnnotation: "portico/alowed-ports" of the Namespace shop is ignored; did you mean portico/allowed-ports?`,
+			`warning UnknownAnnotation: "portico/allowed-port" of the Namespace shop is ignored; did you mean portico/allowed-ports?`,
 			`warning UnknownAnnotation: "portico/expose" of the Namespace shop is ignored: a Namespace has no such annotation`, claims}},
 		{name: "a Service that is not exposed hears nothing", config: withPolicy(), objects: given(svc("db", "80", "expose: false"), ns("shop", "deny-ranges: no"))},
 
