@@ -217,7 +217,8 @@ func TestEventsTellOfDeniedClientsAndOfEdits(t *testing.T) {
 	both := []*rig.Portico{env.Portico(options), env.Portico(options)}
 	var held []*rig.Held
 	for _, replica := range both {
-		replica.Envoy()
+		replica.WaitReady()
+		rig.StartEnvoy(t, replica.Bootstrap(), "--drain-time-s", "15")
 		rig.Reaches(t, replica.At(db.NodePort()), pod)
 		rig.Reaches(t, replica.At(web.NodePort()).From(home), pod)
 		rig.Hold(t, replica.At(db.NodePort()))
@@ -231,7 +232,7 @@ func TestEventsTellOfDeniedClientsAndOfEdits(t *testing.T) {
 	web.Edit(ranges(office))
 	db.Edit(rig.Annotate("portico/max-connections", "100"))
 	waitEvent(t, web, corev1.EventTypeWarning, "ConnectionsClosing",
-		fmt.Sprintf("on %s from %s/32 in %s, when its drain time is over, because the source ranges changed", port, home, rig.DrainTime))
+		fmt.Sprintf("on %s from %s/32 in 15s, when its drain time is over, because the source ranges changed", port, home))
 	waitAllClosed(held)
 	waitEvent(t, db, corev1.EventTypeWarning, "SettingIgnored", "because portico/max-connections changed")
 

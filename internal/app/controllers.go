@@ -39,7 +39,7 @@ func newControllers(p *process, identity string) *controllers {
 	})}
 	c.untilStop, c.stopCampaign = context.WithCancel(context.Background())
 	if p.Writes == WritesAll {
-		c.trafficEvents = trafficevent.New(env, p.monitor)
+		c.trafficEvents = trafficevent.New(env, p.monitor.Fleet)
 		p.monitor.OnDenied = c.trafficEvents.Denied
 	}
 	return c

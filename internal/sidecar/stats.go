@@ -23,6 +23,19 @@ func (a *Admin) Stats(ctx context.Context, filter string) (map[string]uint64, er
 	return stats, err
 }
 
+// Series is Stats by name and labels in Prometheus's format. For a few stats among
+// many, Envoy gives that several times faster, since it does not sort its scopes first.
+func (a *Admin) Series(ctx context.Context, filter string) (map[string]uint64, error) {
+	all := map[string]uint64{}
+	err := a.call(ctx, http.MethodGet, "/stats/prometheus?usedonly&filter="+url.QueryEscape(filter), func(line string) {
+		series, text, _ := strings.Cut(line, "} ")
+		if value, err := strconv.ParseUint(text, 10, 64); err == nil && value > 0 {
+			all[series+"}"] = value
+		}
+	})
+	return all, err
+}
+
 // DrainTime returns how long Envoy keeps the connections of a changed listener.
 func (a *Admin) DrainTime(ctx context.Context) (time.Duration, error) {
 	var text []byte

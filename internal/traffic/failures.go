@@ -12,6 +12,17 @@ type interval struct {
 	stalledBefore, stalled map[string]model.FailureKind
 }
 
+// hasDetail reports whether both readings have a Backend's pods and successful connects.
+func (i interval) hasDetail(b *model.Backend) bool {
+	return i.before.query.hasDetail(b) && i.after.query.hasDetail(b)
+}
+
+// needsDetail reports whether connects failed, or clients found no pod.
+func (i interval) needsDetail(b *model.Backend) bool {
+	counts := i.after.Cluster(b).since(i.before.Cluster(b))
+	return counts[Failed]+counts[NoHost] > 0
+}
+
 // failures says how a Backend's clients failed in the interval.
 func (i interval) failures(o *model.Outcome, b *model.Backend) (kinds []model.FailureKind) {
 	counts := i.after.Cluster(b).since(i.before.Cluster(b))
@@ -20,7 +31,7 @@ func (i interval) failures(o *model.Outcome, b *model.Backend) (kinds []model.Fa
 	}
 	// Without a ready pod, or without one on this node, the plan says why.
 	expectsPods := b.HasReady() && (o.Balancer == nil || !o.Balancer.Local)
-	if counts[NoHost] > 0 && counts[Healthy] == 0 && expectsPods {
+	if counts[NoHost] > 0 && i.after.query.hasDetail(b) && counts[Healthy] == 0 && expectsPods {
 		kinds = append(kinds, model.NoPod)
 	}
 	if counts[Overflow] > 0 {
@@ -53,7 +64,7 @@ func (i interval) connectFailure(b *model.Backend, counts Counts) model.FailureK
 	if total := i.after.Cluster(b); total[Connected]+total[TimedOut]+total[GaveUp] == 0 {
 		succeeded = counts[Attempts] > counts[Failed] // An older bootstrap counts no more.
 	}
-	if counts[Failed] > 0 && !succeeded {
+	if counts[Failed] > 0 && !succeeded && i.hasDetail(b) {
 		i.stalled[b.Name] = kind
 	}
 	switch {

@@ -1,7 +1,7 @@
 // Package traffic reads the counters of the Envoys that are connected to this
 // process, and works out from them whose clients are failing.
 //
-// Every Envoy gets the same request for /stats. The one beside this process gets
+// Every Envoy gets the same request for /stats/prometheus. The one beside this process gets
 // it on its admin interface, which can also tell pods apart. A remote one gets it
 // on its stats port, which serves that path anyway.
 package traffic
@@ -57,17 +57,16 @@ func isOwnAddress(ip netip.Addr) bool {
 	})
 }
 
-// read returns the stats of the Envoys that answer, and the error of one that does not.
-func read(ctx context.Context, envoys map[envoyID]*sidecar.Admin) (map[envoyID]Stats, error) {
+// readAll returns the stats of the Envoys that answer, and the error of one that does not.
+func (q query) readAll(ctx context.Context, envoys map[envoyID]*sidecar.Admin) (map[envoyID]Stats, error) {
 	var mu sync.Mutex
 	all := map[envoyID]Stats{}
 	var requests errgroup.Group
 	requests.SetLimit(16)
 	for id, envoy := range envoys {
 		requests.Go(func() error {
-			byName, err := envoy.Stats(ctx, statsFilter)
+			stats, err := q.read(ctx, envoy)
 			if err == nil {
-				stats := ParseStats(byName)
 				mu.Lock()
 				defer mu.Unlock()
 				all[id] = stats
@@ -84,7 +83,7 @@ func (f Fleet) Stats(ctx context.Context) (Stats, error) {
 	if len(envoys) == 0 {
 		envoys[local] = f.Sidecar // It may be serving while it reconnects.
 	}
-	all, err := read(ctx, envoys)
+	all, err := query{everything: true}.readAll(ctx, envoys)
 	return sum(slices.Collect(maps.Values(all))), err
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -35,6 +36,9 @@ type Monitor struct {
 	// when a Service's source ranges have turned clients away. Neither may block.
 	OnChange func()
 	OnDenied func(*model.Outcome, []model.Port)
+
+	// detailUntil has the clusters whose connects have failed. Only the polling uses it.
+	detailUntil map[string]time.Time
 
 	mu              sync.Mutex
 	traffic         model.Traffic
@@ -102,17 +106,6 @@ func (m *Monitor) Restore(earlier model.Traffic) {
 	m.summarize(now)
 }
 
-// Recent returns the stats of all Envoys as of the last poll.
-func (m *Monitor) Recent() Stats {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var all []Stats
-	for _, i := range m.intervals {
-		all = append(all, i.after)
-	}
-	return sum(all)
-}
-
 // Unreadable counts the connected Envoys that did not answer the last poll.
 func (m *Monitor) Unreadable() int {
 	m.mu.Lock()
@@ -138,10 +131,25 @@ func (m *Monitor) pollCounters(ctx context.Context) (err error) {
 		hosts, _ := m.Fleet.Hosts(ctx, clusters) // Without them, no pod is named.
 		return hosts
 	}
-	p.stats, err = read(ctx, envoys)
+	p.stats, err = m.nextQuery(p.entries, time.Now()).readAll(ctx, envoys)
 	p.now = time.Now()
 	m.observe(p)
 	return err
+}
+
+// nextQuery asks for detail on the clusters with a health check, and on those whose
+// connects have failed lately.
+func (m *Monitor) nextQuery(entries []store.Entry, now time.Time) query {
+	maps.DeleteFunc(m.detailUntil, func(_ string, until time.Time) bool { return now.After(until) })
+	q := query{detailed: sets.KeySet(m.detailUntil)}
+	for _, e := range entries {
+		for i := range e.Backends {
+			if e.Backends[i].HealthCheck != nil {
+				q.detailed.Insert(e.Backends[i].Name)
+			}
+		}
+	}
+	return q
 }
 
 // hasSettled reports whether the Envoys have had a Service, as it is now, for the
@@ -158,6 +166,9 @@ type sighting struct {
 
 // observe takes in a poll. It is for one goroutine.
 func (m *Monitor) observe(p poll) {
+	if m.detailUntil == nil {
+		m.detailUntil = map[string]time.Time{}
+	}
 	intervals, complete := m.nextIntervals(p)
 	seen, recovered := m.findFailures(p, complete)
 	hosts := p.hostsOf(m.clustersToName(seen))
@@ -219,7 +230,11 @@ func (m *Monitor) findFailures(p poll, intervals []interval) (seen []sighting, r
 						seen = append(seen, sighting{key(kind), b})
 					}
 				}
-				healthy, wasHealthy = healthy || i.after.Cluster(b)[Healthy] > 0, wasHealthy || i.before.Cluster(b)[Healthy] > 0
+				if i.needsDetail(b) {
+					m.detailUntil[b.Name] = p.now.Add(failureLifetime)
+				}
+				healthy = healthy || i.after.Cluster(b)[Healthy] > 0
+				wasHealthy = wasHealthy || i.before.Cluster(b)[Healthy] > 0 || !i.hasDetail(b)
 			}
 			switch {
 			case b.HealthCheck == nil:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +29,8 @@ func service(protocol model.Protocol) store.Entry {
 // if Envoy does not answer.
 type reading map[string]uint64
 
-func (r reading) stats() Stats {
+// stats answers a query, as Envoy would.
+func (r reading) stats(q query) Stats {
 	byName := map[string]uint64{"cluster.ns/db-80.membership_healthy": 1}
 	for name, value := range r {
 		if _, isSuffix := statsBySuffix[name]; isSuffix {
@@ -36,7 +38,11 @@ func (r reading) stats() Stats {
 		}
 		byName[name] = value
 	}
-	return ParseStats(byName)
+	filter := regexp.MustCompile(q.filter())
+	maps.DeleteFunc(byName, func(name string, _ uint64) bool { return !filter.MatchString(name) })
+	stats := ParseStats(byName)
+	stats.query = q
+	return stats
 }
 
 // watch feeds readings to a Monitor, and returns what it reports after each.
@@ -48,7 +54,7 @@ func watch(m *Monitor, id envoyID, e store.Entry, readings ...reading) (reports 
 			return map[string]sidecar.Hosts{"ns/db-80": {pod: {ConnectFailures: 1}}}
 		}}
 		if r != nil {
-			p.stats = map[envoyID]Stats{id: r.stats()}
+			p.stats = map[envoyID]Stats{id: r.stats(m.nextQuery(p.entries, now))}
 		}
 		m.observe(p)
 		words := []string{"-"}
@@ -73,7 +79,8 @@ func TestWhatCountsAsAFailure(t *testing.T) {
 		healthy, noHost   = "membership_healthy", "upstream_cx_none_healthy"
 	)
 	udp, checked, probed := service(model.UDP), service(model.TCP), service(model.TCP)
-	checked.Backends[0].HealthCheck, probed.Backends[0].Active = &model.HealthCheck{}, model.Probe
+	checked.Backends[0].HealthCheck, probed.Backends[0].HealthCheck = &model.HealthCheck{}, &model.HealthCheck{}
+	probed.Backends[0].Active = model.Probe
 	fresh := checked
 	fresh.Since = time.Now().Add(pollInterval * 3 / 2)
 	for _, tt := range []struct {
@@ -87,23 +94,24 @@ func TestWhatCountsAsAFailure(t *testing.T) {
 		{name: "every attempt is refused", readings: []reading{{}, {failed: 8, gaveUp: 1}}, want: "- refused"},
 		{name: "one client fails among many", readings: []reading{{}, {ok: 100, failed: 8, gaveUp: 1}}, want: "- refused"},
 		{name: "a retry succeeds", readings: []reading{{}, {ok: 1, failed: 2}, {ok: 1, failed: 2}}, want: "- - -"},
-		{name: "it succeeds in the next interval", readings: []reading{{ok: 1}, {ok: 1, failed: 1, timeout: 1}, {ok: 2, failed: 1, timeout: 1}}, want: "- - -"},
-		{name: "timeouts, before Envoy gives up", readings: []reading{{}, {total: 90, failed: 9, timeout: 9}, {total: 200, failed: 30, timeout: 30}}, want: "- - timeout"},
-		{name: "an older bootstrap", readings: []reading{{}, {total: 8, failed: 8}, {total: 8, failed: 8}}, want: "- - refused"},
-		{name: "a retry with an older bootstrap", readings: []reading{{}, {total: 2, failed: 1}, {total: 2, failed: 1}}, want: "- - -"},
+		{name: "it succeeds in the next interval", readings: []reading{{}, {ok: 1, failed: 1}, {ok: 1, failed: 1}, {ok: 1, failed: 2, timeout: 1}, {ok: 2, failed: 2, timeout: 1}}, want: "- - - - -"},
+		{name: "timeouts, before Envoy gives up", readings: []reading{{}, {total: 90, failed: 9, timeout: 9}, {total: 200, failed: 30, timeout: 30},
+			{total: 300, failed: 60, timeout: 60}, {total: 400, failed: 90, timeout: 90}}, want: "- - - - timeout"},
+		{name: "an older bootstrap", readings: []reading{{}, {total: 8, failed: 8}, {total: 16, failed: 16}, {total: 24, failed: 24}, {total: 24, failed: 24}}, want: "- - - - refused"},
+		{name: "a retry with an older bootstrap", readings: []reading{{}, {total: 2, failed: 1}, {total: 4, failed: 2}, {total: 6, failed: 3}, {total: 6, failed: 3}}, want: "- - - - -"},
 		{name: "Envoy has restarted", readings: []reading{{failed: 80, gaveUp: 10}, {}, {failed: 8, gaveUp: 1}}, want: "- - refused"},
 		{name: "Envoy is too busy to answer", readings: []reading{{}, nil, {failed: 8, gaveUp: 1}}, want: "- - refused"},
 		{name: "ejected pods are no failed check", entry: checked, readings: []reading{{}, {healthy: 0, failed: 8, gaveUp: 1}, {healthy: 0, failed: 8, gaveUp: 1}}, want: "- refused refused"},
 		{name: "a new Service is not judged yet", entry: fresh, readings: []reading{{healthy: 0}, {healthy: 0}, {healthy: 0}}, want: "- - unhealthy"},
 		{name: "the cap", readings: []reading{{}, {"upstream_cx_overflow": 1}}, want: "- overflow"},
-		{name: "no healthy pod for a client", readings: []reading{{}, {healthy: 0, noHost: 1}}, want: "- noPod"},
-		{name: "a gap that is over", readings: []reading{{}, {noHost: 1}}, want: "- -"},
+		{name: "no healthy pod for a client", readings: []reading{{}, {healthy: 0, noHost: 1}, {healthy: 0, noHost: 2}}, want: "- - noPod"},
+		{name: "a gap that is over", readings: []reading{{}, {noHost: 1}, {noHost: 2}}, want: "- - -"},
 		{name: "the health check", entry: checked, readings: []reading{{}, {healthy: 0}, {healthy: 0}, {}}, want: "- - unhealthy -"},
 		{name: "datagrams to a pod that has left", entry: udp, readings: []reading{{}, {"udp.sess_rx_errors": 1}, {"udp.sess_rx_errors": 1}}, want: "- - -"},
 		{name: "datagrams are refused", entry: udp, readings: []reading{{}, {"udp.sess_rx_errors": 1}, {"udp.sess_rx_errors": 2}}, want: "- - refused"},
 		{name: "datagrams are dropped", entry: udp, readings: []reading{{}, {"listener.ns/db-80_8080.udp.downstream_rx_datagram_dropped": 5}}, want: "- dropped"},
 		{name: "overload", readings: []reading{{}, {shedStats[0]: 1}}, want: "- overloaded"},
-		{name: "a remote probe", entry: probed, remote: true, readings: []reading{{}, {healthy: 2}, {}, {healthy: 0}, {healthy: 0}}, want: "1 1 1 1 0"},
+		{name: "a remote probe", entry: probed, remote: true, readings: []reading{{}, {healthy: 2}, {}, {healthy: 0}, {healthy: 0}}, want: "1 1 1 1 unhealthy+0"},
 	} {
 		id := local
 		if tt.remote {

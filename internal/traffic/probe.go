@@ -59,7 +59,7 @@ func passingCounts(p poll, intervals map[envoyID]interval, last map[string]int) 
 		var remote bool
 		var before, after uint64
 		for id, i := range intervals {
-			if id == local || !e.HasActiveMode(model.Probe) || e.Sequence > p.respondedTo {
+			if id == local || !e.HasActiveMode(model.Probe) || e.Sequence > p.respondedTo || !i.after.query.hasDetail(&e.Backends[0]) {
 				continue
 			}
 			remote = true

@@ -1,8 +1,6 @@
 package traffic
 
 import (
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -58,14 +56,6 @@ var shedStats = []string{
 	"overload.envoy.load_shed_points.tcp_listener_accept.shed_load_count",
 }
 
-var statsFilter = func() string {
-	var names []string
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(statsBySuffix)), shedStats) {
-		names = append(names, regexp.QuoteMeta(name))
-	}
-	return "(" + strings.Join(names, "|") + ")$"
-}()
-
 // Counts are the stats of one cluster or listener.
 type Counts [numStats]uint64
 
@@ -82,6 +72,7 @@ func (c Counts) since(earlier Counts) Counts {
 // Stats are those of one Envoy, or of several together, at one moment. One that
 // is absent is zero: Envoy makes many of them only at their first use.
 type Stats struct {
+	query               query // that they answer
 	clusters, listeners map[string]Counts
 	shed                uint64
 }

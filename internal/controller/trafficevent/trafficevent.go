@@ -32,7 +32,7 @@ const (
 type Controller struct {
 	*controller.Controller[struct{}]
 	env        *controller.Env
-	monitor    *traffic.Monitor
+	envoys     traffic.Fleet
 	events     *event.Recorder
 	lastDenied controller.Memory[time.Time]
 
@@ -45,9 +45,9 @@ type edit struct {
 	closed, outOfReach []disruption.Disruption
 }
 
-// New returns a Controller for the Envoys of a Monitor.
-func New(env *controller.Env, monitor *traffic.Monitor) *Controller {
-	c := &Controller{env: env, monitor: monitor, events: event.NewRecorder(env)}
+// New returns a Controller for the Envoys of this process.
+func New(env *controller.Env, envoys traffic.Fleet) *Controller {
+	c := &Controller{env: env, envoys: envoys, events: event.NewRecorder(env)}
 	c.Controller = controller.New(env, options, c)
 	return c
 }
@@ -88,9 +88,6 @@ func (c *Controller) outcomeChanged(change model.Change) {
 
 // Reconcile tells of the edits that affect a route with open connections.
 func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.Result, err error) {
-	// The last poll misses the newest connections, and Envoy no longer counts those
-	// of a cluster that the edit has removed. So either will do.
-	recent := c.monitor.Recent()
 	if err := c.Limiter.Wait(ctx); err != nil {
 		return done, err
 	}
@@ -98,12 +95,10 @@ func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.
 	edits := c.edits
 	c.edits = nil
 	c.mu.Unlock()
-	current, _ := c.monitor.Fleet.Stats(ctx) // of those Envoys that answer
-	idle := func(d disruption.Disruption) bool {
-		return recent.Open(d.Frontend, d.Backend) == 0 && current.Open(d.Frontend, d.Backend) == 0
-	}
+	stats, _ := c.envoys.Stats(ctx) // of those that answer
+	idle := func(d disruption.Disruption) bool { return stats.Open(d.Frontend, d.Backend) == 0 }
 	drainTime := sync.OnceValue(func() string {
-		if d, err := c.monitor.Fleet.DrainTime(ctx); err == nil {
+		if d, err := c.envoys.DrainTime(ctx); err == nil {
 			return "in " + d.String() + ", when its drain time is over"
 		}
 		return "when its drain time (--drain-time-s) is over"
