@@ -239,7 +239,8 @@ func testFullChart(i *installation) {
 	i.Kubectl("wait", "--for=condition=Established", "-f", "testdata/monitoring-kinds.yaml")
 	i.install("restricted", "namespaces={"+i.Namespace+"}", "sni.enabled=true", "tunnels.enabled=true", "autoscaling.enabled=true",
 		"loadBalancer.class=example.com/edge", "backendCIDRs={"+rig.Network.String()+"}", "accessLog=true", "envoy.maxConnections=50",
-		"monitoring.podMonitor=true", "monitoring.alerts=true", "monitoring.dashboard=true", "rbac.companions=true", "rbac.remoteClusters=true")
+		"monitoring.podMonitor=true", "monitoring.alerts=true", "monitoring.dashboard=true", "rbac.companions=true", "rbac.remoteClusters=true",
+		"rbac.tlsSecrets=true")
 	i.Refresh(&autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: i.AtHome().Meta(i.name)})
 	if roles := i.Kubectl("get", "clusterrolebindings", "-l", "app.kubernetes.io/instance="+i.name, "-o", "name"); roles.Code != 0 || roles.Stdout != "" {
 		i.t.Errorf("rights beyond its namespaces: %s%s", roles.Stdout, roles.Stderr)
@@ -247,11 +248,15 @@ func testFullChart(i *installation) {
 
 	_, shopPod := i.expose("shop", "SNI", rig.Ports(rig.TLS("", 443)), rig.Annotate("portico/hostnames", "shop.example.com"))
 	db, dbPod := i.expose("db", "Tunneling", rig.Annotate("portico/active", "elect"), rig.Annotate("portico/companion", "db-active"))
+	ca := rig.NewAuthority()
+	i.Create(ca.Secret(i.Meta("cache"), "cache.example.com"))
+	_, cachePod := i.expose("cache", "SNI", tlsSecret("cache"), rig.Annotate("portico/hostnames", "cache.example.com"))
 	dnsPod := i.Pod("dns", "dns")
 	i.t.Cleanup(i.Service("dns", rig.LoadBalancer("example.com/edge"), chartDNSPorts).Delete)
 	pod := i.runDeployment("")
 
 	rig.Reaches(i.t, rig.At(pod.Addr, 443).SNI("shop.example.com"), shopPod)
+	rig.Reaches(i.t, rig.At(pod.Addr, 443).TLS(ca.Client("cache.example.com")), cachePod)
 	rig.Reaches(i.t, rig.At(pod.Addr, 8088).Tunnel("db."+i.Namespace+".svc.cluster.local:80"), dbPod)
 	rig.Reaches(i.t, rig.At(pod.Addr, 53).UDP(), dnsPod)
 	db.WaitCondition(i.name+"/Exposed", "Serving")
@@ -281,7 +286,7 @@ func testLeastChart(i *installation) {
 }
 
 func testPlainManifests(i *installation) {
-	for _, folder := range []string{"default", "companions", "remote-clusters"} {
+	for _, folder := range []string{"default", "companions", "remote-clusters", "tls-secrets"} {
 		i.applyManifests(folder)
 	}
 	dns, dnsPod := i.expose("dns", "53", chartDNSPorts)

@@ -28,24 +28,27 @@ func waitAnswer(t *testing.T, server netip.AddrPort, statement, want string) {
 	})
 }
 
+// startPostgreSQL runs a server on the data that a program prepares.
+func startPostgreSQL(t *testing.T, at netip.AddrPort, prepare string, args ...string) {
+	t.Helper()
+	data := filepath.Join(rig.Dir(t), "data")
+	if result := rig.Run(t, rig.Command{Path: rig.Tool(t, prepare), Args: append(args, "--no-sync", "-D", data), NotRoot: true}); result.Code != 0 {
+		t.Fatalf("%s: %s%s", prepare, result.Stdout, result.Stderr)
+	}
+	rig.Start(t, rig.Command{Path: rig.Tool(t, "postgres"), NotRoot: true, Args: []string{
+		"-D", data, "-F", "-h", at.Addr().String(), "-p", fmt.Sprint(at.Port()), "-k", "", "-c", "dynamic_shared_memory_type=mmap", "-c", "shared_buffers=4MB",
+		"-c", "hba_file=" + rig.File(t, "hba", "host all all all trust\nhost replication all all trust\n"),
+	}})
+	waitAnswer(t, at, "select 1", "1")
+}
+
 // A primary and its streaming standby change roles. The old primary keeps running
 // and would take writes, so only Envoy can end its client's session.
 func testPostgreSQL(t *testing.T, env *rig.Env, both replicas) {
 	a, b := env.Pod("pg-a", "pg", primary), env.Pod("pg-b", "pg")
 	direct := func(pod *rig.Pod) netip.AddrPort { return netip.AddrPortFrom(pod.Addr, postgresPort) }
-	serve := func(pod *rig.Pod, prepare string, args ...string) {
-		data := filepath.Join(rig.Dir(t), "data")
-		if result := rig.Run(t, rig.Command{Path: rig.Tool(t, prepare), Args: append(args, "--no-sync", "-D", data), NotRoot: true}); result.Code != 0 {
-			t.Fatalf("%s: %s%s", prepare, result.Stdout, result.Stderr)
-		}
-		rig.Start(t, rig.Command{Path: rig.Tool(t, "postgres"), NotRoot: true, Args: []string{
-			"-D", data, "-F", "-h", pod.String(), "-k", "", "-c", "dynamic_shared_memory_type=mmap", "-c", "shared_buffers=4MB",
-			"-c", "hba_file=" + rig.File(t, "hba", "host all all all trust\nhost replication all all trust\n"),
-		}})
-		waitAnswer(t, direct(pod), "select 1", "1")
-	}
-	serve(a, "initdb", "-U", "postgres", "--no-locale", "--wal-segsize=1")
-	serve(b, "pg_basebackup", "-h", a.String(), "-U", "postgres", "--write-recovery-conf", "--checkpoint=fast")
+	startPostgreSQL(t, direct(a), "initdb", "-U", "postgres", "--no-locale", "--wal-segsize=1")
+	startPostgreSQL(t, direct(b), "pg_basebackup", "-h", a.String(), "-U", "postgres", "--write-recovery-conf", "--checkpoint=fast")
 
 	s := activeService(env, "pg", "exclusive", selectsPrimary, func(s *corev1.Service) { s.Spec.Ports[0].TargetPort = intstr.FromInt32(postgresPort) })
 	const whoIsIt = "select host(inet_server_addr()), pg_is_in_recovery()"

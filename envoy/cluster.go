@@ -39,6 +39,7 @@ type clusterSettings struct {
 	maxConnections uint32
 	balance        model.Balance
 	sendProxy      uint8
+	sendHandshake  bool // the PROXY header tells of the client's TLS handshake
 	active         model.ActiveMode
 	healthChecked  bool // whether the next two apply
 	check          model.HealthCheck
@@ -57,7 +58,7 @@ func (b *builder) settingsOf(be *model.Backend, o *model.Outcome) clusterSetting
 		active:         be.Active,
 	}
 	if !s.udp {
-		s.sendProxy = be.SendProxy
+		s.sendProxy, s.sendHandshake = be.SendProxy, be.SendProxy == 2 && be.TLS != nil
 	}
 	if be.HealthCheck != nil && !s.disconnectsOldActive() {
 		s.healthChecked, s.check, s.checkProxy = true, *be.HealthCheck, checkProxyVersion(be, o)
@@ -128,7 +129,9 @@ func (b *builder) setTCP(c *clusterv3.Cluster, s clusterSettings) {
 		KeepaliveInterval: wrapperspb.UInt32(interval),
 		KeepaliveProbes:   wrapperspb.UInt32(probes),
 	}}
-	if s.sendProxy != 0 {
+	if s.sendHandshake {
+		c.TransportSocket = b.handshakeProxySocket()
+	} else if s.sendProxy != 0 {
 		c.TransportSocket = b.plainTransportSocket(s.sendProxy)
 	}
 	// In an active/passive cluster an ejection would close the pod's connections.
@@ -192,16 +195,18 @@ func outlierDetection() *clusterv3.OutlierDetection {
 
 // plainTransportSocket is cleartext, after a PROXY header unless the version is zero.
 func (b *builder) plainTransportSocket(proxyVersion uint8) *corev3.TransportSocket {
-	raw := b.transportSocket("envoy.transport_sockets.raw_buffer", &rawbufferv3.RawBuffer{})
-	if proxyVersion == 0 {
-		return raw
+	switch proxyVersion {
+	case 0:
+		return b.transportSocket("envoy.transport_sockets.raw_buffer", &rawbufferv3.RawBuffer{})
+	case 1:
+		return b.proxySocket(&corev3.ProxyProtocolConfig{Version: corev3.ProxyProtocolConfig_V1})
 	}
-	version := corev3.ProxyProtocolConfig_V2
-	if proxyVersion == 1 {
-		version = corev3.ProxyProtocolConfig_V1
-	}
+	return b.proxySocket(&corev3.ProxyProtocolConfig{Version: corev3.ProxyProtocolConfig_V2})
+}
+
+func (b *builder) proxySocket(config *corev3.ProxyProtocolConfig) *corev3.TransportSocket {
 	return b.transportSocket("envoy.transport_sockets.upstream_proxy_protocol", &proxysocketv3.ProxyProtocolUpstreamTransport{
-		Config:          &corev3.ProxyProtocolConfig{Version: version},
-		TransportSocket: raw,
+		Config:          config,
+		TransportSocket: b.plainTransportSocket(0),
 	})
 }

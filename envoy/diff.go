@@ -153,6 +153,6 @@ func sameFrontend(a, b model.Frontend) bool {
 }
 
 func sameRoute(a, b model.Route) bool {
-	return a.Host == b.Host && a.Backend == b.Backend && a.IdleTimeout == b.IdleTimeout &&
+	return a.Host == b.Host && a.Backend == b.Backend && a.IdleTimeout == b.IdleTimeout && a.TLS == b.TLS &&
 		(a.Sources == nil) == (b.Sources == nil) && slices.Equal(a.Sources, b.Sources) && slices.Equal(a.Denied, b.Denied)
 }

@@ -45,6 +45,9 @@ func (b *builder) serviceListener(service model.Name, f *model.Frontend) *listen
 	} else {
 		l = b.tcpListener(f.Name, f.Addresses, f.Port.Number, f.AcceptProxy)
 		l.FilterChains = b.filterChains(&f.Routes[0], f.AcceptProxy)
+		if f.Routes[0].TLS.On {
+			l.ListenerFilters = append(l.ListenerFilters, b.tlsInspector())
+		}
 		if b.AccessLog {
 			l.AccessLog = b.accessLog("tcp", service.String(), nil)
 		}
@@ -153,7 +156,7 @@ func (b *builder) networkFilters(name string, config message) []*listenerv3.Filt
 func (b *builder) filterChains(r *model.Route, acceptProxy bool) []*listenerv3.FilterChain {
 	var filters []*listenerv3.Filter // none: Envoy closes the connection
 	if r.Backend != "" {
-		filters = b.networkFilters("envoy.filters.network.tcp_proxy", tcpProxy(r))
+		filters = b.networkFilters("envoy.filters.network.tcp_proxy", afterHandshake(tcpProxy(r), r))
 	}
 	chain := func(from string, sources ...*corev3.CidrRange) *listenerv3.FilterChain {
 		c := &listenerv3.FilterChain{Name: strings.TrimSpace(r.Host + " from " + from), Filters: filters}
@@ -163,6 +166,7 @@ func (b *builder) filterChains(r *model.Route, acceptProxy bool) []*listenerv3.F
 		if r.Host != "" {
 			c.FilterChainMatch.ServerNames = []string{r.Host}
 		}
+		b.endTLS(c, r)
 		return c
 	}
 	var chains []*listenerv3.FilterChain

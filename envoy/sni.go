@@ -5,17 +5,16 @@ import (
 	"strings"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// sniListener passes TLS through by server name. Envoy picks the most specific
+// sniListener routes TLS by server name. Envoy picks the most specific
 // name first and never goes back, so neither a closed name nor a client outside
 // a name's ranges falls to a wildcard.
 func (b *builder) sniListener(routes []*model.Route) *listenerv3.Listener {
 	l := b.tcpListener(model.SNIListener, b.BindAddresses, b.SNIPort, b.AcceptProxy)
-	l.ListenerFilters = append(l.ListenerFilters, b.listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{}))
+	l.ListenerFilters = append(l.ListenerFilters, b.tlsInspector())
 	if b.logsShared() {
 		l.AccessLog = b.accessLog("sni", serviceOfCluster, map[string]string{"host": "%REQUESTED_SERVER_NAME%"})
 	}

@@ -18,12 +18,15 @@ import (
 const xdsCluster = "xds_cluster"
 
 // WithoutADS edits a resource in place for an Envoy that has no ADS stream: the
-// sources of its endpoints and routes then point at the cluster xds_cluster.
+// sources of its endpoints, routes and secrets then point at the cluster xds_cluster.
 func WithoutADS(m proto.Message) {
 	switch m := m.(type) {
 	case *clusterv3.Cluster:
 		replaceADSSource(m.GetEdsClusterConfig().GetEdsConfig())
 	case *listenerv3.Listener:
+		for _, chain := range m.GetFilterChains() {
+			replaceSDSSources(chain)
+		}
 		if m.GetName() != model.TunnelingListener {
 			return
 		}

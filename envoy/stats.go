@@ -109,6 +109,8 @@ func leanStatsMatcher(legacy bool) *metricsv3.StatsMatcher {
 		".udp.sess_rx_errors", ".udp.sess_tx_errors", ".udp.sess_rx_datagrams_dropped",
 		// For each TCP listener: denied clients.
 		".no_filter_chain_match",
+		// For each listener that ends TLS: handshakes, and the ways in which they fail.
+		".ssl.handshake", ".ssl.connection_error", ".ssl.fail_verify_no_cert", ".ssl.fail_verify_error", ".ssl.fail_verify_cert_hash",
 		// For each UDP listener: sessions, and denied datagrams.
 		".downstream_sess_active", ".downstream_sess_total", ".downstream_sess_no_route",
 		// For each UDP listener: datagrams lost between the clients and Envoy.

@@ -28,16 +28,17 @@ namespace() {
 	EOF
 }
 
-rm -rf "${out:?}"/{default,host-network,companions,remote-clusters}
+rm -rf "${out:?}"/{default,host-network,companions,remote-clusters,tls-secrets}
 render default
 namespace default restricted
 render host-network --set topology=hostNetwork
 namespace host-network privileged
 render companions --set rbac.companions=true --show-only templates/role-companions.yaml
 render remote-clusters --set rbac.remoteClusters=true --show-only templates/role-remote-clusters.yaml
+render tls-secrets --set rbac.tlsSecrets=true --show-only templates/role-tls-secrets.yaml
 
 export LC_ALL=C
-for folder in default host-network companions remote-clusters; do
+for folder in default host-network companions remote-clusters tls-secrets; do
 	resources=$(cd "$out/$folder" && printf '  - %s\n' *.yaml)
 	printf '%s\n' "$header" "apiVersion: kustomize.config.k8s.io/v1beta1" "kind: Kustomization" "resources:" "$resources" \
 		>"$out/$folder/kustomization.yaml"

@@ -71,7 +71,8 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 	defer w.running.Wait()
 	allFeatures := !c.ReadOnly && !c.ServicesOnly
 	needs := newNeeds(in, allFeatures)
-	w.send = needs.put
+	secrets := newTLSSecrets(ctx, w, in)
+	w.send, needs.send = needs.put, secrets.put
 
 	required := append(w.startServices(ctx, source), w.startNamespaces(ctx)...)
 	if name := w.config.NodeName; name != "" {
@@ -110,7 +111,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 	for _, listed := range frontsListed {
 		w.awaitOptional(ctx, listed, "the front Service")
 	}
-	if awaitAll(ctx, needed...) {
+	if awaitAll(ctx, needed...) && secrets.awaitHeld(ctx) {
 		synced()
 	}
 }

@@ -6,6 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/portico-proxy/portico/internal/keyring"
+	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
@@ -19,7 +21,9 @@ type inbox struct {
 
 	mu    sync.Mutex
 	facts map[plan.Key]plan.Fact
-	since time.Time
+	// secrets still have their keys. Nil is one that is gone or no longer named.
+	secrets map[model.Name]*keyring.Secret
+	since   time.Time
 }
 
 // item is an object's fact, which is nil if the object is gone or of no use.
@@ -36,13 +40,23 @@ func newInbox(config *plan.Config, log *zap.Logger) *inbox {
 
 // put adds items in one step: a pass sees all of them or none.
 func (in *inbox) put(items ...item) {
+	in.fill(func() {
+		for _, each := range items {
+			in.facts[each.id] = each.fact
+		}
+	})
+}
+
+func (in *inbox) putSecret(name model.Name, secret *keyring.Secret) {
+	in.fill(func() { in.secrets[name] = secret })
+}
+
+func (in *inbox) fill(add func()) {
 	in.mu.Lock()
 	if in.facts == nil {
-		in.facts, in.since = make(map[plan.Key]plan.Fact, len(items)), time.Now()
+		in.facts, in.secrets, in.since = map[plan.Key]plan.Fact{}, map[model.Name]*keyring.Secret{}, time.Now()
 	}
-	for _, each := range items {
-		in.facts[each.id] = each.fact
-	}
+	add()
 	in.mu.Unlock()
 	notify(in.filled)
 }
@@ -55,11 +69,11 @@ func notify(c chan<- struct{}) {
 	}
 }
 
-func (in *inbox) take() (facts map[plan.Key]plan.Fact, since time.Time) {
+func (in *inbox) take() (facts map[plan.Key]plan.Fact, secrets map[model.Name]*keyring.Secret, since time.Time) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	facts, in.facts = in.facts, nil
-	return facts, in.since
+	facts, secrets, in.facts, in.secrets = in.facts, in.secrets, nil, nil
+	return facts, secrets, in.since
 }
 
 // feed is one watch's way into the inbox. It remembers what it has put there, so

@@ -84,7 +84,10 @@ func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
 
 // pass plans what the inbox holds.
 func (l *Loop) pass() Batch {
-	facts, since := l.inbox.take()
+	facts, secrets, since := l.inbox.take()
+	for name, secret := range secrets {
+		l.planner.Set(plan.SecretFact(name, l.inbox.config.Keys.Set(name, secret)))
+	}
 	for id, fact := range facts {
 		l.planner.Set(id, fact)
 	}

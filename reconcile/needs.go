@@ -15,6 +15,7 @@ import (
 // lose its endpoints for a moment, and report its clusters as unknown.
 type needs struct {
 	inbox *inbox
+	send  func(...item) // to the inbox, perhaps by way of tlsSecrets
 	// remotesNamed has a value when usingRemotes may no longer be empty.
 	remotesNamed chan struct{}
 
@@ -28,7 +29,7 @@ type needs struct {
 // newNeeds holds nothing back for a process that never reads remote clusters.
 func newNeeds(in *inbox, readsRemotes bool) *needs {
 	return &needs{
-		inbox: in, remotesNamed: make(chan struct{}, 1), holding: readsRemotes,
+		inbox: in, send: in.put, remotesNamed: make(chan struct{}, 1), holding: readsRemotes,
 		electing: map[plan.Key]struct{}{}, usingRemotes: map[plan.Key]struct{}{}, held: map[plan.Key]plan.Fact{},
 	}
 }
@@ -55,7 +56,7 @@ func (n *needs) put(items ...item) {
 			passed = append(passed, each)
 		}
 	}
-	n.inbox.put(passed...)
+	n.send(passed...)
 	if len(n.usingRemotes) == 0 && n.stopRemotes != nil {
 		n.stopRemotes()
 		n.stopRemotes, n.holding = nil, true
@@ -92,7 +93,7 @@ func (n *needs) release(named context.Context) bool {
 	for id, fact := range n.held {
 		items = append(items, item{id, fact})
 	}
-	n.inbox.put(items...)
+	n.send(items...)
 	clear(n.held)
 	n.holding = false
 	return true

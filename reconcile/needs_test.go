@@ -21,7 +21,7 @@ func TestAServiceWaitsForItsRemoteClusters(t *testing.T) {
 	n := newNeeds(in, true)
 	expect := func(when string, want ...item) {
 		t.Helper()
-		facts, _ := in.take()
+		facts, _, _ := in.take()
 		if len(facts) != len(want) {
 			t.Errorf("%s: the inbox has %d facts, want %d", when, len(facts), len(want))
 		}

@@ -47,6 +47,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, config *tls.Config) 
 	s.register(server, "discovery.v3.AggregatedDiscoveryService", "AggregatedResources", method{ads: true})
 	s.register(server, "cluster.v3.ClusterDiscoveryService", "Clusters", method{kind: clusters})
 	s.register(server, "endpoint.v3.EndpointDiscoveryService", "Endpoints", method{kind: endpoints})
+	s.register(server, "secret.v3.SecretDiscoveryService", "Secrets", method{kind: secrets})
 	s.register(server, "listener.v3.ListenerDiscoveryService", "Listeners", method{kind: listeners})
 	s.register(server, "route.v3.RouteDiscoveryService", "Routes", method{kind: routes})
 
@@ -90,7 +91,7 @@ func (s *Server) register(server *grpc.Server, service, noun string, m method) {
 // handleStream serves a stream, and logs the reason if it is the server that ends it.
 func (s *Server) handleStream(rpc grpc.ServerStream, m method) error {
 	from, _ := peer.FromContext(rpc.Context()) // gRPC always sets it
-	err := s.serveStream(rpc, m, from.Addr)
+	err := s.serveStream(rpc, m, from)
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -100,7 +101,7 @@ func (s *Server) handleStream(rpc grpc.ServerStream, m method) error {
 	return err
 }
 
-func (s *Server) serveStream(rpc grpc.ServerStream, m method, from net.Addr) error {
+func (s *Server) serveStream(rpc grpc.ServerStream, m method, from *peer.Peer) error {
 	ctx, fail := context.WithCancelCause(rpc.Context())
 	defer fail(nil)
 	select {
@@ -116,7 +117,8 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method, from net.Addr) err
 		return status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", truncateLabel(got), want)
 	}
 
-	st := s.newStream(m, from, fail)
+	st := s.newStream(m, from.Addr, fail)
+	st.private = mayReadSecrets(from)
 	s.addStream(st, first.node)
 	defer s.notifyObservers()
 	defer s.removeStream(st)

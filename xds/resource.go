@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Resource is a cluster, a set of endpoints, a listener or a route
+// Resource is a cluster, a set of endpoints, a secret, a listener or a route
 // configuration, under the name that Envoy knows it by.
 type Resource struct {
 	Type, Name string        // Type is the xDS type URL
@@ -34,6 +34,7 @@ type kind int
 const (
 	clusters kind = iota
 	endpoints
+	secrets
 	listeners
 	routes
 	kinds // how many there are
@@ -45,10 +46,11 @@ var (
 	typeURLs = [kinds]string{
 		typePrefix + "envoy.config.cluster.v3.Cluster",
 		typePrefix + "envoy.config.endpoint.v3.ClusterLoadAssignment",
+		typePrefix + "envoy.extensions.transport_sockets.tls.v3.Secret",
 		typePrefix + "envoy.config.listener.v3.Listener",
 		typePrefix + "envoy.config.route.v3.RouteConfiguration",
 	}
-	kindNames = [kinds]string{"cluster", "endpoint", "listener", "route"}
+	kindNames = [kinds]string{"cluster", "endpoint", "secret", "listener", "route"}
 )
 
 func kindOf(typeURL string) (kind, bool) {
@@ -110,7 +112,7 @@ func encode(r Resource) (id, *entry, error) {
 		return id{}, nil, err
 	}
 
-	e := &entry{name: r.Name, hash: xxhash.Sum64(body)}
+	e := &entry{name: r.Name, hash: hashOf(k, body)}
 	e.settings = e.hash
 	switch m := r.Message.(type) {
 	case *clusterv3.Cluster:
@@ -166,7 +168,7 @@ func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*encoded, error) {
 		return nil, err
 	}
 	result := &e.encoded
-	if xxhash.Sum64(body) != e.hash {
+	if hashOf(k, body) != e.hash {
 		result = new(encoded)
 		if *result, err = encodeResource(k, e.name, e.version(), body); err != nil {
 			return nil, err

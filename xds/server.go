@@ -1,4 +1,4 @@
-// Package xds serves clusters, endpoints, listeners and routes to any number
+// Package xds serves clusters, endpoints, secrets, listeners and routes to any number
 // of Envoys, over delta and state-of-the-world streams, aggregated or not. It
 // versions the configuration, sends rejected resources again, and tracks each
 // Envoy's ACKs and NACKs.

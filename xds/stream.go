@@ -61,6 +61,8 @@ type stream struct {
 	peer   net.Addr
 	wake   chan struct{}
 	fail   context.CancelCauseFunc
+	// private is set if the stream may carry secrets.
+	private bool
 
 	// The rest is guarded by lock, or by holding the server's lock for writing.
 	mu       sync.Mutex
@@ -165,6 +167,9 @@ func (st *stream) handle(r request) error {
 	}
 	if !ok {
 		return nil // as for a resource that does not exist, there is no response
+	}
+	if k == secrets && !st.private {
+		return errNotPrivate
 	}
 
 	defer st.server.notifyObservers()

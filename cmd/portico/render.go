@@ -8,8 +8,10 @@ import (
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/cli"
+	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/plan"
 	"github.com/portico-proxy/portico/internal/report"
+	"github.com/portico-proxy/portico/internal/sds"
 )
 
 var renderCommand = cli.Command{
@@ -23,6 +25,7 @@ var renderCommand = cli.Command{
 	},
 	Declare: func(f *cli.Flags) cli.Job {
 		o := &app.Options{}
+		includeKeys := f.Bool("include-keys", false, "Print the private keys of the Services that end TLS. Without it, their ports turn every client away.")
 		cli.Declare(f, o)
 		return func(ctx context.Context, c cli.Call) error {
 			if err := cli.Complete(o, f.Given()); err != nil {
@@ -32,17 +35,25 @@ var renderCommand = cli.Command{
 			if err != nil {
 				return err
 			}
-			return render(o.Envoy, planner, c)
+			var keys *keyring.Ring
+			if *includeKeys {
+				keys = o.Plan.Keys
+			}
+			return render(o.Envoy, planner, keys, c)
 		}
 	},
 }
 
-func render(options envoy.Options, planner *plan.Planner, c cli.Call) error {
+func render(options envoy.Options, planner *plan.Planner, keys *keyring.Ring, c cli.Call) error {
 	problems := report.Problems(planner.Outcomes()...)
 	_, _ = io.WriteString(c.Stderr, report.ProblemsText(problems, cli.StyleOf(c.Stderr)))
 	config, err := envoy.Static(options, planner.OnNode())
 	if err != nil {
 		return err
+	}
+	config.StaticResources.Secrets = sds.Static(planner.OnNode(), keys)
+	if keys == nil && config.StaticResources.Secrets != nil {
+		_, _ = io.WriteString(c.Stderr, "warning: private keys are left out, so the ports that end TLS turn every client away; -include-keys prints them\n")
 	}
 	if err := cli.WriteYAML(c, "", config); err != nil {
 		return err

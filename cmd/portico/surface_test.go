@@ -99,7 +99,11 @@ func constants(t *testing.T, typeName string) (values []string) {
 func ownMetrics(t *testing.T) []*dto.MetricFamily {
 	registry := prometheus.NewRegistry()
 	xds.NewServer(xds.Options{Log: zap.NewNop(), Metrics: registry})
-	admin.New(admin.Config{Store: store.New(), Self: func() status.Replica { return status.Replica{} }, Staleness: func() time.Duration { return 0 }, Unreadable: func() int { return 0 }, Metrics: registry})
+	// Some metrics have a series only for a Service that ends TLS.
+	outcomes, db := store.New(), model.Name{Namespace: "ns", Name: "db"}
+	credentials := &model.Credentials{Certificate: model.SecretRef{Name: "db", Info: &model.CertificateInfo{}}}
+	outcomes.Post(map[model.Name]store.Entry{db: {Outcome: &model.Outcome{Service: db, Backends: []model.Backend{{TLS: credentials}}}}})
+	admin.New(admin.Config{Store: outcomes, Self: func() status.Replica { return status.Replica{} }, Staleness: func() time.Duration { return 0 }, Unreadable: func() int { return 0 }, Metrics: registry})
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

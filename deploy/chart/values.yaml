@@ -118,6 +118,9 @@ rbac:
   companions: false
   # portico/clusters. Portico may then read every Secret of its own namespace.
   remoteClusters: false
+  # portico/tls-secret, for all teams at once. Portico may then read every Secret
+  # wherever it reads Services. Without it, each team grants its own Secret.
+  tlsSecrets: false
 
 monitoring:
   # These two need the Prometheus Operator.

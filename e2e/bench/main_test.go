@@ -35,6 +35,7 @@ type sizes struct {
 	idle time.Duration
 
 	churnRate, bystanders, clients, bigService int
+	certificates                               int
 	sniBurst, udpPorts                         int
 	// The data path is measured in rounds, each with a turn for every proxy.
 	rounds int
@@ -53,7 +54,7 @@ func size() sizes {
 			few: 200, usual: 2000, many: 8000, between: []int{600},
 			changes: 500, newPorts: 40, budget: 15 * time.Second, tailSeries: 6, idle: time.Second,
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
-			sniBurst: 500, udpPorts: 500,
+			sniBurst: 500, udpPorts: 500, certificates: 500,
 			rounds: 51, turn: 150 * time.Millisecond,
 			envoyMemory: "1Gi", check: "tcp", watchChecks: 24 * time.Second,
 			tenantPorts: 1000, tenantPods: 500, tenantNames: 16, laterServices: 400,
@@ -64,7 +65,7 @@ func size() sizes {
 		few: 2, usual: 4, many: 6,
 		changes: 3, newPorts: 1, budget: time.Second, tailSeries: 1, idle: 50 * time.Millisecond,
 		churnRate: 20, bystanders: 4, clients: 2, bigService: 10,
-		sniBurst: 2, udpPorts: 2,
+		sniBurst: 2, udpPorts: 2, certificates: 2,
 		rounds: 1, turn: 20 * time.Millisecond,
 		envoyMemory: "12Mi", check: "tcp;interval=100ms", watchChecks: 400 * time.Millisecond,
 		tenantPorts: 20, tenantPods: 60, tenantNames: 3, laterServices: 4,
@@ -92,6 +93,7 @@ func TestBench(t *testing.T) {
 		{"bystanders", measureBystanders},
 		{"sni", measureSNI},
 		{"udp", measureUDP},
+		{"certificates", measureCertificates},
 		{"watching", measureWatching},
 		{"costs", measureCosts},
 		{"datagrams", measureDatagrams},

@@ -29,9 +29,10 @@ const (
 type Target struct {
 	netip.AddrPort
 
-	from                     netip.Addr
-	udp                      bool
-	preamble, tunnel, server string
+	from             netip.Addr
+	udp              bool
+	tls              *tls.Config
+	preamble, tunnel string
 }
 
 // At returns the target that opens a TCP connection.
@@ -59,7 +60,10 @@ func (to Target) Proxied(client netip.Addr) Target {
 func (to Target) Tunnel(authority string) Target { to.tunnel = authority; return to }
 
 // SNI speaks TLS under a server name, and verifies that a Mock ends it.
-func (to Target) SNI(name string) Target { to.server = name; return to }
+func (to Target) SNI(name string) Target { return to.TLS(mockAuthority().Client(name)) }
+
+// TLS speaks TLS with whoever ends it.
+func (to Target) TLS(config *tls.Config) Target { to.tls = config; return to }
 
 // Conn is a connection that a Mock has greeted.
 type Conn struct {
@@ -133,10 +137,8 @@ func (to Target) open(c *Conn) (err error) {
 			return fmt.Errorf("CONNECT %s: %s", to.tunnel, response.Status)
 		}
 	}
-	if to.server != "" {
-		c.Conn = tls.Client(c.Conn, &tls.Config{
-			ServerName: to.server, RootCAs: mockAuthority().Pool(), CurvePreferences: []tls.CurveID{tls.X25519},
-		})
+	if to.tls != nil {
+		c.Conn = tls.Client(c.Conn, to.tls)
 		c.reader = bufio.NewReader(c.Conn)
 	}
 	if to.udp {

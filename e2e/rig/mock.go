@@ -45,7 +45,7 @@ func (m *Mock) Start() {
 	m.t.Helper()
 	m.Listen(MockPort)
 	config := &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return new(mockAuthority().keyPair(cmp.Or(hello.ServerName, "mock"))), nil
+		return new(mockAuthority().KeyPair(cmp.Or(hello.ServerName, "mock"))), nil
 	}}
 	for _, l := range m.listen(MockTLSPort) {
 		go Accept(tls.NewListener(l, config), m.serve)

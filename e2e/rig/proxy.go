@@ -127,7 +127,7 @@ func (e *Env) APIProxy() *APIProxy {
 	backend.ModifyResponse = p.letLag
 	server := &http.Server{
 		ErrorLog:  silent,
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{mockAuthority().keyPair(address.Addr().String())}},
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{mockAuthority().KeyPair(address.Addr().String())}},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			p.admit(r.Context(), r.Method+" "+r.URL.RequestURI())
 			if text := p.failing.Load(); text != nil && strings.Contains(r.URL.Path, *text) {

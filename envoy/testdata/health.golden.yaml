@@ -353,6 +353,11 @@ stats_config:
       - suffix: .udp.sess_tx_errors
       - suffix: .udp.sess_rx_datagrams_dropped
       - suffix: .no_filter_chain_match
+      - suffix: .ssl.handshake
+      - suffix: .ssl.connection_error
+      - suffix: .ssl.fail_verify_no_cert
+      - suffix: .ssl.fail_verify_error
+      - suffix: .ssl.fail_verify_cert_hash
       - suffix: .downstream_sess_active
       - suffix: .downstream_sess_total
       - suffix: .downstream_sess_no_route

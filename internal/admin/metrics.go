@@ -27,6 +27,7 @@ func (s *Server) registerMetrics() {
 			Help: "Connected Envoys whose counters cannot be read, so that their failing clients go unreported.",
 		}, func() float64 { return float64(s.config.Unreadable()) }),
 		prometheus.CollectorFunc(s.countServices),
+		prometheus.CollectorFunc(s.collectCertificates),
 	)
 }
 
@@ -37,7 +38,7 @@ var servicesDesc = prometheus.NewDesc("portico_services",
 var exposedReasons = []model.Reason{
 	model.Serving, model.Pending, model.NoReadyEndpoints, model.InvalidAnnotation, model.NotNodePort, model.ModeDisabled,
 	model.PortInUse, model.PortReserved, model.HostnameInUse, model.UnsupportedProtocol, model.BindFailed,
-	model.NoHealthyEndpoints, model.NoProxy, model.OverBudget,
+	model.NoHealthyEndpoints, model.NoProxy, model.OverBudget, model.InvalidSecret,
 }
 
 // countServices counts when it is scraped, so a change pays nothing for it.

@@ -26,6 +26,9 @@ type Config struct {
 	DenyRanges          []netip.Prefix
 	ProxyProtocol       []ProxyRule
 	AcceptProxyProtocol bool
+	TLSSecret           []TLSRule
+	TLSClientCA         string
+	TLSALPN             []string
 	IdleTimeout         *time.Duration
 	ConnectTimeout      time.Duration
 	MaxConnections      uint32

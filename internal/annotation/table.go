@@ -23,6 +23,9 @@ const (
 	DenyRanges
 	ProxyProtocol
 	AcceptProxyProtocol
+	TLSSecret
+	TLSClientCA
+	TLSALPN
 	IdleTimeout
 	ConnectTimeout
 	MaxConnections
@@ -117,6 +120,22 @@ var table = [NumKeys]row{Expose: {
 	help: "Requires a PROXY protocol header from clients on the Service's own TCP ports; source ranges then apply to the address in it. " +
 		"The header is trusted from anyone who can reach the port. The shared ports follow `-accept-proxy-protocol` alone.",
 	onEdit: "Closes the connections on the Service's own TCP ports.",
+}, TLSSecret: {
+	name: "tls-secret", parse: parseTLSSecret, ifInvalid: ClosesService,
+	form: "A list of `[SERVICE_PORT=]SECRET`", example: "redis-tls",
+	help: "Makes Envoy [end TLS](tls.md) with a `kubernetes.io/tls` Secret of the Service's namespace, on all TCP ports or on one. The pods get plaintext. " +
+		"A tunnel to such a port is closed. A Secret that cannot be used turns new clients away.",
+	onEdit: "Closes the connections of a port that gains or loses TLS. Another Secret, or a new certificate in it, keeps them.",
+}, TLSClientCA: {
+	name: "tls-client-ca", parse: parseTLSClientCA, ifInvalid: ClosesService,
+	form: "A Secret's name", example: "redis-clients",
+	help:   "Requires a client certificate from an authority in that Secret's `ca.crt`. Closes every exposed port that `portico/tls-secret` does not cover.",
+	onEdit: "Closes all connections when it is set or removed. Another Secret, or a new CA in it, keeps them.",
+}, TLSALPN: {
+	name: "tls-alpn", parse: parseTLSALPN, ifInvalid: usesDefault,
+	form: "A list of protocol names", example: "postgresql",
+	help:   "The ALPN protocols that Envoy accepts where it ends TLS. PostgreSQL's `sslnegotiation=direct` needs `postgresql`.",
+	onEdit: "Closes the connections of the ports that end TLS.",
 }, IdleTimeout: {
 	name: "idle-timeout", parse: parseIdleTimeout, ifInvalid: usesDefault,
 	form: "A duration; for TCP, `0` is none", example: "30m", defaultText: "none for TCP; 60s for UDP, 5s on Service port 53",

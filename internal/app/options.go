@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net/netip"
 	"os"
 	"time"
 
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
@@ -55,6 +57,13 @@ func (o *ServeOptions) LoadBalancers() bool {
 	return o.Plan.LoadBalancerClass != "" || o.Plan.DefaultLoadBalancer
 }
 
+// xdsIsPrivate reports whether xDS may carry private keys: every client is on this
+// host, or has a certificate.
+func (o *ServeOptions) xdsIsPrivate() bool {
+	host, _ := netip.ParseAddr(o.XDS.Host)
+	return o.XDS.Network == "unix" || host.IsLoopback() || o.XDS.Host == "localhost" || o.TLS.ClientCA != ""
+}
+
 func (o *ServeOptions) network() status.Network {
 	return status.Network{
 		FrontNames: o.Plan.Fronts, PublishAddresses: o.PublishAddresses,
@@ -81,6 +90,7 @@ func (o *Options) PlanOnce(ctx context.Context, stdin io.Reader, warnings io.Wri
 	if err != nil {
 		return nil, err
 	}
+	o.Plan.Keys = keyring.New()
 	return reconcile.Once(ctx, o.Plan, source, warningLogger(warnings))
 }
 
@@ -91,6 +101,7 @@ func (o *Options) Explain(ctx context.Context, query report.Query, stdin io.Read
 		return report.Explanation{}, err
 	}
 	view := report.View{
+		Now: time.Now(),
 		// One Envoy that has accepted everything, as the explanation says, and has
 		// run no health check yet.
 		Self: status.Replica{Self: true, Report: model.Report{Envoys: 1, State: model.Settling}},

@@ -23,6 +23,7 @@ import (
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/admin"
 	"github.com/portico-proxy/portico/internal/certs"
+	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/publish"
 	"github.com/portico-proxy/portico/internal/replica"
 	"github.com/portico-proxy/portico/internal/sidecar"
@@ -86,6 +87,9 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 	if err != nil {
 		return nil, err
 	}
+	if !o.Plan.NodePortProxy && o.xdsIsPrivate() {
+		o.Plan.Keys = keyring.New()
+	}
 	p := &process{
 		ServeOptions: o,
 		version:      version,
@@ -103,6 +107,7 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 		})
 	}
 	p.publisher = publish.New(translator, p.server, p.store, log)
+	p.publisher.Keys = o.Plan.Keys
 	if p.server != nil {
 		p.assembleReporter()
 	}

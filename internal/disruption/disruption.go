@@ -44,6 +44,12 @@ func Closed(before, after *model.Outcome) (closed []Disruption) {
 			d.Cause = "portico/accept-proxy-protocol changed"
 		case r.IdleTimeout != old.IdleTimeout:
 			d.Cause = "portico/idle-timeout changed"
+		case r.TLS.On != old.TLS.On:
+			d.Cause = "portico/tls-secret changed"
+		case r.TLS.ClientCertificates != old.TLS.ClientCertificates:
+			d.Cause = "portico/tls-client-ca changed"
+		case r.TLS.ALPN != old.TLS.ALPN:
+			d.Cause = "portico/tls-alpn changed"
 		case (r.Sources == nil) != (old.Sources == nil):
 			d.Cause = "the source ranges changed"
 		default:

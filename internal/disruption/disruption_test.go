@@ -32,6 +32,12 @@ func TestWhatAnEditDoes(t *testing.T) {
 			o.Backends[0].Active, o.Backends[0].Endpoints = model.Elect, []model.Endpoint{{Address: netip.MustParseAddrPort(address)}}
 		}
 	}
+	ending := func(tls model.Termination, secret string) edit {
+		return func(o *model.Outcome) {
+			o.Frontends[0].Routes[0].TLS, o.Backends[0].TLS = tls, &model.Credentials{Certificate: model.SecretRef{Name: secret}}
+		}
+	}
+	tls := ending(model.Termination{On: true}, "a")
 	nothing, gone := func(*model.Outcome) {}, func(o *model.Outcome) { o.Frontends = nil }
 	const a, b = "10.0.0.0/8", "192.0.2.0/24"
 	for _, tt := range []struct {
@@ -42,6 +48,10 @@ func TestWhatAnEditDoes(t *testing.T) {
 		{nothing, gone, "closed 80/tcp: the Service is no longer served there"},
 		{nothing, func(o *model.Outcome) { o.Frontends[0].Name = "other" }, "closed 80/tcp: the Service's type or ports changed"},
 		{nothing, func(o *model.Outcome) { o.Frontends[0].Routes[0].IdleTimeout = time.Hour }, "closed 80/tcp: portico/idle-timeout changed"},
+		{nothing, tls, "closed 80/tcp: portico/tls-secret changed"},
+		{tls, ending(model.Termination{On: true}, "b"), ""},
+		{tls, ending(model.Termination{On: true, ClientCertificates: true}, "a"), "closed 80/tcp: portico/tls-client-ca changed"},
+		{tls, ending(model.Termination{On: true, ALPN: "h2"}, "a"), "closed 80/tcp: portico/tls-alpn changed"},
 		{nothing, from(a), "closed 80/tcp: the source ranges changed"},
 		{from(a), nothing, "closed 80/tcp: the source ranges changed"},
 		{from(a), from(a, b), ""},

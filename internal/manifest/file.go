@@ -95,11 +95,13 @@ func (f *file) add(n *tree.Node, t metav1.TypeMeta) error {
 		return n.Errorf("%s is not a Kubernetes object", model.Quote(n.Text))
 	case slices.ContainsFunc(n.Children, func(entry *tree.Node) bool { return entry.Key == "kind" && entry != kind }):
 		return kind.Errorf("kind is given twice: is a --- missing between two objects?")
-	case n.Has("items") && itemType != t && (itemType.Kind == "" || kinds[itemType] != nil):
+	case n.Has("items") && itemType != t && (itemType.Kind == "" || itemType == secretType || kinds[itemType] != nil):
 		if items.Kind != tree.List && items.Kind != tree.Null {
 			return items.Errorf("items is not a list")
 		}
 		return f.add(items, itemType)
+	case t == secretType:
+		f.addSecret(n)
 	case kinds[t] != nil:
 		return f.addObject(n, t)
 	default:

@@ -31,7 +31,8 @@ type Set struct {
 	// Warnings are the mistakes that leave every Service valid.
 	Warnings []string
 
-	defined map[identity]*object // the first definition of each object, valid or not
+	defined      map[identity]*object // the first definition of each object, valid or not
+	secretFaults map[model.Name]string
 }
 
 // Load reads files and folders once; "-" is stdin. Its error names every file
@@ -57,6 +58,7 @@ func Load(paths []string, stdin io.Reader) (Set, error) {
 // combine joins the files' objects and assigns each mistake to the Services that it affects.
 func combine(files []*file, warnings []string) Set {
 	set := Set{Faults: map[model.Name][]string{}, NamespaceFaults: map[string][]string{}, Warnings: slices.Clone(warnings), defined: map[identity]*object{}}
+	set.secretFaults = map[model.Name]string{}
 	services := map[string][]*corev1.Service{} // by namespace
 	var faulty []object
 	for _, f := range files {
@@ -82,12 +84,16 @@ func combine(files []*file, warnings []string) Set {
 			if isService {
 				services[service.Namespace] = append(services[service.Namespace], service)
 			}
-			if isService || len(o.faults) == 0 {
+			if isService || len(o.faults) == 0 && o.id.kind != secretType.Kind {
 				set.Objects = append(set.Objects, o.value)
 			}
 		}
 	}
 	for _, o := range faulty {
+		if o.id.kind == secretType.Kind { // Only a Service that names it reports that.
+			set.secretFaults[o.id.name] = o.faults[0]
+			continue
+		}
 		affected := slices.DeleteFunc(o.affectedServices(services[o.id.name.Namespace]), func(name model.Name) bool {
 			return set.defined[identity{"Service", name}] == nil
 		})

@@ -64,6 +64,7 @@ type Route struct {
 	// IdleTimeout ends a connection or UDP session that has been quiet for so
 	// long. Zero, which a UDP route never has, is no timeout.
 	IdleTimeout time.Duration
+	TLS         Termination
 }
 
 // Denies reports whether all of a range is inside one of the denied ones.

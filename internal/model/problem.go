@@ -21,6 +21,7 @@ const (
 	PortInUse           Reason = "PortInUse"
 	PortReserved        Reason = "PortReserved"
 	HostnameInUse       Reason = "HostnameInUse"
+	InvalidSecret       Reason = "InvalidSecret"
 	UnsupportedProtocol Reason = "UnsupportedProtocol"
 	NotAllowed          Reason = "NotAllowed" // of PoolMember too
 	OverBudget          Reason = "OverBudget"
@@ -70,6 +71,13 @@ const (
 	NoFrontAddress     Reason = "NoFrontAddress"
 	ClientsDenied      Reason = "ClientsDenied"
 	ConnectionsClosing Reason = "ConnectionsClosing"
+)
+
+// The reasons of the warnings about TLS.
+const (
+	CertificateExpiring Reason = "CertificateExpiring"
+	HostnameNotCovered  Reason = "HostnameNotCovered"
+	TLSBypassable       Reason = "TLSBypassable"
 )
 
 // Problem is a user's mistake, or something else that keeps a Service from

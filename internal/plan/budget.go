@@ -50,7 +50,7 @@ func fitBudget(v *view, s *service, o *model.Outcome) (*service, *budget) {
 	fitted, req := *s, *s.request
 	fitted.request, req.claims = &req, maps.Clone(req.claims)
 	b.fitListeners(v, &fitted, o)
-	b.fitServerNames(v.Config, &req, o)
+	b.fitServerNames(v.Config, &fitted, o)
 	b.fitTunnels(&req, o)
 	return &fitted, b
 }
@@ -84,7 +84,7 @@ func (b *budget) fitListeners(v *view, s *service, o *model.Outcome) {
 	req.listeners = nil
 	chains := int64(req.filterChains(v.AcceptProxy || req.AcceptProxyProtocol))
 	for _, l := range slices.Concat(held, wanted) {
-		if !b.pay(l.target, cost.Listener+chains*cost.FilterChain) {
+		if !b.pay(l.target, cost.Listener+chains*s.chainMemory(l.target)) {
 			refused = append(refused, l.port)
 			continue
 		}
@@ -102,7 +102,8 @@ func (req *request) dropPorts(ports []model.Port) {
 
 // fitServerNames closes the names that do not fit. The Service still holds them, so
 // that their clients do not reach another Service's wildcard.
-func (b *budget) fitServerNames(c *Config, req *request, o *model.Outcome) {
+func (b *budget) fitServerNames(c *Config, s *service, o *model.Outcome) {
+	req := s.request
 	req.serverNames = slices.Clone(req.serverNames)
 	chains, served := req.filterChains(c.AcceptProxy), 0
 	var tooSlow, tooLarge []string
@@ -112,7 +113,7 @@ func (b *budget) fitServerNames(c *Config, req *request, o *model.Outcome) {
 			continue
 		case served > 0 && (served+1)*chains > cost.MaxSNIChains:
 			tooSlow = append(tooSlow, h.name)
-		case !b.pay(h.target, int64(chains)*cost.FilterChain):
+		case !b.pay(h.target, int64(chains)*s.chainMemory(h.target)):
 			tooLarge = append(tooLarge, h.name)
 		default:
 			served++

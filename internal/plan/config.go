@@ -10,6 +10,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/cost"
+	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -56,6 +57,10 @@ type Config struct {
 
 	// Envoy turns on the budgets, if it has a size.
 	Envoy cost.Envoy
+
+	// Keys is where the caller keeps the Secrets that it reads; the planner never looks
+	// inside. Nil says that keys cannot reach Envoy safely, which closes the TLS ports.
+	Keys *keyring.Ring
 
 	// ElectAlone applies each proposed election at once, without waiting for its
 	// Lease. It is for a process that writes no Leases.

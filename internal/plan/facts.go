@@ -36,6 +36,7 @@ const (
 	nodeObject
 	namespaceObject
 	leaseObject
+	secretObject
 	lastRecordObject
 	clusterObject
 	fileErrorsObject

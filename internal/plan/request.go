@@ -99,6 +99,7 @@ func (req *request) resolve(c *Config, s *service) {
 		req.resolveTunnels(c, s)
 	}
 	req.checkRangeCount(len(req.DenyRanges))
+	req.checkTLS(s)
 	req.collectClaims(c, s, unmatchedPorts)
 }
 

@@ -15,7 +15,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/sds"
 	"github.com/portico-proxy/portico/internal/store"
 	"github.com/portico-proxy/portico/xds"
 )
@@ -25,6 +27,8 @@ type Publisher struct {
 	server *xds.Server
 	store  *store.Store
 	log    *zap.Logger
+	// Keys must be set before an Outcome that ends TLS is published.
+	Keys *keyring.Ring
 
 	mu         sync.Mutex // serialises publishing
 	translator *envoy.Translator
@@ -92,6 +96,11 @@ func (p *Publisher) translate(changes []model.Change, since time.Time, invalid m
 		if !more {
 			return
 		}
+		for r := range sds.Changes(changes, p.Keys) {
+			if !yield(r) {
+				return
+			}
+		}
 		shared := p.translator.Tunnels()
 		if p.sniDue(changes, since) {
 			shared = append(shared, p.translator.SNI()...)
@@ -128,5 +137,7 @@ func (p *Publisher) update(resources iter.Seq[xds.Resource], since time.Time) ui
 func reachedAlike(c model.Change) bool {
 	return c.Old != nil && c.New != nil && c.Old.UID == c.New.UID &&
 		reflect.DeepEqual(c.Old.Frontends, c.New.Frontends) &&
-		slices.EqualFunc(c.Old.Backends, c.New.Backends, func(a, b model.Backend) bool { return a.HasReady() == b.HasReady() })
+		slices.EqualFunc(c.Old.Backends, c.New.Backends, func(a, b model.Backend) bool {
+			return a.HasReady() == b.HasReady() && a.TurnsClientsAway() == b.TurnsClientsAway()
+		})
 }

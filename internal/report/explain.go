@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/sidecar"
@@ -43,6 +44,17 @@ type Service struct {
 	Backends   []Backend    `json:"backends"`
 	Problems   []Problem    `json:"problems"`
 	Conditions []Condition  `json:"conditions"`
+	// Certificates are those with which Envoy ends TLS.
+	Certificates []Certificate `json:"certificates,omitempty"`
+}
+
+// Certificate is what is public of one key of a Secret.
+type Certificate struct {
+	Secret  string    `json:"secret"`
+	Key     string    `json:"key"`
+	Subject string    `json:"subject"`
+	Names   string    `json:"names,omitempty"`
+	Expires time.Time `json:"expires"`
 }
 
 // Route is a port, or a hostname on a shared port, and where it leads.
@@ -136,6 +148,9 @@ func (v View) service(m match, detail model.Explanation, hosts map[string]sideca
 	}
 	for i := range e.Backends {
 		s.Backends = append(s.Backends, describeBackend(&e.Backends[i], hosts[e.Backends[i].Name], v.failing(e, &e.Backends[i])))
+	}
+	for _, c := range e.Certificates() {
+		s.Certificates = append(s.Certificates, Certificate{c.Secret, c.Key, c.Subject, model.Text(model.List(c.DNSNames, 10), model.MaxMessage), c.NotAfter.UTC()})
 	}
 	result := status.Decide(v.input(e))
 	s.Problems, s.Refused = problemsIn("", result), slices.ContainsFunc(result.Problems, model.Problem.Blocks)

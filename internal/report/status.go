@@ -45,6 +45,9 @@ type Port struct {
 	ConnectFailures *uint64 `json:"connectFailures"`
 	// OverLimit counts the clients that portico/max-connections turned away.
 	OverLimit *uint64 `json:"overLimit"`
+	// FailedHandshakes is only for a port on which Envoy ends TLS. On the SNI port it
+	// counts for all names together.
+	FailedHandshakes *uint64 `json:"failedHandshakes,omitempty"`
 	// State is the reason of the Exposed condition, or of Degraded if that is Serving.
 	State model.Reason `json:"state"`
 }
@@ -113,6 +116,9 @@ func (v View) ports(e store.Entry, stats *traffic.Stats) []Port {
 				p.Healthy, p.ConnectFailures, p.OverLimit = &cluster[traffic.Healthy], &cluster[traffic.Failed], &cluster[traffic.Overflow]
 				if p.Connections = new(stats.Open(f, b)); !f.Mode.Shared() {
 					p.Denied = new(stats.Listener(f)[traffic.Denied])
+				}
+				if r.TLS.On {
+					p.FailedHandshakes = new(stats.Listener(f)[traffic.BadHandshake])
 				}
 			}
 			ports = append(ports, p)

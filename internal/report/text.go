@@ -54,11 +54,12 @@ func (p *page) ports(ports []Port, countersError string) {
 		}
 		rows = append(rows, []cell{
 			plain(number), plain(string(port.Protocol)), plain(port.Service), plain(port.Host), plain(ready),
-			counter(port.Healthy), counter(port.Connections), counter(port.Denied), counter(port.ConnectFailures), overLimit, state(port.State),
+			counter(port.Healthy), counter(port.Connections), counter(port.Denied), counter(port.ConnectFailures), overLimit,
+			counter(port.FailedHandshakes), state(port.State),
 		})
 	}
 	p.paragraph()
-	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,OVER-LIMIT?,STATE", rows)
+	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,OVER-LIMIT?,FAILED-HANDSHAKES?,STATE", rows)
 	if countersError != "" {
 		p.line(paint(faint, "No counters: "+countersError))
 	}
@@ -156,6 +157,9 @@ func (p *page) service(s Service, query string) {
 			plain(model.Port{Number: r.Port, Protocol: r.Protocol}.String()), plain(string(r.Mode)), plain(r.Host),
 			plain(join(r.Addresses)), plain(join(r.Sources)), plain(join(r.Denied)), plain(r.Backend), state(r.State),
 		}
+	})
+	section(p, "Certificates", "SECRET,KEY,SUBJECT,NAMES?,EXPIRES", s.Certificates, func(c Certificate) []cell {
+		return []cell{plain(c.Secret), plain(c.Key), plain(c.Subject), plain(c.Names), plain(c.Expires.Format(time.RFC3339))}
 	})
 	section(p, "Settings", "NAME,VALUE,FROM", s.Settings, func(s Setting) []cell {
 		return []cell{plain(s.Name), plain(s.Value), plain(s.From)}

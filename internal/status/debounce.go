@@ -13,6 +13,7 @@ import (
 func (in Input) schedule(result *Result) {
 	result.recheckAt(in.Since.Add(model.SettleTime), in.Now)
 	result.recheckAt(in.NoEnvoySince.Add(NoProxyAfter), in.Now)
+	in.recheckCertificates(result)
 	if result.Equal(in.Current) {
 		return
 	}

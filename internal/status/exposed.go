@@ -60,7 +60,7 @@ func (in Input) mayMissRejections() bool {
 // condition makes the Exposed condition from some sentences and the warnings.
 func (in Input) condition(reason model.Reason, parts ...string) model.Condition {
 	_, frontWarnings := in.frontProblems()
-	for _, p := range slices.Concat(in.Problems, frontWarnings) {
+	for _, p := range slices.Concat(in.Problems, in.certificateWarnings(), frontWarnings) {
 		if p.Warning {
 			parts = append(parts, "Warning: "+p.Message)
 		}
@@ -98,7 +98,8 @@ func (in Input) notAffected() string {
 func (in Input) workingRoutes() string {
 	ready, unhealthy := map[string]bool{}, in.unhealthyPorts()
 	for i := range in.Backends {
-		ready[in.Backends[i].Name] = in.Backends[i].HasReady() && !slices.Contains(unhealthy, in.Backends[i].Port.Port)
+		b := &in.Backends[i]
+		ready[b.Name] = b.HasReady() && !b.TurnsClientsAway() && !slices.Contains(unhealthy, b.Port.Port)
 	}
 	rejections := in.allRejections()
 	var ports []model.Port

@@ -28,7 +28,7 @@ func (in Input) allProblems() []model.Problem {
 	for mistakes < len(in.Problems) && in.Problems[mistakes].Blocks() {
 		mistakes++
 	}
-	return slices.Concat(in.Problems[:mistakes], afterPlanning, frontProblems, in.Problems[mistakes:], frontWarnings)
+	return slices.Concat(in.Problems[:mistakes], afterPlanning, frontProblems, in.Problems[mistakes:], in.certificateWarnings(), frontWarnings)
 }
 
 // describeRejections gives the same text in whichever order the NACKs come, so

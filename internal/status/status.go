@@ -95,7 +95,9 @@ func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model
 	outcome.Frontends = []model.Frontend{frontend}
 	if backend != nil {
 		outcome.Backends, outcome.Problems = []model.Backend{*backend}, nil
-		if !backend.HasReady() {
+		if backend.TurnsClientsAway() {
+			outcome.Problems = []model.Problem{{Reason: model.InvalidSecret}}
+		} else if !backend.HasReady() {
 			outcome.Problems = []model.Problem{{Reason: model.NoReadyEndpoints}}
 		}
 	}

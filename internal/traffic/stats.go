@@ -12,22 +12,23 @@ type Stat uint8
 
 // The stats. Healthy and Active are gauges, and the others are counters.
 const (
-	Healthy   Stat = iota // pods
-	Active                // TCP connections or UDP sessions
-	Attempts              // to connect to a pod
-	Connected             // attempts that succeeded
-	Failed                // attempts that did not, and datagrams that a pod refused
-	TimedOut              // those of Failed that got no answer
-	GaveUp                // clients whose every attempt failed
-	NoHost                // clients for which there was no healthy pod
-	Overflow              // clients over portico/max-connections
-	Dropped               // datagrams
-	Denied                // clients or datagrams from outside the source ranges
+	Healthy      Stat = iota // pods
+	Active                   // TCP connections or UDP sessions
+	Attempts                 // to connect to a pod
+	Connected                // attempts that succeeded
+	Failed                   // attempts that did not, and datagrams that a pod refused
+	TimedOut                 // those of Failed that got no answer
+	GaveUp                   // clients whose every attempt failed
+	NoHost                   // clients for which there was no healthy pod
+	Overflow                 // clients over portico/max-connections
+	Dropped                  // datagrams
+	Denied                   // clients or datagrams from outside the source ranges
+	BadHandshake             // clients whose TLS handshake with Envoy failed
 	numStats
 )
 
 // statsBySuffix has Envoy's names. An Envoy with the bootstrap of the first release
-// lacks those of Connected, TimedOut, GaveUp and Dropped.
+// lacks those of Connected, TimedOut, GaveUp, Dropped and BadHandshake.
 var statsBySuffix = map[string]Stat{
 	"membership_healthy":                    Healthy,
 	"upstream_cx_active":                    Active,
@@ -47,6 +48,10 @@ var statsBySuffix = map[string]Stat{
 	"downstream_sess_tx_errors":             Dropped,
 	"no_filter_chain_match":                 Denied,
 	"downstream_sess_no_route":              Denied,
+	"ssl.connection_error":                  BadHandshake,
+	"ssl.fail_verify_no_cert":               BadHandshake,
+	"ssl.fail_verify_error":                 BadHandshake,
+	"ssl.fail_verify_cert_hash":             BadHandshake,
 }
 
 // shedStats count the clients that an Envoy turned away at its limit of
@@ -104,7 +109,7 @@ func statName(name string) string { return strings.ReplaceAll(name, ":", "_") }
 // Cluster returns the counts of a Backend, over all its Frontends.
 func (s Stats) Cluster(b *model.Backend) Counts { return s.clusters[statName(b.Name)] }
 
-// Listener returns the counts of a Frontend that is not shared.
+// Listener returns the counts of a Frontend. Those of a shared one are all its Services'.
 func (s Stats) Listener(f model.Frontend) Counts { return s.listeners[statName(f.Name)] }
 
 // Open counts the connections or sessions from a Frontend to a Backend. A shared

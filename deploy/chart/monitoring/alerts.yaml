@@ -112,6 +112,14 @@ groups:
           summary: Envoy drops datagrams of {{ $labels.portico_namespace }}/{{ $labels.portico_service }}, port {{ $labels.portico_port }}.
           description: The dashboard shows in which direction. Envoy may be short of CPU, or its socket buffers too small for the bursts.
 
+      - alert: PorticoCertificateExpiring
+        expr: max by (installation, portico_namespace, portico_service, secret, key) (portico_certificate_expiring{job="portico"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.key }} in the Secret {{ $labels.secret }}, which {{ $labels.portico_namespace }}/{{ $labels.portico_service }} is served with, expires soon or has expired.'
+          description: Renew it. The Service's Exposed condition has the date.
+
       - alert: PorticoEnvoyNearHeapLimit
         expr: envoy_overload_envoy_resource_monitors_fixed_heap_pressure{job="portico"} > 85
         for: 2m

@@ -1,0 +1,3 @@
+{{- if .Values.rbac.tlsSecrets }}
+{{- include "portico.role" (list . "tls-secrets" "watched" (list `{apiGroups: [""], resources: [secrets], verbs: [list, watch]}`)) }}
+{{- end }}

@@ -1,0 +1,110 @@
+// Package sds makes the secrets that Envoy's filter chains ask for. It is the only
+// package that takes private keys out of the key ring.
+//
+// A Backend that ends TLS always has both of its secrets, whatever the state of its
+// Secrets. Removing one would revoke nothing, since Envoy goes on using it, and an
+// Envoy that starts would keep all its ports closed while it waits for it. So new
+// clients are turned away by a check that no client can pass, which changes no
+// filter chain and closes no connection.
+package sds
+
+import (
+	"crypto/sha256"
+	"iter"
+	"reflect"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+
+	"github.com/portico-proxy/portico/internal/keyring"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/xds"
+)
+
+const secretType = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret"
+
+// Changes yields the secrets that differ after some changes. Of two with one name,
+// the later counts.
+func Changes(changes []model.Change, keys *keyring.Ring) iter.Seq[xds.Resource] {
+	return func(yield func(xds.Resource) bool) {
+		for _, c := range changes {
+			for _, r := range changed(c, keys) {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func changed(c model.Change, keys *keyring.Ring) (resources []xds.Resource) {
+	before, after := c.Sides()
+	for i := range before.Backends {
+		if b := &before.Backends[i]; b.TLS != nil && !sameCredentials(b, after.Backend(b.Name)) {
+			certificate, clients := names(b)
+			resources = append(resources, xds.Resource{Type: secretType, Name: certificate}, xds.Resource{Type: secretType, Name: clients})
+		}
+	}
+	for i := range after.Backends {
+		if b := &after.Backends[i]; b.TLS != nil && !sameCredentials(b, before.Backend(b.Name)) {
+			for _, secret := range secretsOf(b, keys) {
+				resources = append(resources, xds.Resource{Type: secretType, Name: secret.Name, Message: secret})
+			}
+		}
+	}
+	return resources
+}
+
+func sameCredentials(b, other *model.Backend) bool {
+	return other != nil && reflect.DeepEqual(b.TLS, other.TLS)
+}
+
+// Static returns the secrets of a configuration without a control plane. With a nil
+// Ring they hold no Secret's key, and turn every client away.
+func Static(outcomes []*model.Outcome, keys *keyring.Ring) (secrets []*tlsv3.Secret) {
+	for _, o := range outcomes {
+		for _, b := range o.Backends {
+			if b.TLS == nil {
+				continue
+			}
+			if keys == nil {
+				b.TLS = &model.Credentials{ClientCA: model.SecretRef{Name: b.TLS.ClientCA.Name}}
+			}
+			secrets = append(secrets, secretsOf(&b, keys)...)
+		}
+	}
+	return secrets
+}
+
+func names(b *model.Backend) (certificate, clients string) {
+	return model.SDSNames(b.Name, b.TLS.ClientCA.Name != "")
+}
+
+func secretsOf(b *model.Backend, keys *keyring.Ring) []*tlsv3.Secret {
+	nameOf := func(ref model.SecretRef) model.Name {
+		return model.Name{Namespace: b.Service.Namespace, Name: ref.Name}
+	}
+	keyPair := placeholder
+	if b.TLS.Certificate.Info != nil {
+		keyPair = func() (chain, key []byte) { return keys.KeyPair(nameOf(b.TLS.Certificate)) }
+	}
+	chain, key := keyPair()
+
+	check := &tlsv3.CertificateValidationContext{} // Envoy then asks for no certificate.
+	switch {
+	case !b.TLS.Usable():
+		check.VerifyCertificateHash = []string{strings.Repeat("0", 2*sha256.Size)}
+	case b.TLS.ClientCA.Name != "":
+		check.TrustedCa = inline(keys.ClientCA(nameOf(b.TLS.ClientCA)))
+	}
+	certificate, clients := names(b)
+	return []*tlsv3.Secret{
+		{Name: certificate, Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(chain), PrivateKey: inline(key)}}},
+		{Name: clients, Type: &tlsv3.Secret_ValidationContext{ValidationContext: check}},
+	}
+}
+
+func inline(text []byte) *corev3.DataSource {
+	return &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: string(text)}}
+}
