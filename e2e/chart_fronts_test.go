@@ -176,8 +176,8 @@ func TestChartValuesForBalancers(t *testing.T) {
 			"RELEASE-udp Local placeholder=UDP protocols=UDP max-ports=50",
 		},
 		"gke.yaml": {
-			"RELEASE Local placeholder=TCP protocols=TCP max-ports=100 pinned-ports=1,65535",
-			"RELEASE-udp Local placeholder=UDP protocols=UDP max-ports=100 pinned-ports=1,65535",
+			"RELEASE Local placeholder=TCP protocols=TCP max-ports=100 pinned-ports=1,2,3,4,65535",
+			"RELEASE-udp Local placeholder=UDP protocols=UDP max-ports=100 pinned-ports=1,2,3,4,65535",
 		},
 		"hetzner.yaml": {"RELEASE Cluster placeholder=TCP protocols=TCP max-ports=15"},
 		"metallb.yaml": {"RELEASE Local placeholder=TCP protocols=TCP,UDP"},

@@ -27,7 +27,7 @@ const (
 
 // cloud is the controller of a cloud's balancers, with the limits that real ones have:
 //
-//   - It opens only so many listeners, as an AWS NLB does, and reports the other ports in status.
+//   - It opens only so many listeners, as an AWS NLB does. Its status lists each port, the others with an error.
 //   - It applies no change to a Service with both protocols, and sets a condition that it
 //     never removes, as GCP does.
 //   - It forwards TCP only while the first port accepts a connection, as a classic ELB does.
@@ -74,8 +74,12 @@ func (c *cloud) reconcile(service *corev1.Service) {
 	} else {
 		open := min(len(ports), c.maxListeners)
 		ingress := corev1.LoadBalancerIngress{IP: c.apply(service.Name, ports[:open]).String(), IPMode: new(corev1.LoadBalancerIPModeProxy)}
-		for _, p := range ports[open:] {
-			ingress.Ports = append(ingress.Ports, corev1.PortStatus{Port: p.Port, Protocol: p.Protocol, Error: new(tooManyListeners)})
+		for i, p := range ports {
+			status := corev1.PortStatus{Port: p.Port, Protocol: p.Protocol}
+			if i >= open {
+				status.Error = new(tooManyListeners)
+			}
+			ingress.Ports = append(ingress.Ports, status)
 		}
 		service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{ingress}
 	}

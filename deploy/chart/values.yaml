@@ -68,8 +68,8 @@ front:
   # [TCP], [UDP] or [TCP, UDP]. Empty takes both as well, and does not make
   # Services wait for the balancer's address.
   protocols: []
-  # A lowest and a highest port that it always has, for a balancer that is
-  # replaced when its port range changes.
+  # Two to five ports that it always has, for a balancer that is replaced when
+  # its lowest or highest port changes.
   pinnedPorts: []
   # How many such Services to make: RELEASE, RELEASE-2 and so on.
   count: 1

@@ -20,6 +20,10 @@ const (
 
 var frontKeys = []string{FrontMaxPorts, FrontProtocols, FrontPinnedPorts, FrontRefused}
 
+// maxPinnedPorts and the placeholder make six, from which on GCP no longer lists a
+// forwarding rule's ports one by one.
+const maxPinnedPorts = 5
+
 // Front is a front Service's annotations, parsed.
 type Front struct {
 	model.FrontSettings
@@ -45,7 +49,7 @@ func ParseFront(o *corev1.Service, ownPorts []uint16) (Front, error) {
 			return err
 		}},
 		{FrontPinnedPorts, "1, 65535", func(s string) (err error) {
-			f.Pinned, err = parseList(s, 2, func(item string) (uint16, error) {
+			f.Pinned, err = parseList(s, maxPinnedPorts, func(item string) (uint16, error) {
 				n, err := ParsePort(item)
 				if err == nil && slices.Contains(ownPorts, n) {
 					err = fmt.Errorf("port %d is used by Envoy or Portico itself", n)

@@ -46,6 +46,8 @@ func (s FrontSettings) Carries(p Protocol) bool {
 type FrontPort struct {
 	// Error is what the balancer reports for it, in the provider's words.
 	Error string
+	// Unlisted is set if the balancer lists the ports that it serves, and not this one.
+	Unlisted bool
 	// PastLimit is set for the entries after the first MaxPorts.
 	PastLimit bool
 }

@@ -40,13 +40,32 @@ func (c *Config) parseFront(s *service, o *corev1.Service) *model.Front {
 			f.Pinned = append(f.Pinned, port)
 		}
 	}
-	errors := balancerErrors(s, o)
+	errors, listed := balancerErrors(s, o), listedNumbers(o)
 	for _, p := range s.ports {
 		if f.Carries(p.Port.Protocol) {
-			f.Ports[p.Port] = model.FrontPort{Error: errors[p.Port], PastLimit: f.MaxPorts > 0 && len(f.Ports) >= f.MaxPorts}
+			f.Ports[p.Port] = model.FrontPort{
+				Error:     errors[p.Port],
+				Unlisted:  len(listed) > 0 && !listed[int32(p.Port.Number)],
+				PastLimit: f.MaxPorts > 0 && len(f.Ports) >= f.MaxPorts,
+			}
 		}
 	}
 	return f
+}
+
+// listedNumbers returns the ports that a front's status lists with no error. The AWS Load
+// Balancer Controller lists a port once the NLB has it, and reports a failure only as an Event.
+// It does not rewrite the list for a change of protocol alone, so only the numbers count.
+func listedNumbers(o *corev1.Service) map[int32]bool {
+	listed := map[int32]bool{}
+	for _, in := range o.Status.LoadBalancer.Ingress {
+		for _, p := range in.Ports {
+			if p.Error == nil || *p.Error == "" {
+				listed[p.Port] = true
+			}
+		}
+	}
+	return listed
 }
 
 // maxBalancerError is how much of a provider's text is kept.
@@ -125,73 +144,4 @@ func heldPorts(s *service, won map[claim]bool, frontends []model.Frontend) []mod
 		delete(held, f.Port)
 	}
 	return slices.SortedFunc(maps.Keys(held), model.Port.Compare)
-}
-
-// hiddenClientTopics has a topic for each port on which a front hides the addresses
-// of clients from Envoy.
-func hiddenClientTopics(s *service, o *corev1.Service) []Key {
-	var topics []Key
-	proxied := proxiedProtocols(s, o)
-	for _, p := range s.ports {
-		if slices.Contains(proxied, p.Port.Protocol) {
-			topics = append(topics, Key{proxiedPortTopic, "", p.Port.String()})
-		} else if !s.localTraffic && s.kind != corev1.ServiceTypeClusterIP {
-			topics = append(topics, Key{snatPortTopic, "", p.Port.String()})
-		}
-	}
-	return topics
-}
-
-// proxiedProtocols returns the protocols for which a front's balancer connects from
-// an address of its own. Only ipMode says so in a standard way, and few providers set it.
-func proxiedProtocols(s *service, o *corev1.Service) []model.Protocol {
-	const aws, hetzner = "service.beta.kubernetes.io/aws-load-balancer-", "load-balancer.hetzner.cloud/"
-	both := []model.Protocol{model.TCP, model.UDP}
-	for key := range o.Annotations {
-		if strings.HasPrefix(key, hetzner) {
-			return both
-		}
-	}
-	for _, in := range s.recorded.Ingress {
-		// An NLB is NAME.elb.REGION.amazonaws.com, and a classic ELB NAME.REGION.elb.amazonaws.com.
-		isNLB := strings.Contains(in.Hostname, ".elb.") && !strings.Contains(in.Hostname, ".elb.amazonaws.")
-		if isNLB {
-			targetsPods := o.Annotations[aws+"nlb-target-type"] == "ip" || o.Annotations[aws+"type"] == "nlb-ip"
-			attributes := o.Annotations[aws+"target-group-attributes"]
-			if strings.Contains(attributes, "preserve_client_ip.enabled=false") ||
-				targetsPods && !strings.Contains(attributes, "preserve_client_ip.enabled=true") {
-				return []model.Protocol{model.TCP}
-			}
-		} else if in.Proxy || !in.IP.IsValid() && in.Hostname != "" {
-			return both
-		}
-	}
-	return nil
-}
-
-// warnOfHiddenClients warns of each front on which a Service's source ranges see
-// another address than the client's.
-func warnOfHiddenClients(v *view, o *model.Outcome) {
-	for _, cause := range []struct {
-		topic kind
-		text  string
-	}{
-		{proxiedPortTopic, "the balancer of the front Service %s is a proxy, so source ranges see its address and not the client's, " +
-			"and a range that covers it admits everyone; ask for PROXY protocol, or for a balancer that keeps clients' addresses"},
-		{snatPortTopic, "the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; " +
-			"ask for Local there, or for PROXY protocol"},
-	} {
-		var fronts []model.Name
-		for _, f := range o.Frontends {
-			if f.AcceptProxy || f.Mode.Shared() && v.AcceptProxy {
-				continue
-			}
-			for _, front := range read[*service](v, Key{cause.topic, "", f.Port.String()}) {
-				if !slices.Contains(fronts, front.name) {
-					fronts = append(fronts, front.name)
-					warnf(o, model.RangesBypassable, cause.text, front.name)
-				}
-			}
-		}
-	}
 }

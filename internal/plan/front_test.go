@@ -42,6 +42,7 @@ func TestPlace(t *testing.T) {
 		{"a lowered limit", given(svc("sys/a", "9, 10, 11", limit(2)), svc("sys/b", "9"), chosen("x", "10-12:80")), "9 10 11 | 9 12 |"},
 		{"on two fronts", given(svc("sys/a", "9, 10, 11", limit(2)), svc("sys/b", "9, 10, 11"), chosen("x", "10-11:80")), "9 10 | 9 11 |"},
 		{"pinned ports count", given(svc("sys/a", "9", limit(3), "front-pinned-ports: 1, 99"), chosen("x", "10"), chosen("y", "99")), "1 9 99 | 10"},
+		{"a pinned port gets the last place", given(svc("sys/a", "9", limit(2), "front-pinned-ports: 1, 2, 3, 4, 99"), chosen("x", "10")), "1 9 | 10"},
 		{"an invalid front", given(svc("sys/a", "9, 10", "front-pinned-ports: 1, 8002"), chosen("y", "11")), "9 10 | 11"},
 		{"a refusal", given(svc("sys/a", "9", `front-refused: {"ports":4}`), chosen("x", "10-11:80"), chosen("y", "12")), "9 12 | 10 11"},
 		{"closed by a typo", given(svc("sys/a", "9, 10"), chosen("x", "10-11:80", "source-ranges: oops")), "9 10 |"},
@@ -111,13 +112,32 @@ func TestBalancerErrors(t *testing.T) {
 	}
 }
 
+func TestPortsThatTheBalancerDoesNotList(t *testing.T) {
+	for _, tt := range []struct {
+		name   string
+		listed []corev1.PortStatus
+		want   bool
+	}{
+		{"it lists none", nil, false},
+		{"it lists only errors", []corev1.PortStatus{{Port: 9, Error: new("Taken")}}, false},
+		{"it lists the others", []corev1.PortStatus{{Port: 9}}, true},
+		{"it lists an earlier protocol", []corev1.PortStatus{{Port: 9}, {Port: 80, Protocol: corev1.ProtocolUDP}}, false},
+	} {
+		config := frontConfig()
+		_, fact := svc("sys/a", "9, 80").with(withIngress(corev1.LoadBalancerIngress{Hostname: "a.example", Ports: tt.listed})).fact(&config)
+		if got := fact.(*service).front.Ports[model.Port{Number: 80, Protocol: model.TCP}].Unlisted; got != tt.want {
+			t.Errorf("%s: Unlisted is %t for port 80", tt.name, got)
+		}
+	}
+}
+
 func TestRangesBehindAProxy(t *testing.T) {
 	const (
 		aws          = "service.beta.kubernetes.io/aws-load-balancer-"
 		classic, nlb = "a-1.eu-west-1.elb.amazonaws.com", "a-1.elb.eu-west-1.amazonaws.com"
 	)
 	db := svc("db", "5432", "expose: 5432", "source-ranges: 10.0.0.0/8")
-	front := func(hostname, ports string, annotations ...string) object {
+	front := func(hostname, ports string, annotations ...string) api[*corev1.Service] {
 		return svc("portico/front", ports, annotations...).with(loadBalancer).with(localTraffic).with(withIngress(corev1.LoadBalancerIngress{Hostname: hostname}))
 	}
 	quiet := []string{"5432/tcp ...", "Claims=..."}
@@ -130,6 +150,11 @@ func TestRangesBehindAProxy(t *testing.T) {
 		{name: "an NLB to pods", objects: given(db, front(nlb, "5432", aws+"nlb-target-type: ip")), want: warned},
 		{name: "that keeps addresses", want: quiet,
 			objects: given(db, front(nlb, "5432", aws+"nlb-target-type: ip", aws+"target-group-attributes: preserve_client_ip.enabled=true"))},
+		{name: "an NLB with no nodePorts", want: warned,
+			objects: given(db, front(nlb, "5432").with(func(s *corev1.Service) { s.Spec.AllocateLoadBalancerNodePorts = new(false) }))},
+		{name: "an NLB that hides them on one port", want: warned, objects: given(db, front(nlb, "5432",
+			aws+"target-group-attributes: preserve_client_ip.enabled=true", aws+"target-group-attributes.5432: a=b, preserve_client_ip.enabled=False"))},
+		{name: "a dual-stack NLB", objects: given(db, front(nlb, "5432", aws+"ip-address-type: dualstack")), want: warned},
 		{name: "Hetzner", objects: given(db, front("", "5432", "load-balancer.hetzner.cloud/location: fsn1")), want: warned},
 	})
 }

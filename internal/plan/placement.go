@@ -91,7 +91,8 @@ func Place(fronts []*model.Front, shared []model.Port, requests []PortRequest, r
 	for _, f := range fronts {
 		keep := p.Fronts[f.Service].Keep
 		r.used[f] = keep.Len()
-		if missing := slices.DeleteFunc(slices.Clone(f.Pinned), keep.Has); len(missing) > 0 && r.fits(f.Service, f, missing) {
+		missing := r.upToLimit(f, slices.DeleteFunc(slices.Clone(f.Pinned), keep.Has))
+		if len(missing) > 0 && r.fits(f.Service, f, missing) {
 			r.used[f] += len(missing)
 			add(f, f.Service, missing)
 			pinned.Insert(missing...)
@@ -192,18 +193,23 @@ func (r *room) onOne(service model.Name, candidates []*model.Front, ports []mode
 func (r *room) onSeveral(service model.Name, candidates []*model.Front, ports []model.Port) map[*model.Front][]model.Port {
 	shares := map[*model.Front][]model.Port{}
 	for _, f := range candidates {
-		n := len(ports)
-		if f.MaxPorts > 0 {
-			n = min(n, f.MaxPorts-r.used[f])
-		}
-		if n > 0 && r.fits(service, f, ports[:n]) {
-			shares[f], ports = ports[:n:n], ports[n:]
+		if share := r.upToLimit(f, ports); len(share) > 0 && r.fits(service, f, share) {
+			shares[f], ports = share, ports[len(share):]
 		}
 	}
 	if len(ports) > 0 {
 		return nil
 	}
 	return shares
+}
+
+// upToLimit returns as many of the ports as the front's declared limit leaves room for.
+func (r *room) upToLimit(f *model.Front, ports []model.Port) []model.Port {
+	if f.MaxPorts == 0 {
+		return ports
+	}
+	free := max(f.MaxPorts-r.used[f], 0)
+	return slices.Clip(ports[:min(len(ports), free)])
 }
 
 func (r *room) fits(service model.Name, f *model.Front, ports []model.Port) bool {

@@ -130,14 +130,19 @@ func (in Input) waitingForFront() string {
 		if p.onFront[front] != nil && lacksAddress(front) && front.Declared() {
 			return fmt.Sprintf("The front Service %s has no address yet. If this lasts, its Events say why its balancer is not ready.", front.Service)
 		}
+		unlisted := slices.DeleteFunc(p.onFront[front], func(port model.Port) bool { return !front.Ports[port].Unlisted })
+		if len(unlisted) > 0 {
+			return fmt.Sprintf("The balancer of the front Service %s does not list %s yet. If this lasts, that Service's Events say why.",
+				front.Service, listed(portRanges(unlisted)))
+		}
 	}
 	return ""
 }
 
-// passesFront reports whether a front has the port with no error, or there are no fronts.
+// passesFront reports whether a front has the port and its balancer does not say otherwise, or there are no fronts.
 func (n Network) passesFront(port model.Port) bool {
 	front := model.FrontOf(n.Fronts, port)
-	return len(n.FrontNames) == 0 || front != nil && front.Ports[port].Error == ""
+	return len(n.FrontNames) == 0 || front != nil && front.Ports[port].Error == "" && !front.Ports[port].Unlisted
 }
 
 // hostsFor returns the addresses and names under which a port is reached, unless that is on nodes.

@@ -46,6 +46,7 @@ func TestFronts(t *testing.T) {
 		{"no address, and a limit", func(_ *Input, _, b *model.Front) { b.Hosts, b.MaxPorts = nil, 50 }, model.Pending, "sys/b has no address yet"},
 		{"no balancer", func(_ *Input, _, b *model.Front) { b.Hosts, b.MaxPorts, b.LoadBalancer = nil, 50, false }, model.Serving, "at a.example."},
 		{"an error", func(_ *Input, _, b *model.Front) { b.Ports[tcp(81)] = model.FrontPort{Error: "Broken"} }, model.FrontFailed, "81/tcp: Broken."},
+		{"not on the balancer", func(_ *Input, _, b *model.Front) { b.Ports[tcp(81)] = model.FrontPort{Unlisted: true} }, model.Pending, "sys/b does not list 81/tcp"},
 		{"another Service's error", func(_ *Input, _, b *model.Front) { b.Ports[tcp(82)] = model.FrontPort{Error: "Broken"} }, model.Serving, ""},
 		{"past a lowered limit", func(_ *Input, _, b *model.Front) { b.Ports[tcp(81)] = model.FrontPort{PastLimit: true} }, model.Serving, "may not serve 81/tcp"},
 	} {

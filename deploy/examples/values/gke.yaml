@@ -6,8 +6,9 @@ front:
   count: 1
   # Without a feature flag, the controllers serve one protocol for each Service.
   protocols: [TCP]
-  # The forwarding rule is deleted and made again when the lowest or highest port changes.
-  pinnedPorts: [1, 65535]
+  # The forwarding rule is deleted and made again when the lowest or highest port changes,
+  # and may be on any change while it has at most five. With the placeholder, these make six.
+  pinnedPorts: [1, 2, 3, 4, 65535]
   # Keeps the client's address.
   externalTrafficPolicy: Local
   annotations:
