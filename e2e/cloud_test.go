@@ -51,7 +51,9 @@ type cloudBalancer struct {
 func startCloud(t *testing.T, env *rig.Env, envoy netip.Addr, maxListeners int) {
 	t.Helper()
 	c := &cloud{t: t, client: env.Client, envoy: envoy, maxListeners: maxListeners, balancers: map[string]*cloudBalancer{}}
-	events, err := env.Client.Watch(t.Context(), &corev1.ServiceList{}, client.InNamespace(env.Home))
+	// With no version, the API server ends the watch if its cache is slow to catch up with etcd.
+	fromCache := &client.ListOptions{Namespace: env.Home, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	events, err := env.Client.Watch(t.Context(), &corev1.ServiceList{}, fromCache)
 	rig.Must(t, err)
 	stopped := make(chan struct{})
 	t.Cleanup(func() { events.Stop(); <-stopped })
@@ -60,6 +62,8 @@ func startCloud(t *testing.T, env *rig.Env, envoy netip.Addr, maxListeners int) 
 		for event := range events.ResultChan() {
 			if service, ok := event.Object.(*corev1.Service); ok && event.Type != watch.Deleted {
 				c.reconcile(service)
+			} else if event.Type == watch.Error && t.Context().Err() == nil {
+				t.Errorf("the cloud's watch failed: %v", event.Object)
 			}
 		}
 	}()

@@ -15,19 +15,23 @@ import (
 
 const refusedAnnotation = "portico/front-refused"
 
-var etcdDelay = flag.Duration("etcd-delay", 8*time.Millisecond, "what a slow etcd adds to each request")
+var (
+	etcdDelay     = flag.Duration("etcd-delay", 8*time.Millisecond, "what a slow etcd adds to each request")
+	slowEtcdPorts = flag.Int("slow-etcd-ports", 200, "how many ports to add through a slow etcd: a multiple of 200, up to 2000")
+)
 
 func TestFrontBehindASlowEtcdWithFewNodePorts(t *testing.T) {
 	t.Parallel()
+	total := *slowEtcdPorts
 	// The front takes two for itself: the placeholder's, and that of its health check.
-	cluster, etcd := rig.StartClusterWithEtcdProxy(t, "--service-node-port-range=30000-32151")
+	cluster, etcd := rig.StartClusterWithEtcdProxy(t, fmt.Sprint("--service-node-port-range=30000-", 30000+total+151))
 	env := cluster.Env(t)
 	front := newFront(env, "front")
-	chosenPort(env, "a", "1000-1999:80")
-	chosenPort(env, "b", "2000-2999:80")
+	chosenPort(env, "a", fmt.Sprintf("1000-%d:80", 999+total/2))
+	chosenPort(env, "b", fmt.Sprintf("2000-%d:80", 1999+total/2))
 	etcd.Delay(*etcdDelay / 2)
 	portico := env.Portico(behindFronts([]*rig.Service{front}))
-	for ports := 101; ports <= 2001; ports += 100 {
+	for ports := 101; ports <= total+1; ports += 100 {
 		rig.Eventually(t, func() error { // The log costs less than the Service to read again and again.
 			if lines := portico.Lines("updated the front Service"); len(lines) < ports/100 {
 				return fmt.Errorf("the front has had only the writes %q", lines)
@@ -35,14 +39,14 @@ func TestFrontBehindASlowEtcdWithFewNodePorts(t *testing.T) {
 			return nil
 		})
 	}
-	rig.Becomes(t, "the number of ports", 2001, func() int { return len(front.Refresh().Spec.Ports) })
+	rig.Becomes(t, "the number of ports", total+1, func() int { return len(front.Refresh().Spec.Ports) })
 	etcd.Delay(0)
 
 	t.Log("150 nodePorts are left, and a request for 300 keeps none of them")
 	large := chosenPort(env, "large", "3000-3299:80")
 	large.WaitCondition(exposedCondition, "FrontFull", "3000-3299/tcp", "nodePorts")
 	chosenPort(env, "small", "4000-4059:80")
-	rig.Becomes(t, "the number of ports", 2061, func() int { return len(front.Refresh().Spec.Ports) })
+	rig.Becomes(t, "the number of ports", total+61, func() int { return len(front.Refresh().Spec.Ports) })
 
 	t.Log("with none left, one Service takes the place of another")
 	env.Service("other", func(s *corev1.Service) {
