@@ -33,6 +33,7 @@ func TestChart(t *testing.T) {
 	}{
 		{"default", testDefaultChart},
 		{"central", testCentralChart},
+		{"zones", testChartFindsTheZone},
 		{"a front for each protocol", testChartWithTwoFronts},
 		{"one namespace with every feature", testFullChart},
 		{"host network without privileges or roles", testLeastChart},

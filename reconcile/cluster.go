@@ -81,6 +81,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 		required = append(required, w.start(ctx, query{List: &corev1.NodeList{}, Fields: "metadata.name=" + name, Optional: true},
 			"Services with a node selector are not served"))
 	}
+	awaitZone := w.startZone(ctx)
 	var frontsListed []<-chan struct{}
 	for _, front := range w.config.Fronts {
 		if len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
@@ -108,6 +109,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 			needed = append(needed, leasesListed)
 		}
 	}
+	awaitZone()
 	for _, listed := range frontsListed {
 		w.awaitOptional(ctx, listed, "the front Service")
 	}

@@ -112,7 +112,7 @@ rbac:
   front: true
   # portico/active: elect.
   elections: true
-  # Nodes' addresses and labels, for hostNetwork.
+  # Nodes' addresses and labels: for hostNetwork, and for a sidecar's zone unless namespaces is set.
   nodes: true
   # portico/companion. Portico may then write any Service and EndpointSlice that it reads.
   companions: false

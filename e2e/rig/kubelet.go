@@ -83,6 +83,7 @@ func (k *Kubelet) Run(e *Env, template corev1.PodTemplateSpec, node *corev1.Node
 		fields: map[string]string{
 			"metadata.name": pod.Name, "metadata.namespace": pod.Namespace, "spec.nodeName": node.Name,
 			"status.hostIP": hostIP, "status.hostIPs": hostIP,
+			"metadata.labels['" + corev1.LabelTopologyZone + "']": pod.Labels[corev1.LabelTopologyZone],
 		},
 	}
 	if pod.Spec.HostNetwork {
@@ -173,7 +174,8 @@ func (p *RunningPod) command(c corev1.Container, users bool) Command {
 	var env, variables []string
 	for _, v := range c.Env {
 		if v.ValueFrom != nil {
-			if v.Value = p.fields[v.ValueFrom.FieldRef.FieldPath]; v.Value == "" {
+			var known bool
+			if v.Value, known = p.fields[v.ValueFrom.FieldRef.FieldPath]; !known {
 				t.Fatalf("the rig does not know the field %s", v.ValueFrom.FieldRef.FieldPath)
 			}
 		}

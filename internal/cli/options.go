@@ -56,6 +56,7 @@ func declarePlan(f *Flags, o *app.Options) {
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
 	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
 	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node on whose network Envoy runs.")
+	declareZone(f, p)
 }
 
 func declarePolicy(f *Flags, p *plan.Config) {
@@ -111,6 +112,9 @@ func Complete(o *app.Options, given []string) error {
 		o.Envoy.PlaceholderPort = 0
 	}
 	if err := check(o); err != nil {
+		return err
+	}
+	if err := completeZone(&o.Plan); err != nil {
 		return err
 	}
 	p, e := &o.Plan, &o.Envoy

@@ -62,6 +62,8 @@ type Config struct {
 	// inside. Nil says that keys cannot reach Envoy safely, which closes the TLS ports.
 	Keys *keyring.Ring
 
+	Locality Locality
+
 	// ElectAlone applies each proposed election at once, without waiting for its
 	// Lease. It is for a process that writes no Leases.
 	ElectAlone bool

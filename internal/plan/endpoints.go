@@ -23,6 +23,8 @@ type subset struct {
 	// fromEndpoints is set if it comes from an Endpoints object, which has only
 	// the readiness that the Service publishes.
 	fromEndpoints bool
+	// kubernetesWritesHints is set if it comes from a slice of the EndpointSlice controller.
+	kubernetesWritesHints bool
 }
 
 type address struct {
@@ -31,6 +33,7 @@ type address struct {
 	// published is the readiness that the Service publishes, and own is the pod's.
 	// They differ under publishNotReadyAddresses, which publishes every pod as ready.
 	published, own readiness
+	hints          *hints
 }
 
 // readiness is ordered from best to worst.
@@ -120,6 +123,7 @@ func parseSlice(cluster string, o *discoveryv1.EndpointSlice) Fact {
 	for _, p := range o.Ports {
 		s.subset.addPort(ptr.Deref(p.Name, ""), ptr.Deref(p.Port, 0), ptr.Deref(p.Protocol, ""))
 	}
+	s.subset.kubernetesWritesHints = kubernetesWritesHints(o)
 	s.subset.addresses = make([]address, 0, len(o.Endpoints))
 	for _, e := range o.Endpoints {
 		if len(e.Addresses) == 0 {
@@ -128,7 +132,7 @@ func parseSlice(cluster string, o *discoveryv1.EndpointSlice) Fact {
 		if ip := parseIP(e.Addresses[0]); ip.Is6() == (o.AddressType == discoveryv1.AddressTypeIPv6) {
 			c := e.Conditions
 			isReady, isServing, isTerminating := ptr.Deref(c.Ready, true), ptr.Deref(c.Serving, true), ptr.Deref(c.Terminating, false)
-			s.subset.addAddress(ip, e.TargetRef, e.NodeName,
+			s.subset.addAddress(ip, e.TargetRef, e.NodeName, parseHints(e.Hints),
 				readinessOf(isReady, isServing, isTerminating), readinessOf(isReady && isServing && !isTerminating, isServing, isTerminating))
 		}
 	}
@@ -158,10 +162,10 @@ func parseEndpoints(cluster string, o *corev1.Endpoints) Fact {
 			set.addPort(p.Name, p.Port, p.Protocol)
 		}
 		for _, a := range from.Addresses {
-			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, ready, ready)
+			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, nil, ready, ready)
 		}
 		for _, a := range from.NotReadyAddresses {
-			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, unready, unready)
+			set.addAddress(parseIP(a.IP), a.TargetRef, a.NodeName, nil, unready, unready)
 		}
 	}
 	return e
@@ -226,7 +230,7 @@ func (p *pod) subsetFor(s *service) subset {
 		published = ready
 	}
 	for _, ip := range p.ips {
-		set.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, published, own)
+		set.addAddress(ip, &corev1.ObjectReference{Kind: "Pod", Name: p.name}, &p.node, nil, published, own)
 	}
 	return set
 }
@@ -237,8 +241,8 @@ func (set *subset) addPort(name string, number int32, protocol corev1.Protocol) 
 	}
 }
 
-func (set *subset) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, published, own readiness) {
-	a := address{ip: ip, node: ptr.Deref(node, ""), published: published, own: own}
+func (set *subset) addAddress(ip netip.Addr, target *corev1.ObjectReference, node *string, h *hints, published, own readiness) {
+	a := address{ip: ip, node: ptr.Deref(node, ""), published: published, own: own, hints: h}
 	if target != nil && cmp.Or(target.Kind, "Pod") == "Pod" {
 		// Whoever writes the slice may put anything here, and it ends up in messages.
 		const longestName = 253

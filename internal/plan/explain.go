@@ -12,7 +12,7 @@ import (
 )
 
 // Explain returns a Service's Outcome as of the last Flush, with the settings
-// behind it. It reports false if there is no such Service.
+// behind it and the tiers of this Envoy's zone. It reports false if there is no such Service.
 func (p *Planner) Explain(name model.Name) (model.Explanation, bool) {
 	id := Key{serviceObject, "", name.String()}
 	s, ok := p.facts[id].(*service)
@@ -20,6 +20,7 @@ func (p *Planner) Explain(name model.Name) (model.Explanation, bool) {
 		return model.Explanation{}, false
 	}
 	e := model.Explanation{Outcome: cmp.Or(p.plans[id].outcome, &model.Outcome{Service: name, UID: s.uid, Recorded: s.recorded})}
+	e.Outcome = preferNearby(&view{Config: &p.config, planner: p}, s, e.Outcome)
 	if !e.Outcome.Exposing {
 		e.NotExposed, e.Hint = p.config.whyNotExposed(s), p.config.hint(s)
 	}

@@ -29,8 +29,6 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 			"kube-proxy serves those addresses, without Envoy and its source ranges; remove the field unless you want that"},
 		{"externalName", spec.ExternalName != "",
 			"Portico resolves no names; use a Service with an EndpointSlice of IP addresses"},
-		{"trafficDistribution", spec.TrafficDistribution != nil,
-			"Envoy picks among the pods of all zones and nodes"},
 		{"externalTrafficPolicy", spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !otherBalancer && (!req.loadBalancer || c.NodeName == ""),
 			"Local applies only to a LoadBalancer that Portico serves on nodes, so Envoy uses the pods of every node"},
 		{"loadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0 && !otherBalancer && annotated(annotation.SourceRanges),

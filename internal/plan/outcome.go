@@ -58,6 +58,7 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		planBalancer(v, s, o)
 		warnOfBypassedRanges(v, s, o)
 		warnOfDeniedSources(s, o)
+		warnOfIgnoredHints(sources, o)
 		v.warnOfIgnoredSettings(s, o)
 	}
 	planCompanion(v, sources, o)

@@ -125,7 +125,7 @@ func (p *Planner) replan(id Key) result {
 	}
 	v := &view{Config: &p.config, planner: p}
 	outcome := planService(v, s)
-	onNode := filterForNode(v, s, outcome)
+	onNode := preferNearby(v, s, filterForNode(v, s, outcome))
 	return result{outcome: outcome, onNode: onNode, reads: v.reads}
 }
 

@@ -17,6 +17,8 @@ type request struct {
 	// managed is false for a Service that belongs to another installation.
 	managed      bool
 	loadBalancer bool // of a class that this installation serves
+	// hintsRequestedBy names the field or annotation that asks for nearby pods, if any.
+	hintsRequestedBy string
 
 	listeners   []listener
 	serverNames []serverName
@@ -47,6 +49,7 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 	if req.exposing() {
 		req.resolve(c, s)
 		req.warnOfIgnoredFields(c, &o.Spec)
+		req.hintsRequestedBy = hintsRequestedBy(o)
 	}
 	return req
 }

@@ -147,7 +147,9 @@ func members(b *model.Backend, available []model.Endpoint) []Member {
 	for _, e := range available {
 		m := of(e)
 		m.Endpoints++
-		m.Share += 100 * float64(e.Weight) / weights[e.Tier]
+		if e.Tier == m.Tier { // Its pods in other zones are in later tiers.
+			m.Share += 100 * float64(e.Weight) / weights[e.Tier]
+		}
 		m.Serving = m.Tier == available[0].Tier
 	}
 	for _, e := range b.Endpoints {

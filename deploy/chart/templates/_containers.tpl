@@ -156,6 +156,11 @@ so there "auto" does not add the flag to an installation that lacks it.
 {{- else }}
 - -drain-timeout={{ int $v.drain.timeoutSeconds }}s
 {{- end }}
+{{- if include "portico.readsNode" . }}
+- -zone=auto
+{{- else if not (include "portico.central" .) }}
+- -zone=$(POD_ZONE)
+{{- end }}
 {{- with include "portico.frontNames" . }}
 - -front-service=$(POD_NAMESPACE)/{{ replace " " ",$(POD_NAMESPACE)/" . }}
 {{- end }}
@@ -206,8 +211,13 @@ so there "auto" does not add the flag to an installation that lacks it.
   env:
     - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
     - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
-    {{- if include "portico.onNodes" . }}
+    {{- if not (include "portico.central" .) }}
     - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
+    {{- if not (include "portico.readsNode" .) }}
+    - {name: POD_ZONE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
+    {{- end }}
+    {{- end }}
+    {{- if include "portico.onNodes" . }}
     - {name: HOST_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
     - {name: HOST_IPS, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIPs}}}
     {{- end }}

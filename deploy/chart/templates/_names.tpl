@@ -2,6 +2,8 @@
 
 {{- define "portico.onNodes" }}{{ if eq .Values.topology "hostNetwork" }}true{{ end }}{{ end }}
 {{- define "portico.central" }}{{ if eq .Values.topology "central" }}true{{ end }}{{ end }}
+{{- /* Sidecars for some namespaces get no ClusterRole, which their installer may not be allowed to make. */}}
+{{- define "portico.readsNode" }}{{ if and .Values.rbac.nodes (not (include "portico.central" .)) (or (include "portico.onNodes" .) (not .Values.namespaces)) }}true{{ end }}{{ end }}
 {{- define "portico.hasFront" }}{{ if and .Values.front.enabled (not (include "portico.onNodes" .)) }}true{{ end }}{{ end }}
 
 {{- define "portico.class" }}

@@ -1,3 +1,3 @@
-{{- if and .Values.rbac.nodes (include "portico.onNodes" .) }}
+{{- if include "portico.readsNode" . }}
 {{- include "portico.role" (list . "nodes" "cluster" (list `{apiGroups: [""], resources: [nodes], verbs: [list, watch]}`)) }}
 {{- end }}

@@ -156,10 +156,12 @@ spec:
             - -envoy-workers=2
             - -admin-address=:8003
             - -drain-timeout=300s
+            - -zone=auto
             - -front-service=$(POD_NAMESPACE)/portico
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
           ports:
             - {name: metrics, containerPort: 8003}
           livenessProbe:

@@ -8,4 +8,5 @@ resources:
   - namespace.yaml
   - role-elections.yaml
   - role-front.yaml
+  - role-nodes.yaml
   - role-status.yaml

@@ -126,6 +126,7 @@ spec:
             - -listen-address=unix:/run/portico/xds.sock
             - -envoy-admin-socket=/run/portico/envoy.sock
             - -drain-timeout=300s
+            - -zone=auto
             - -load-balancer-class=portico/envoy
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
