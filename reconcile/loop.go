@@ -40,15 +40,18 @@ type Loop struct {
 	source   Source
 	inbox    *inbox
 	planner  *plan.Planner
+	lookups  *lookups
 	synced   chan struct{} // closed once the source has listed everything
 	requests chan func()
 }
 
 // NewLoop returns a Loop that does nothing until it is Run.
 func NewLoop(config plan.Config, source Source, log *zap.Logger) *Loop {
+	in := newInbox(&config, log)
 	return &Loop{
 		source:   source,
-		inbox:    newInbox(&config, log),
+		inbox:    in,
+		lookups:  newLookups(in),
 		planner:  plan.New(config),
 		synced:   make(chan struct{}),
 		requests: make(chan func()),
@@ -58,6 +61,7 @@ func NewLoop(config plan.Config, source Source, log *zap.Logger) *Loop {
 // Run calls publish with the first complete plan, even an empty one, and then
 // with each change, until ctx ends. publish must not wait for I/O.
 func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
+	defer l.lookups.stop()
 	ended := make(chan error, 1)
 	go func() { ended <- l.source.follow(ctx, l.inbox, sync.OnceFunc(func() { close(l.synced) })) }()
 
@@ -66,6 +70,8 @@ func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
 	case err := <-ended:
 		return err
 	case <-l.synced:
+		// Without its addresses, an ExternalName Service would lose those that Envoy has.
+		l.awaitAnswers(ctx, answerTimeout)
 		publish(l.pass())
 	}
 	for {
@@ -82,15 +88,30 @@ func (l *Loop) Run(ctx context.Context, publish func(Batch)) error {
 	}
 }
 
-// pass plans what the inbox holds.
-func (l *Loop) pass() Batch {
+// takeFacts moves what the inbox holds to the planner, and returns when the first of it came.
+func (l *Loop) takeFacts() time.Time {
 	facts, secrets, since := l.inbox.take()
 	for name, secret := range secrets {
 		l.planner.Set(plan.SecretFact(name, l.inbox.config.Keys.Set(name, secret)))
 	}
 	for id, fact := range facts {
 		l.planner.Set(id, fact)
+		l.lookups.follow(id, fact)
 	}
+	return since
+}
+
+// awaitAnswers waits for the first look-up of each external name that the source has listed.
+func (l *Loop) awaitAnswers(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	l.takeFacts()
+	l.lookups.awaitAnswers(ctx)
+}
+
+// pass plans what the inbox holds.
+func (l *Loop) pass() Batch {
+	since := l.takeFacts()
 	changes, onNode := l.planner.Flush()
 	return Batch{Changes: changes, OnNode: onNode, Since: since}
 }
@@ -120,6 +141,8 @@ func Once(ctx context.Context, config plan.Config, source Source, log *zap.Logge
 	if err := source.load(ctx, l.inbox); err != nil {
 		return nil, err
 	}
+	defer l.lookups.stop()
+	l.awaitAnswers(ctx, loadTimeout)
 	l.pass()
 	return l.planner, nil
 }

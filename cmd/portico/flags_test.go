@@ -34,6 +34,8 @@ func TestUsageErrors(t *testing.T) {
 		"portico serve -access-log true":                             "-flag=true",
 		"portico serve -name=Edge_1":                                 "lower-case letters",
 		"portico serve -namespace=a,B":                               `"B": want a namespace's name`,
+		"portico serve -external-names":                              "needs -backend-cidrs",
+		"portico serve -zone=eu/1":                                   "want auto, or a zone",
 		"portico serve -backend-cidrs=,":                             "the list has no entry",
 		"portico serve -backend-cidrs=10.0.0.0/33":                   "want a network",
 		"portico serve -bind-address=10.0.0.1:80":                    "without a port",

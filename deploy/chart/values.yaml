@@ -22,6 +22,9 @@ disruptionBudget:
 namespaces: []
 # The only networks that Envoy may be sent to. Empty is any.
 backendCIDRs: []
+# Serve ExternalName Services. Whoever writes one can then reach all of backendCIDRs,
+# which must be set.
+externalNames: false
 # Defaults for every Service's traffic settings and every namespace's limits, such as
 #   {idle-timeout: 1h, max-ports: 20, deny-ranges: [198.51.100.0/24]}
 defaults: {}

@@ -34,6 +34,8 @@ func check(o *app.Options) error {
 		return needsCluster("namespace")
 	case files && len(o.Plan.Fronts) > 0:
 		return needsCluster("front-service")
+	case o.Plan.ExternalNames && len(o.Plan.BackendCIDRs) == 0:
+		return UsageErrorf("-external-names needs -backend-cidrs: without it, whoever writes a Service could send Envoy to any address")
 	}
 	return cmp.Or(checkPorts(ownPorts(o)), checkSockets(o))
 }

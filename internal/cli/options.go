@@ -50,7 +50,8 @@ func declarePlan(f *Flags, o *app.Options) {
 		"LIST: Ports and ranges that are not open to chosen or LoadBalancer ports. With -node-name the default is "+new(plan.DefaultReserved(true)).String()+".")
 	f.Lookup("reserved-ports").DefValue = new(plan.DefaultReserved(false)).String()
 	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: The only networks that Envoy may be sent to. Without it, any.")
-	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The end of the names that tunnels CONNECT to.")
+	f.BoolVar(&p.ExternalNames, "external-names", false, "Serve ExternalName Services, by looking their names up. Needs -backend-cidrs.")
+	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The end of the names that tunnels CONNECT to, and that no ExternalName may have.")
 	list(f, &p.Fronts, "front-service", parseService,
 		"LIST: The Services in front of Envoy, each as NS/NAME. Portico puts each port on one of them, and fills them in this order.")
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")

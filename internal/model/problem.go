@@ -69,6 +69,7 @@ const (
 	NodePortCaptured   Reason = "NodePortCaptured"
 	CompanionRefused   Reason = "CompanionRefused"
 	NoFrontAddress     Reason = "NoFrontAddress"
+	LookupFailed       Reason = "LookupFailed"
 	ClientsDenied      Reason = "ClientsDenied"
 	ConnectionsClosing Reason = "ConnectionsClosing"
 )

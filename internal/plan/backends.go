@@ -19,6 +19,8 @@ type endpointSources struct {
 	election *election // nil unless the Service elects its active pod
 	disabled bool      // the Service gets no endpoints at all
 	hasFQDN  bool      // the Service has an EndpointSlice of type FQDN
+	// whyNoAddress is set for an ExternalName Service whose name gives none.
+	whyNoAddress string
 }
 
 // readEndpointSources reads the sources, and adds their conditions and warnings to the Outcome.
@@ -33,8 +35,10 @@ func readEndpointSources(v *view, s *service, o *model.Outcome) *endpointSources
 			src.hasFQDN = warnOfFQDNSlices(v, r.service, o) || src.hasFQDN
 		}
 		warnOfHiddenReadiness(s, src.local, o)
+		src.whyNoAddress = reportExternalName(v, s, o)
 	} else if len(req.Join) > 0 {
 		warnOfFQDNSlices(v, s, o)
+		reportExternalName(v, s, o)
 	}
 	return src
 }

@@ -57,7 +57,9 @@ func (c *Config) podCandidates(s *service, subsets []subset, p *servicePort) []c
 			each := candidate{state: s.stateOf(a), weight: annotation.DefaultWeight, skip: c.disallowedReason(a.ip)}
 			each.Address = netip.AddrPortFrom(a.ip, number)
 			each.Origin = model.Origin{Cluster: s.id.cluster, Service: s.name, Pod: a.pod, Node: a.node}
-			if !s.families.has(a.ip) {
+			if s.external != nil { // It has no IP families.
+				each.skip = c.disallowedAnswerReason(a.ip)
+			} else if !s.families.has(a.ip) {
 				each.skip = skipOtherFamily
 			}
 			all = append(all, each)

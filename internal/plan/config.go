@@ -30,6 +30,8 @@ type Config struct {
 	BackendCIDRs []netip.Prefix
 	// AllowLoopback allows loopback endpoints. It is for files, whose author is trusted.
 	AllowLoopback bool
+	// ExternalNames serves ExternalName Services from their Answers.
+	ExternalNames bool
 
 	BindAddresses []netip.Addr
 	AcceptProxy   bool

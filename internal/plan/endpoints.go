@@ -72,7 +72,7 @@ func (s *service) stateOf(a address) readiness {
 // subsetsOf returns a Service's endpoints from the first source that has any.
 func subsetsOf(v *view, s *service) []subset {
 	if s.kind == corev1.ServiceTypeExternalName {
-		return nil
+		return externalSubsets(v, s)
 	}
 	var subsets []subset
 	for _, each := range read[*slice](v, s.id.as(slicesTopic)) {

@@ -40,6 +40,7 @@ const (
 	lastRecordObject
 	clusterObject
 	fileErrorsObject
+	answerObject
 	udpRoomObject
 
 	slicesTopic      // a Service's EndpointSlices

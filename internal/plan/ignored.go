@@ -27,8 +27,8 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 			"Portico assigns no addresses, and serves every Service on those of its Envoys; remove the field"},
 		{"externalIPs", len(spec.ExternalIPs) > 0,
 			"kube-proxy serves those addresses, without Envoy and its source ranges; remove the field unless you want that"},
-		{"externalName", spec.ExternalName != "",
-			"Portico resolves no names; use a Service with an EndpointSlice of IP addresses"},
+		{"externalName", spec.ExternalName != "" && spec.Type != corev1.ServiceTypeExternalName,
+			"it is only for a Service of type ExternalName; remove the field"},
 		{"externalTrafficPolicy", spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !otherBalancer && (!req.loadBalancer || c.NodeName == ""),
 			"Local applies only to a LoadBalancer that Portico serves on nodes, so Envoy uses the pods of every node"},
 		{"loadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0 && !otherBalancer && annotated(annotation.SourceRanges),
@@ -76,7 +76,7 @@ func warnOfFQDNSlices(v *view, s *service, o *model.Outcome) bool {
 	if s.id.cluster != "" {
 		where = " in " + s.id.cluster
 	}
-	warnf(o, model.SettingIgnored, "the EndpointSlice %s%s is ignored: its addressType is FQDN, and Portico resolves no names; list IP addresses instead",
+	warnf(o, model.SettingIgnored, "the EndpointSlice %s%s is ignored: its addressType is FQDN; list IP addresses instead, or use an ExternalName Service",
 		listOf(names), where)
 	return true
 }

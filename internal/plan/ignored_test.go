@@ -43,7 +43,8 @@ var specFields = map[string]struct {
 
 	"loadBalancerIP": {warned, func(s *corev1.ServiceSpec) { s.LoadBalancerIP = "192.0.2.1" }},
 	"externalIPs":    {warned, func(s *corev1.ServiceSpec) { s.ExternalIPs = []string{"192.0.2.1"} }},
-	"externalName":   {warned, func(s *corev1.ServiceSpec) { s.ExternalName = "db.example.com" }},
+	// On a Service of that type this is honoured: see TestExternalNames.
+	"externalName": {warned, func(s *corev1.ServiceSpec) { s.ExternalName = "db.example.com" }},
 	// With -zone this is honoured, through the hints that Kubernetes writes for it: see TestHints.
 	"trafficDistribution": {warned, func(s *corev1.ServiceSpec) {
 		s.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameZone)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
 )
@@ -140,8 +138,8 @@ func (src *endpointSources) noEndpointsAdvice(skipped []model.Skipped) string {
 		return e.Why == skipNotUnicast || e.Why == skipOutsideCIDRs || e.Why == skipOtherFamily
 	})
 	switch req := s.request; {
-	case s.kind == corev1.ServiceTypeExternalName:
-		return "an ExternalName Service has none, so use a Service with an EndpointSlice"
+	case src.whyNoAddress != "":
+		return src.whyNoAddress
 	case disallowed >= 0:
 		return "Envoy may not connect to its addresses: " + skipped[disallowed].Why
 	case src.hasFQDN && len(skipped) == 0:

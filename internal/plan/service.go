@@ -31,6 +31,8 @@ type service struct {
 	// externalTrafficPolicy: Local.
 	publishNotReady, localTraffic bool
 
+	external *externalName // only for a local Service of that type
+
 	companionOf string // if this is one of our companions, the UID of its owner
 	recorded    model.Status
 	front       *model.Front
@@ -88,6 +90,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	if slices.Contains(c.Fronts, s.name) {
 		s.front, s.hiddenClients = c.parseFront(s, o), hiddenClientTopics(s, o)
 	}
+	s.external = c.parseExternalName(&o.Spec)
 	s.request = c.parseRequest(s, o)
 	return s
 }

@@ -182,7 +182,12 @@ so there "auto" does not add the flag to an installation that lacks it.
 {{- end }}
 {{- if $v.tunnels.enabled }}
 - -envoy-tunneling-port={{ int $v.tunnels.port }}
+{{- end }}
+{{- if or $v.tunnels.enabled $v.externalNames }}
 - -cluster-domain={{ $v.clusterDomain }}
+{{- end }}
+{{- if $v.externalNames }}
+- -external-names
 {{- end }}
 {{- with include "portico.class" . }}
 - -load-balancer-class={{ . }}

@@ -58,6 +58,9 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- if ne (empty $v.central.serverSecret) (empty $v.central.clientSecret) }}
 {{- fail "central.serverSecret and central.clientSecret go together" }}
 {{- end }}
+{{- if and $v.externalNames (not $v.backendCIDRs) }}
+{{- fail "externalNames needs backendCIDRs: list the pod networks, and the outside networks that Envoy may connect to" }}
+{{- end }}
 {{- include "portico.checkFronts" . }}
 {{- range $v.portico.extraArgs }}
 {{- if regexMatch "^--?drain-timeout(=|$)" . }}
