@@ -6,8 +6,8 @@ import "time"
 
 // Bytes of Envoy's memory.
 const (
-	Listener    = 20 << 10
-	FilterChain = 4 << 10
+	Listener    = 18 << 10
+	FilterChain = 6 << 10
 	Cluster     = 32 << 10
 	Endpoint    = 2 << 10 // one pod in one cluster
 	// TLSFilterChain stands in for FilterChain where Envoy ends TLS. It is for an RSA 2048
@@ -21,7 +21,7 @@ const (
 // Time on Envoy's main thread, which applies every update and runs every health check.
 const (
 	EndpointTime    = 20 * time.Microsecond  // when its cluster's pods change
-	FilterChainTime = 200 * time.Microsecond // when its listener changes
+	FilterChainTime = 300 * time.Microsecond // when its listener changes
 	CheckTime       = 110 * time.Microsecond
 )
 
@@ -32,8 +32,8 @@ const DeniedRangesPerChain = 8
 const (
 	// MaxEndpointsTime is for one change of its own pods.
 	MaxEndpointsTime = time.Second
-	// MaxSNIChains make each change of another Service's name 0.1 s slower.
-	MaxSNIChains = int(103 * time.Millisecond / FilterChainTime)
+	// MaxSNIChains make each change of another Service's name 0.15 s slower.
+	MaxSNIChains = int(154 * time.Millisecond / FilterChainTime)
 	// MaxChecks a second take a ninth of the thread.
 	MaxChecks = int(time.Second / 9 / CheckTime)
 	// MaxElectedPorts is for a Service with one active pod. Envoy checks each port

@@ -73,7 +73,7 @@ func TestWhatOneServiceMayTake(t *testing.T) {
 		"no budgets":            {0, given(withPorts("x", 1000, 1000, "udp")), 1000, 0, ""},
 		"too many ports":        {16, given(withPorts("x", 1000, 100, "tcp")), 66, 0, "1066/tcp, 1067/tcp"},
 		"too many UDP ports":    {1024, given(withPorts("x", 1000, 1000, "udp")), 294, 0, "the 341 MiB"},
-		"too many tunnels":      {1024, given(svc("x", numbered("p%[1]d=%[1]d", 1, 1000), "expose: Tunneling")), 840, 0, "the tunnel to 841/tcp"},
+		"too many tunnels":      {1024, given(svc("x", numbered("p%[1]d=%[1]d", 1, 1000), "expose: Tunneling")), 835, 0, "the tunnel to 836/tcp"},
 		"too many elected":      {1024, given(withPorts("x", 1000, 102, "tcp", "active: elect")), 101, 0, "may have 101 ports"},
 		"ports times pods":      {16, given(withPorts("x", 1000, 20, "tcp"), podsOf("x", 1000, 20, 0, 100)), 20, 74, "warning: each port leads to only 74"},
 		"too many checks":       {1024, given(withPorts("x", 1000, 200, "tcp", "health-check: tcp"), podsOf("x", 1000, 200, 0, 25)), 200, 25, "warning: pods are checked every 8s"},
