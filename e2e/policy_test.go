@@ -67,6 +67,8 @@ func TestPolicyGivesPortsToNamespaces(t *testing.T) {
 		expect(row.refused, create(env, rig.Expose(row.value)))
 	}
 	expect("80", create(env, rig.Annotate("nodeport-proxy.k8s.io/expose", "80")))
+	expect("7095-7104", create(env, rig.Annotate("portico/expose-pods", "7000-7009:kafka, 7095-7104")))
+	expect("auto", create(env, rig.Expose("auto")))
 	expect("80", create(env, rig.LoadBalancer("portico/envoy")))
 	expect("", create(env, rig.LoadBalancer("portico/envoy"), rig.Ports(rig.TCP("", 5432))))
 	expect("", create(env, rig.LoadBalancer("example.com/other")))

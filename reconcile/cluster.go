@@ -94,6 +94,11 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 		leasesListed = w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.ElectionLabel + "=" + w.config.Installation()},
 			"Services that elect an active pod are not served")
 	}
+	if allFeatures && w.config.AssignsPorts() {
+		// A first plan without these Leases would close every assigned port.
+		required = append(required, w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.AssignmentLabel + "=" + w.config.Installation()},
+			"Services that ask for an assigned port are not served"))
+	}
 	if !awaitAll(ctx, required...) {
 		return
 	}

@@ -46,7 +46,7 @@ const permissionRequired = ""
 // If the permission is missing, it logs the consequence and counts as listed, so that
 // the rest goes on working. With permissionRequired it keeps waiting instead.
 func (w *watches) start(ctx context.Context, q query, consequence string) <-chan struct{} {
-	key := fmt.Sprintf("%T %s %s", q.List, q.Namespace, q.Fields)
+	key := fmt.Sprintf("%T %s %s %s", q.List, q.Namespace, q.Labels, q.Fields)
 	if w.feeds[key] == nil {
 		w.feeds[key] = newFeed(w.send)
 	}

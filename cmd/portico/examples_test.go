@@ -191,7 +191,7 @@ func checkAnnotations(t *testing.T, annotations map[string]string) {
 
 func checkManifest(t *testing.T, manifest string) {
 	var stdout, stderr bytes.Buffer
-	args := strings.Fields("portico render -f - -envoy-sni-port 6443 -envoy-tunneling-port 8088 -load-balancer-class portico/envoy")
+	args := strings.Fields("portico render -f - -envoy-sni-port 6443 -envoy-tunneling-port 8088 -auto-ports 20000-29999 -load-balancer-class portico/envoy")
 	code := program.Run(t.Context(), args, cli.Call{Stdin: strings.NewReader(manifest), Stdout: &stdout, Stderr: &stderr})
 	served := len(matches(`name: \w+/\w+-\d`, stdout.String())) > 0
 	if code != cli.ExitOK || !served || len(matches(`Annotation|unknown field`, stderr.String())) > 0 {

@@ -20,6 +20,9 @@ disruptionBudget:
 
 # The only namespaces whose Services are read. Empty is all.
 namespaces: []
+# The numbers that portico/expose: auto assigns. The range reserves nothing. Empty
+# turns that mode off.
+autoPorts: 20000-29999
 # The only networks that Envoy may be sent to. Empty is any.
 backendCIDRs: []
 # Serve ExternalName Services. Whoever writes one can then reach all of backendCIDRs,
@@ -113,7 +116,7 @@ rbac:
   status: true
   # The front Services' ports, where there are any.
   front: true
-  # portico/active: elect.
+  # portico/active: elect, and portico/expose: auto.
   elections: true
   # Nodes' addresses and labels: for hostNetwork, and for a sidecar's zone unless namespaces is set.
   nodes: true

@@ -37,7 +37,7 @@ var servicesDesc = prometheus.NewDesc("portico_services",
 // exposedReasons are reported at zero too, so that a rule can see them rise.
 var exposedReasons = []model.Reason{
 	model.Serving, model.Pending, model.NoReadyEndpoints, model.InvalidAnnotation, model.NotNodePort, model.ModeDisabled,
-	model.PortInUse, model.PortReserved, model.HostnameInUse, model.UnsupportedProtocol, model.BindFailed,
+	model.PortInUse, model.PortReserved, model.NoFreePort, model.HostnameInUse, model.UnsupportedProtocol, model.BindFailed,
 	model.NoHealthyEndpoints, model.NoProxy, model.OverBudget, model.InvalidSecret,
 }
 

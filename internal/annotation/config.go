@@ -21,6 +21,7 @@ import (
 // absent or does not parse.
 type Config struct {
 	Expose              Exposure
+	ExposePods          []PodRange
 	Hostnames           []Hostname
 	SourceRanges        []netip.Prefix
 	DenyRanges          []netip.Prefix
@@ -80,11 +81,11 @@ func (s *Setting) explain(name string) model.Setting {
 }
 
 // Parse reads a Service's annotations. Expose is read from the first of exposeKeys
-// that the Service has.
-func Parse(o *corev1.Service, exposeKeys []string) Config {
+// that the Service has, and ExposePods from a key with the installation's name.
+func Parse(o *corev1.Service, installation string, exposeKeys []string) Config {
 	c := Config{service: model.Name{Namespace: o.Namespace, Name: o.Name}}
 	for key := range NumKeys {
-		if s, ok := find(o, key, exposeKeys); ok {
+		if s, ok := find(o, key, installation, exposeKeys); ok {
 			c.set(key, s)
 		}
 	}
@@ -94,9 +95,12 @@ func Parse(o *corev1.Service, exposeKeys []string) Config {
 }
 
 // find returns a key's annotation, or else what stands for it in the Service.
-func find(o *corev1.Service, key Key, exposeKeys []string) (Setting, bool) {
+func find(o *corev1.Service, key Key, installation string, exposeKeys []string) (Setting, bool) {
 	if key == Expose {
 		return firstAnnotation(o, exposeKeys...)
+	}
+	if key == ExposePods {
+		return firstAnnotation(o, key.In(installation))
 	}
 	switch s, ok := firstAnnotation(o, key.String()); {
 	case ok:

@@ -11,6 +11,7 @@ import (
 func TestAnInvalidValueChangesNoField(t *testing.T) {
 	for key, value := range map[Key]string{
 		Expose:       "true, 80, nonsense",
+		ExposePods:   "1-1000, 2001-3000",
 		IdleTimeout:  "30",
 		HealthCheck:  "http:80/;fall=0",
 		PoolWeights:  "a=1, b=x",
@@ -20,7 +21,7 @@ func TestAnInvalidValueChangesNoField(t *testing.T) {
 	} {
 		o := &corev1.Service{}
 		o.Namespace, o.Name, o.Annotations = "shop", "db", map[string]string{key.String(): value}
-		got := Parse(o, DefaultExposeKeys)
+		got := Parse(o, "portico", DefaultExposeKeys)
 		if want := (Config{Settings: got.Settings, service: got.service}); !got.Invalid(key) || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %q gives %+v, want only an error", key, value, got)
 		}

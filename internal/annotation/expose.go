@@ -18,6 +18,8 @@ import (
 type Exposure struct {
 	NodePort, SNI, Tunneling bool
 	Chosen                   []ChosenPort
+	// Auto has the Service ports that get an assigned number. An empty entry stands for all.
+	Auto []PortRef
 }
 
 // ChosenPort is LISTEN[-LAST][:SERVICE_PORT][/PROTOCOL].
@@ -30,13 +32,30 @@ type ChosenPort struct {
 // PortRange is a range of port numbers, with both ends included.
 type PortRange struct{ First, Last uint16 }
 
+// Size returns how many numbers the range has.
+func (r PortRange) Size() int { return int(r.Last) - int(r.First) + 1 }
+
+func (r PortRange) String() string {
+	if r.First == r.Last {
+		return fmt.Sprint(r.First)
+	}
+	return fmt.Sprintf("%d-%d", r.First, r.Last)
+}
+
 func parseExpose(c *Config, in Setting) error {
-	items, err := parseList(in.Value, maxChosenPorts, func(s string) (string, error) { return strings.ToLower(s), nil })
+	items, err := parseList(in.Value, MaxChosenPorts, func(s string) (string, error) { return strings.ToLower(s), nil })
 	if err != nil || slices.Equal(items, []string{"false"}) {
 		return err
 	}
 	count := 0
 	for _, item := range items {
+		if word, port, hasPort := cut(item, ":"); word == "auto" {
+			if hasPort && port == "" {
+				return fmt.Errorf("%s has no Service port after the colon", model.Quote(item))
+			}
+			c.Expose.Auto = append(c.Expose.Auto, PortRef(port))
+			continue
+		}
 		switch item {
 		case "true", "nodeport":
 			c.Expose.NodePort = true
@@ -52,11 +71,11 @@ func parseExpose(c *Config, in Setting) error {
 				return err
 			}
 			c.Expose.Chosen = append(c.Expose.Chosen, chosen)
-			count += int(chosen.Listen.Last-chosen.Listen.First) + 1
+			count += chosen.Listen.Size()
 		}
 	}
-	if count > maxChosenPorts {
-		return fmt.Errorf("it chooses %d ports, and the limit is %d", count, maxChosenPorts)
+	if count > MaxChosenPorts {
+		return fmt.Errorf("it chooses %d ports, and the limit is %d", count, MaxChosenPorts)
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ type Key uint8
 // The annotations of a Service, in the order of the docs and of `portico explain`.
 const (
 	Expose Key = iota
+	ExposePods
 	Hostnames
 	SourceRanges
 	DenyRanges
@@ -45,6 +46,9 @@ const (
 
 // String returns the key as users write it, such as "portico/expose".
 func (k Key) String() string { return Prefix + table[k].name }
+
+// In returns the key with an installation's name in place of Prefix.
+func (k Key) In(installation string) string { return installation + "/" + table[k].name }
 
 // row defines an annotation: how it is parsed, and what error messages,
 // `portico explain` and docs/annotations.md say about it.
@@ -84,12 +88,19 @@ const (
 
 var table = [NumKeys]row{Expose: {
 	name: "expose", parse: parseExpose, ifInvalid: ClosesService,
-	form:    "A list of `true` or `NodePort`, `SNI`, `Tunneling` and `LISTEN[-LAST][:SERVICE_PORT][/tcp|/udp]`; or `false`",
+	form:    "A list of `true` or `NodePort`, `SNI`, `Tunneling`, `auto[:SERVICE_PORT]` and `LISTEN[-LAST][:SERVICE_PORT][/tcp|/udp]`; or `false`",
 	example: "true, 2222:ssh, 53/udp", defaultText: "false",
 	help: "How the Service is reached. `true` opens each nodePort of a Service of type NodePort; a chosen port works for any type. " +
 		"`5432` goes to Service port 5432. If the Service has only one port, it goes there instead. Without a protocol, it opens every protocol of that port. " +
-		"A range maps each number to the Service port of that number. `nodeport-proxy.k8s.io/expose` means the same.",
+		"A range maps each number to the Service port of that number. `auto` has Portico [assign a number](assigned-ports.md) to each Service port. " +
+		"`nodeport-proxy.k8s.io/expose` means the same.",
 	onEdit: "Closes the connections of a port or hostname that is removed or pointed at another Service port. Keeps the others, and open tunnels.",
+}, ExposePods: {
+	name: "expose-pods", parse: parseExposePods, ifInvalid: ClosesService,
+	form: "A list of `FIRST-LAST[:SERVICE_PORT]`", example: "9094-9103:kafka",
+	help: "Opens [a port for each pod](pod-ports.md) of a StatefulSet: `FIRST` leads to the pod with ordinal 0, the next to ordinal 1, and so on. " +
+		"It works with or without `portico/expose`.",
+	onEdit: "Closes the connections of a port that is removed, or pointed at another pod or Service port. Keeps the others.",
 }, Hostnames: {
 	name: "hostnames", parse: parseHostnames, ifInvalid: ClosesSNI,
 	form: "A list of `[SERVICE_PORT=]HOST`", example: "https=shop.example.com, https=*.shop.example.com",

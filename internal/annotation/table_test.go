@@ -21,7 +21,7 @@ func TestAnnotationsPage(t *testing.T) {
 	page := struct {
 		Rows                                                            []entry
 		Ports, Hostnames, Ranges, Chains, Entries, ServicePorts, Denied int
-	}{nil, maxChosenPorts, maxHostnames, maxRanges, MaxFilterChains, maxEntries, MaxServicePorts, MaxDeniedRanges}
+	}{nil, MaxChosenPorts, maxHostnames, maxRanges, MaxFilterChains, maxEntries, MaxServicePorts, MaxDeniedRanges}
 	for key, r := range table {
 		page.Rows = append(page.Rows, entry{Prefix + r.name, strings.ReplaceAll(r.form, "|", `\|`), r.example, r.defaultText, r.help, r.onEdit, string(r.ifInvalid), Key(key).hasDefault()})
 	}

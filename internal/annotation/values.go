@@ -14,7 +14,8 @@ import (
 
 // The limits on one Service, each far above real use.
 const (
-	maxChosenPorts = 1024
+	// MaxChosenPorts limits the chosen ports, the assigned ports and the pods' ports, each apart.
+	MaxChosenPorts = 1024
 	maxHostnames   = 256
 	maxRanges      = 512
 	// MaxServicePorts limits spec.ports. Tunnels, LoadBalancers and companions serve

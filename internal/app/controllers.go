@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/portico-proxy/portico/internal/controller"
+	"github.com/portico-proxy/portico/internal/controller/assignment"
 	"github.com/portico-proxy/portico/internal/controller/companion"
 	"github.com/portico-proxy/portico/internal/controller/election"
 	"github.com/portico-proxy/portico/internal/controller/front"
@@ -52,7 +53,7 @@ func (c *controllers) run(ctx context.Context) {
 	}
 	// The Lease is renewed from the start, so that a replica that is back from a
 	// crash counts as alive while it still reads the cluster.
-	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.trafficEvents.Start,
+	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.trafficEvents.Start, c.onceSynced(c.ifAssigning(assignment.Run)),
 		c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
 }
 
@@ -63,6 +64,16 @@ func (c *controllers) onceSynced(job func(context.Context)) func(context.Context
 		case <-c.store.Synced():
 			job(ctx)
 		case <-ctx.Done():
+		}
+	}
+}
+
+// ifAssigning returns a job that does nothing without -auto-ports. The Leases are then
+// left alone, so that the numbers return with the flag.
+func (c *controllers) ifAssigning(run func(context.Context, *controller.Env)) func(context.Context) {
+	return func(ctx context.Context) {
+		if c.Plan.AssignsPorts() {
+			run(ctx, c.env)
 		}
 	}
 }
@@ -83,7 +94,7 @@ func (c *controllers) lead(ctx context.Context, role replica.Role) {
 		return
 	}
 	c.log.Info("this replica leads, and writes status", zap.String("identity", c.replica.Identity))
-	controller.Together(ctx, c.keepFront, keepCompanions,
+	controller.Together(ctx, c.keepFront, keepCompanions, c.ifAssigning(assignment.RunCleanup),
 		func(ctx context.Context) { statuscontroller.Run(ctx, c.env, c.network(), c.replica.WatchAll) },
 		func(ctx context.Context) { election.RunCleanup(ctx, c.env) })
 	c.log.Info("this replica no longer leads", zap.String("identity", c.replica.Identity))

@@ -49,6 +49,7 @@ func declarePlan(f *Flags, o *app.Options) {
 	f.Var(&p.Reserved, "reserved-ports",
 		"LIST: Ports and ranges that are not open to chosen or LoadBalancer ports. With -node-name the default is "+new(plan.DefaultReserved(true)).String()+".")
 	f.Lookup("reserved-ports").DefValue = new(plan.DefaultReserved(false)).String()
+	Value(f, &p.AutoPorts, "auto-ports", "", OrNone(parsePortRange), "FIRST-LAST: The numbers that portico/expose: auto assigns. Without it, that mode is off.")
 	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: The only networks that Envoy may be sent to. Without it, any.")
 	f.BoolVar(&p.ExternalNames, "external-names", false, "Serve ExternalName Services, by looking their names up. Needs -backend-cidrs.")
 	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The end of the names that tunnels CONNECT to, and that no ExternalName may have.")

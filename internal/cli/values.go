@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/model"
 )
@@ -26,6 +27,14 @@ func parsePort(text string) (uint16, error) {
 		return 0, errors.New("want a port from 1 to 65535")
 	}
 	return uint16(n), nil
+}
+
+func parsePortRange(text string) (annotation.PortRange, error) {
+	r, err := annotation.ParsePortRange(text)
+	if err != nil {
+		return r, errors.New("want a range of ports from 1 to 65535, such as 20000-29999")
+	}
+	return r, nil
 }
 
 // parsePortOrOff, parseCountOrUnset and parseDurationOrUnset read anything below

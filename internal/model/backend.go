@@ -14,6 +14,8 @@ type Backend struct {
 	Port    ServicePort
 	// PortIndex is the place of Port in spec.ports.
 	PortIndex int
+	// Pod is set if the Backend is that of one pod's own port.
+	Pod *Pod
 
 	ConnectTimeout time.Duration
 	// MaxConnections caps TCP connections or UDP sessions. Zero is no cap.
@@ -30,6 +32,12 @@ type Backend struct {
 	Endpoints []Endpoint
 	// Skipped are the endpoints that were left out. Envoy never hears of them.
 	Skipped []Skipped
+}
+
+// Pod is the one pod of a StatefulSet that a Backend leads to.
+type Pod struct {
+	Ordinal int
+	Name    string // empty unless exactly one pod has the ordinal
 }
 
 // Ready counts the endpoints that may get new connections.

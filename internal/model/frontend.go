@@ -13,6 +13,8 @@ type Mode string
 const (
 	NodePort     Mode = "NodePort"
 	ChosenPort   Mode = "ChosenPort"
+	AssignedPort Mode = "AssignedPort"
+	PodPort      Mode = "PodPort"
 	LoadBalancer Mode = "LoadBalancer"
 	SNI          Mode = "SNI"
 	Tunneling    Mode = "Tunneling"

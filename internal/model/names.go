@@ -21,6 +21,9 @@ func OnPort(resource string, number uint16) string {
 	return resource + ":" + strconv.Itoa(int(number))
 }
 
+// OfPod names the cluster of one pod of a Service's port.
+func OfPod(resource string, ordinal int) string { return resource + ":" + strconv.Itoa(ordinal) }
+
 // OnAddress names a listener's twin on a further address of a node.
 func OnAddress(listener string, address netip.Addr) string {
 	return listener + "@" + address.String()

@@ -25,6 +25,8 @@ type Outcome struct {
 	Denied []string
 	// HeldPorts are those that the Service keeps while a mistake closes them, sorted.
 	HeldPorts []Port
+	// Assignments are the Service's assigned ports. ProposedAssignments have no Lease yet.
+	Assignments, ProposedAssignments []Assignment
 	// Conditions are those that the plan settles by itself: all but Exposed,
 	// and Active in probe mode, which depend on what the Envoys say.
 	Conditions Conditions
@@ -52,11 +54,12 @@ func (o *Outcome) HasActiveMode(modes ...ActiveMode) bool {
 }
 
 // ReadyPods names, sorted, the pods that have an open endpoint for which keep holds.
+// It leaves out the Backends of single pods, which take no part in the choice of an active pod.
 func (o *Outcome) ReadyPods(keep func(*Backend, Endpoint) bool) []string {
 	var pods []string
 	for i := range o.Backends {
 		for _, e := range o.Backends[i].Endpoints {
-			if e.State == Open && keep(&o.Backends[i], e) {
+			if e.State == Open && o.Backends[i].Pod == nil && keep(&o.Backends[i], e) {
 				pods = append(pods, e.PodName())
 			}
 		}

@@ -16,15 +16,16 @@ type budget struct {
 	envoy    cost.Envoy
 	memory   int64
 	clusters map[*servicePort]bool
-	// maxClusters is set for a Service that elects its active pod.
-	maxClusters int
+	// maxClusters is set for a Service that elects its active pod. It limits elected, which
+	// counts the clusters but for those of single pods.
+	maxClusters, elected int
 }
 
 // pay takes the memory of a way to a Service port, and that of the port's cluster if it
 // is the first way. It takes nothing, and reports false, if that is too much.
 func (b *budget) pay(target *servicePort, memory int64) bool {
 	if !b.clusters[target] {
-		if b.maxClusters > 0 && len(b.clusters) == b.maxClusters {
+		if b.maxClusters > 0 && b.elected == b.maxClusters && target.pod == nil {
 			return false
 		}
 		memory += cost.Cluster + minEndpoints*cost.Endpoint
@@ -33,6 +34,9 @@ func (b *budget) pay(target *servicePort, memory int64) bool {
 		return false
 	}
 	b.memory -= memory
+	if !b.clusters[target] && target.pod == nil {
+		b.elected++
+	}
 	b.clusters[target] = true
 	return true
 }
@@ -149,7 +153,7 @@ func (b *budget) fitTunnels(req *request, o *model.Outcome) {
 func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
 	switch {
 	case count == 0:
-	case b.maxClusters > 0 && len(b.clusters) == b.maxClusters:
+	case b.maxClusters > 0 && b.elected == b.maxClusters:
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
 			"%s is not served: Envoy checks every port of an active pod all the time, so a Service that elects one may have %d ports; split it into several",
 			what, b.maxClusters))

@@ -84,7 +84,7 @@ func (s *service) udpLoads() (held udpLoad, wanted []udpLoad) {
 	}
 	// A port that is kept through a typo keeps its room as well.
 	for c, r := range req.claims {
-		if r == recorded && !open.Has(c) && c.isPort() {
+		if r != allocated && req.holds(c) && !open.Has(c) && c.isPort() {
 			held.add(loadOf(&servicePort{ServicePort: model.ServicePort{Port: c.port()}}), 1)
 		}
 	}

@@ -102,6 +102,9 @@ func describe(o *model.Outcome) (lines []string) {
 		}
 		lines = append(lines, words("propose", words(recorded...), when(e.ActiveMissing, "after a wait")))
 	}
+	for _, a := range o.ProposedAssignments {
+		lines = append(lines, fmt.Sprintf("assign %d to %d %v", a.Number, a.ServicePort, a.Protocols))
+	}
 	if c := o.Companion; c != nil {
 		for _, p := range c.Ports {
 			lines = append(lines, words("companion", c.Name, p.Port.Port.String(), describeEndpoints(p.Endpoints)))

@@ -46,6 +46,7 @@ type rank uint8
 
 const (
 	allocated rank = iota // the API server gave it this nodePort
+	assigned              // a Lease gives it this number
 	recorded              // its status says that it holds it
 	wanted                // it only asks for it
 )
@@ -54,6 +55,9 @@ const (
 func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[claim]bool) {
 	req.claims = map[claim]rank{}
 	for _, l := range req.listeners {
+		if l.mode == model.AssignedPort {
+			continue // It has no number yet.
+		}
 		r := wanted
 		if l.mode == model.NodePort {
 			r = allocated
@@ -72,7 +76,7 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 			continue
 		}
 		// A typo in an annotation must not release a claim to another Service.
-		if unmatchedPorts[held] || held.isPort() && req.Invalid(annotation.Expose) {
+		if unmatchedPorts[held] || held.isPort() && (req.Invalid(annotation.Expose) || req.Invalid(annotation.ExposePods)) {
 			req.claims[held] = recorded
 			if s.hasNodePort(held.port()) {
 				req.claims[held] = allocated
@@ -116,7 +120,9 @@ func (req *request) findHeldNodePorts(s *service, listed []string) {
 }
 
 // holds reports whether the Service's status says that it has one of its claims.
-func (req *request) holds(c claim) bool { return req.claims[c] == recorded || req.heldNodePorts[c] }
+func (req *request) holds(c claim) bool {
+	return req.claims[c] == recorded || req.heldNodePorts[c] || req.claims[c] == assigned && req.auto.listed[c]
+}
 
 // compareAge puts the older Service first. One in a file may have neither age nor UID.
 func (s *service) compareAge(other *service) int {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,6 +42,8 @@ type Config struct {
 	OwnPorts []uint16
 	// Reserved cannot be used as chosen or LoadBalancer ports.
 	Reserved PortRanges
+	// AutoPorts are the numbers to assign. Zero turns assigned ports off.
+	AutoPorts annotation.PortRange
 
 	// Defaults are the traffic settings and limits of -default.
 	Defaults annotation.Policy
@@ -66,8 +67,8 @@ type Config struct {
 
 	Locality Locality
 
-	// ElectAlone applies each proposed election at once, without waiting for its
-	// Lease. It is for a process that writes no Leases.
+	// ElectAlone applies each proposed election and assigned port at once, without waiting
+	// for its Lease. It is for a process that writes no Leases.
 	ElectAlone bool
 }
 
@@ -101,6 +102,9 @@ func (c *Config) exposeKeys() []string {
 	}
 	return []string{c.Name + "/expose"}
 }
+
+// AssignsPorts reports whether portico/expose: auto is on.
+func (c *Config) AssignsPorts() bool { return c.AutoPorts != annotation.PortRange{} }
 
 // isOwnPort reports whether Envoy or Portico needs the port for itself.
 func (c *Config) isOwnPort(port model.Port) bool {
@@ -139,10 +143,7 @@ func (r *PortRanges) Set(list string) error {
 func (r *PortRanges) String() string {
 	items := make([]string, len(*r))
 	for i, each := range *r {
-		items[i] = strconv.Itoa(int(each.First))
-		if each.Last != each.First {
-			items[i] += "-" + strconv.Itoa(int(each.Last))
-		}
+		items[i] = each.String()
 	}
 	return strings.Join(items, ",")
 }

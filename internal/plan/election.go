@@ -25,7 +25,7 @@ func (l *lease) topics() []Key { return []Key{{electionTopic, "", l.record.Servi
 
 func parseLease(o *coordinationv1.Lease) Fact {
 	l := &lease{resourceVersion: o.ResourceVersion}
-	if json.Unmarshal([]byte(o.Annotations[model.RecordAnnotation]), &l.record) != nil {
+	if o.Labels[model.AssignmentLabel] != "" || json.Unmarshal([]byte(o.Annotations[model.RecordAnnotation]), &l.record) != nil {
 		return nil
 	}
 	return l

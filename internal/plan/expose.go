@@ -121,7 +121,7 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 		earlier, seen := first[l.port]
 		switch {
 		case seen && earlier.target == l.target:
-		case seen && earlier.mode == model.ChosenPort:
+		case seen && earlier.mode == model.ChosenPort && l.mode == model.ChosenPort:
 			req.Reject(annotation.Expose, fmt.Errorf("it maps %s to both %s and %s; remove one", l.port, earlier.target, l.target))
 		case seen:
 			duplicate = append(duplicate, l.port)
@@ -138,7 +138,7 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 			first[l.port] = l
 		}
 	}
-	req.reserved = slices.Concat(own, reserved)
+	req.reserved = slices.Concat(req.reserved, own, reserved)
 	report := func(ports []model.Port, reason model.Reason, text string) {
 		if len(ports) > 0 {
 			req.addProblem(reason, "%s %s", listOf(ports), text)

@@ -51,6 +51,9 @@ const (
 	portsTopic       // a namespace's Services that want a port, if max-ports may be set
 	poolTopic        // the Services that ask to join a pool
 	electionTopic    // a Service's Lease
+	assignmentsTopic // the Leases of a Service's assigned ports
+	numberTopic      // the Lease of an assigned number
+	freedPortsTopic  // has no objects; its readers are replanned when any claim or number is given up
 	snatPortTopic    // the fronts on which a port's traffic is source-NATed
 	proxiedPortTopic // the fronts whose balancer proxies a port
 )
@@ -113,6 +116,9 @@ func (c *Config) Parse(cluster string, object runtime.Object) (Key, Fact) {
 			return namespaceKey(o.Name), parseNamespace(o)
 		}
 	case *coordinationv1.Lease:
+		if a, ok := ReadAssignment(c.Installation(), o); ok {
+			return keyOf(leaseObject, cluster, o), &assignment{a, o.ResourceVersion}
+		}
 		return keyOf(leaseObject, cluster, o), parseLease(o)
 	}
 	return Key{}, nil

@@ -35,7 +35,7 @@ func planBalancer(v *view, s *service, o *model.Outcome) {
 	b := &model.Balancer{IPv4: s.families.ipv4, IPv6: s.families.ipv6, Selector: s.request.NodeSelector, Local: onNodes && s.localTraffic}
 	for _, backend := range o.Backends {
 		for _, e := range backend.Endpoints {
-			if b.Local && e.State == model.Open && e.Origin.Cluster == "" && e.Origin.Node != "" {
+			if b.Local && backend.Pod == nil && e.State == model.Open && e.Origin.Cluster == "" && e.Origin.Node != "" {
 				b.PodNodes = append(b.PodNodes, e.Origin.Node)
 			}
 		}
@@ -66,7 +66,9 @@ func filterForNode(v *view, s *service, o *model.Outcome) *model.Outcome {
 	if o.Balancer != nil && o.Balancer.Local {
 		here.Backends = slices.Clone(o.Backends)
 		for i := range here.Backends {
-			here.Backends[i].Endpoints = endpointsOn(v.NodeName, &o.Backends[i])
+			if here.Backends[i].Pod == nil {
+				here.Backends[i].Endpoints = endpointsOn(v.NodeName, &o.Backends[i])
+			}
 		}
 	}
 	return &here

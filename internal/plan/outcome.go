@@ -46,11 +46,13 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 	if o.Exposing {
 		o.Problems = append(o.Problems, policy.namespace.unknown...)
 		closed := invalid || req.HasEffect(annotation.ClosesService) || policy.namespace.unknown != nil
+		planAssignments(v, s, &policy, closed, o)
 		s, budget := fitBudget(v, s, o)
 		won := resolveClaims(v, s, &policy, o)
 		o.Frontends = v.frontends(s, won, closed)
 		v.planTermination(s, o)
 		o.HeldPorts = heldPorts(s, won, o.Frontends)
+		planPodBackends(sources, o)
 		planBackends(sources, budget, o)
 		planCredentials(v, s, o)
 		planBalancer(v, s, o)

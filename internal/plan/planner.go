@@ -54,6 +54,7 @@ func New(config Config) *Planner {
 // equal to the known one does nothing.
 func (p *Planner) Set(id Key, fact Fact) {
 	old := p.facts[id]
+	fact = p.withAssignments(fact, assignmentsOf(old))
 	if reflect.DeepEqual(old, fact) {
 		return
 	}
@@ -77,6 +78,9 @@ func (p *Planner) Set(id Key, fact Fact) {
 	}
 	for topic := range left {
 		p.dirty.Insert(p.readers[topic]...)
+		if topic.kind == claimTopic || topic.kind == numberTopic {
+			p.dirty.Insert(p.readers[freedPorts]...)
+		}
 	}
 	p.countUDPLoad(old, -1)
 	p.countUDPLoad(fact, 1)
@@ -85,11 +89,14 @@ func (p *Planner) Set(id Key, fact Fact) {
 	if id.kind == serviceObject && id.cluster == "" {
 		p.dirty.Insert(id)
 	}
+	p.followAssignment(old)
+	p.followAssignment(fact)
 }
 
 // Flush replans the Services whose inputs changed, and returns those whose plan
 // did, sorted. onNode has the same Services as this node's Envoy gets them.
 func (p *Planner) Flush() (changes, onNode []model.Change) {
+	p.assignAlone()
 	p.recountPorts()
 	p.shareUDPBudget()
 	dirty := slices.SortedFunc(maps.Keys(p.dirty), Key.compare)

@@ -69,6 +69,7 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 	shared := slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool { return f.Mode.Shared() })
 	tcp := anyBackend(func(b model.Backend) bool { return b.Port.Port.Protocol == model.TCP })
 	udp := anyBackend(func(b model.Backend) bool { return b.Port.Port.Protocol == model.UDP })
+	onlyPodPorts := !anyBackend(func(b model.Backend) bool { return b.Pod == nil })
 	namesUDP := slices.ContainsFunc(req.ProxyProtocol, func(r annotation.ProxyRule) bool {
 		return r.Port != "" && !slices.ContainsFunc(s.ports, func(p *servicePort) bool { return isTCP(p) && p.is(r.Port) })
 	})
@@ -90,8 +91,11 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 		{annotation.Balance, !req.elects() && udp && req.Balance == model.LeastConnections,
 			"on UDP when it is least-connections, since Envoy does not count a pod's sessions; they go round robin"},
 		{annotation.HealthCheck, req.HealthCheck != nil && req.elects(), "with elect or exclusive, which go by readiness; use probe"},
-		{annotation.HealthCheck, req.HealthCheck != nil && !req.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil }),
+		{annotation.HealthCheck, req.HealthCheck != nil && !req.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil && b.Active == req.Active }),
 			"on UDP without a TCP port to check; name one as in tcp:8080"},
+		{annotation.Active, onlyPodPorts && req.Companion == "", "on the ports of single pods"},
+		{annotation.PoolAllow, onlyPodPorts, "on the ports of single pods"},
+		{annotation.Clusters, onlyPodPorts && req.Companion == "", "on the ports of single pods"},
 		{annotation.NodeSelector, !req.loadBalancer || c.NodeName == "", "unless Portico serves the Service as a LoadBalancer on nodes"},
 		{annotation.PoolWeights, !req.Has(annotation.PoolAllow), "without " + annotation.PoolAllow.String()},
 		{annotation.ActivePrefer, req.Active != model.Elect, "without " + annotation.Active.String() + ": elect"},

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ type request struct {
 	claims      map[claim]rank
 	reserved    []model.Port // asked for, but no Service may have them
 	problems    []model.Problem
+	auto        *autoRequest // nil unless the Service may have assigned ports
 
 	// countsPorts is set if the Service wants a port and its namespace may have a
 	// max-ports. Only then are heldNodePorts known.
@@ -36,12 +38,13 @@ type request struct {
 // parseRequest returns nil for a Service that asks nothing of Portico.
 func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 	loadBalancer := c.isOurLoadBalancer(o) && s.front == nil
-	hasExposeKey := slices.ContainsFunc(c.exposeKeys(), func(key string) bool { return metav1.HasAnnotation(o.ObjectMeta, key) })
+	hasExposeKey := slices.ContainsFunc(c.exposeKeys(), func(key string) bool { return metav1.HasAnnotation(o.ObjectMeta, key) }) ||
+		metav1.HasAnnotation(o.ObjectMeta, annotation.ExposePods.In(c.Installation()))
 	if !loadBalancer && !hasExposeKey && !annotation.Mentions(o) {
 		return nil
 	}
 	req := &request{
-		Config:       annotation.Parse(o, c.exposeKeys()),
+		Config:       annotation.Parse(o, c.Installation(), c.exposeKeys()),
 		managed:      loadBalancer || hasExposeKey || c.Installation() == defaultName,
 		loadBalancer: loadBalancer,
 	}
@@ -55,17 +58,21 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 }
 
 // exposing reports whether the Service asks to be served, even with an invalid value.
-func (req *request) exposing() bool { return len(req.modes()) > 0 || req.Invalid(annotation.Expose) }
+func (req *request) exposing() bool {
+	return len(req.modes()) > 0 || req.Invalid(annotation.Expose) || req.Invalid(annotation.ExposePods)
+}
 
 func (req *request) modes() []model.Mode {
 	asked := map[model.Mode]bool{
 		model.NodePort:     req.Expose.NodePort,
 		model.ChosenPort:   len(req.Expose.Chosen) > 0,
+		model.AssignedPort: len(req.Expose.Auto) > 0,
+		model.PodPort:      len(req.ExposePods) > 0,
 		model.LoadBalancer: req.loadBalancer,
 		model.SNI:          req.Expose.SNI,
 		model.Tunneling:    req.Expose.Tunneling,
 	}
-	order := []model.Mode{model.NodePort, model.ChosenPort, model.LoadBalancer, model.SNI, model.Tunneling}
+	order := []model.Mode{model.NodePort, model.ChosenPort, model.AssignedPort, model.PodPort, model.LoadBalancer, model.SNI, model.Tunneling}
 	return filter(order, func(m model.Mode) bool { return asked[m] })
 }
 
@@ -81,7 +88,8 @@ func (req *request) usesRemotes() bool {
 // It reports those that it cannot have even if no other Service claims them.
 func (req *request) resolve(c *Config, s *service) {
 	if s.front != nil {
-		req.addProblem(model.ModeDisabled, "this is Portico's front Service, which is never itself served; remove %s", req.Settings[annotation.Expose].From)
+		req.addProblem(model.ModeDisabled, "this is Portico's front Service, which is never itself served; remove %s",
+			cmp.Or(req.Settings[annotation.ExposePods], req.Settings[annotation.Expose]).From)
 		return
 	}
 	var wanted []listener
@@ -94,7 +102,8 @@ func (req *request) resolve(c *Config, s *service) {
 		}
 	}
 	chosen, unmatchedPorts := req.chosenPorts(c, s)
-	req.addListeners(c, append(wanted, chosen...))
+	req.addListeners(c, slices.Concat(wanted, chosen, req.podPorts(c, s, unmatchedPorts)))
+	req.listeners = append(req.listeners, req.autoPorts(c, s)...)
 	if req.Expose.SNI {
 		req.resolveServerNames(c, s)
 	}

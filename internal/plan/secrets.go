@@ -52,11 +52,10 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 		}
 		return
 	}
-	ports := s.portsByBackend()
 	var bypassed, udp []*servicePort
 	for i := range o.Backends {
 		b := &o.Backends[i]
-		p := ports[b.Name]
+		p := s.ports[b.PortIndex]
 		name := s.tlsSecretOf(req, p)
 		if name == "" {
 			if !isTCP(p) && slices.ContainsFunc(req.TLSSecret, func(r annotation.TLSRule) bool { return r.Port == "" || p.is(r.Port) }) {
@@ -74,11 +73,11 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 	}
 	warnOfUncoveredHostnames(o)
 	if udp != nil {
-		warnf(o, model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(udp))
+		warnf(o, model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(slices.Compact(udp)))
 	}
 	if bypassed != nil {
 		warnf(o, model.TLSBypassable, "kube-proxy serves the nodePort of %s in plaintext, to anyone who can reach a node; "+
-			"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes", listOf(bypassed))
+			"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes", listOf(slices.Compact(bypassed)))
 	}
 }
 

@@ -46,6 +46,8 @@ type servicePort struct {
 	model.ServicePort
 	nodePort uint16
 	target   intstr.IntOrString
+	// pod is set on the copy of a port that is the target of one pod's listener.
+	pod *podTarget
 }
 
 // families are a Service's IP families.
@@ -70,7 +72,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	for _, p := range o.Spec.Ports {
 		if port, ok := portOf(p.Port, p.Protocol); ok {
 			nodePort, _ := portOf(p.NodePort, p.Protocol)
-			s.ports = append(s.ports, &servicePort{model.ServicePort{Name: p.Name, Port: port}, nodePort.Number, p.TargetPort})
+			s.ports = append(s.ports, &servicePort{ServicePort: model.ServicePort{Name: p.Name, Port: port}, nodePort: nodePort.Number, target: p.TargetPort})
 		}
 	}
 	if c.Uses(FromPods) {
@@ -78,7 +80,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	}
 	if cluster != "" {
 		// A remote Service is only a source of endpoints, and only if it is exported.
-		if !annotation.Mentions(o) || !annotation.Parse(o, nil).Export {
+		if !annotation.Mentions(o) || !annotation.Parse(o, c.Installation(), nil).Export {
 			return nil
 		}
 		s.recorded.Conditions = nil
@@ -165,6 +167,9 @@ func (p *servicePort) supported() bool {
 func (p *servicePort) is(ref annotation.PortRef) bool { return ref.Matches(p.ServicePort) }
 
 func (p *servicePort) String() string {
+	if p.pod != nil {
+		return p.pod.String()
+	}
 	if p.Name == "" {
 		return p.Port.String()
 	}

@@ -42,6 +42,10 @@ func (p *Publisher) logProblems(change model.Change) {
 
 func problemsOf(o *model.Outcome) []model.Problem {
 	problems := slices.Clone(o.Problems)
+	if o.ProposedAssignments != nil {
+		// The gap until a number is recorded is expected.
+		problems = slices.DeleteFunc(problems, func(p model.Problem) bool { return p.Reason == model.Pending })
+	}
 	if o.Election != nil && o.Election.Proposal != nil {
 		// The gap until the election is recorded is expected.
 		return slices.DeleteFunc(problems, func(p model.Problem) bool { return p.Reason == model.NoReadyEndpoints })

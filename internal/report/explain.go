@@ -66,6 +66,9 @@ type Route struct {
 	Host      string         `json:"host,omitempty"`
 	// Backend is empty for a hostname that is held but closed.
 	Backend string `json:"backend"`
+	// Ordinal is set for a port that leads to one pod, and Pod while that pod exists.
+	Ordinal *int   `json:"ordinal,omitempty"`
+	Pod     string `json:"pod,omitempty"`
 	// Sources are the only clients let in. Without any, all are.
 	Sources []netip.Prefix `json:"sources,omitempty"`
 	// Denied are kept out even if Sources has them.
@@ -144,9 +147,15 @@ func (v View) service(m match, detail model.Explanation, hosts map[string]sideca
 				Port: f.Port.Number, Protocol: f.Port.Protocol, Mode: f.Mode, Addresses: f.Addresses,
 				Host: r.Host, Backend: r.Backend, Sources: r.Sources, Denied: r.Denied, State: status.RouteState(v.input(e), f, e.Backend(r.Backend)),
 			})
+			if b, route := e.Backend(r.Backend), &s.Routes[len(s.Routes)-1]; b != nil && b.Pod != nil {
+				route.Ordinal, route.Pod = &b.Pod.Ordinal, b.Pod.Name
+			}
 		}
 	}
 	for i := range e.Backends {
+		if pod := e.Backends[i].Pod; pod != nil && pod.Name == "" {
+			continue // Its Route says that there is no such pod.
+		}
 		s.Backends = append(s.Backends, describeBackend(&e.Backends[i], hosts[e.Backends[i].Name], v.failing(e, &e.Backends[i])))
 	}
 	for _, c := range e.Certificates() {

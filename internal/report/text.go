@@ -152,9 +152,9 @@ func (p *page) service(s Service, query string) {
 		}
 		return []cell{plain(name), status, plain(string(c.Reason)), plain(c.Message)}
 	})
-	section(p, "Ports", "PORT,MODE,HOST?,BINDS?,ONLY FROM?,NOT FROM?,BACKEND,STATE", s.Routes, func(r Route) []cell {
+	section(p, "Ports", "PORT,MODE,POD?,HOST?,BINDS?,ONLY FROM?,NOT FROM?,BACKEND,STATE", s.Routes, func(r Route) []cell {
 		return []cell{
-			plain(model.Port{Number: r.Port, Protocol: r.Protocol}.String()), plain(string(r.Mode)), plain(r.Host),
+			plain(model.Port{Number: r.Port, Protocol: r.Protocol}.String()), plain(string(r.Mode)), plain(r.podText()), plain(r.Host),
 			plain(join(r.Addresses)), plain(join(r.Sources)), plain(join(r.Denied)), plain(r.Backend), state(r.State),
 		}
 	})
@@ -167,6 +167,13 @@ func (p *page) service(s Service, query string) {
 	for _, b := range s.Backends {
 		p.backend(s.Service, b)
 	}
+}
+
+func (r Route) podText() string {
+	if r.Ordinal != nil && r.Pod == "" {
+		return fmt.Sprintf("(ordinal %d)", *r.Ordinal)
+	}
+	return r.Pod
 }
 
 func (p *page) backend(owner string, b Backend) {

@@ -64,7 +64,9 @@ func passingCounts(p poll, intervals map[envoyID]interval, last map[string]int) 
 			}
 			remote = true
 			for n := range e.Backends {
-				before, after = max(before, i.before.Cluster(&e.Backends[n])[Healthy]), max(after, i.after.Cluster(&e.Backends[n])[Healthy])
+				if b := &e.Backends[n]; b.Active == model.Probe {
+					before, after = max(before, i.before.Cluster(b)[Healthy]), max(after, i.after.Cluster(b)[Healthy])
+				}
 			}
 		}
 		if !remote {

@@ -167,6 +167,9 @@ so there "auto" does not add the flag to an installation that lacks it.
 {{- with $v.namespaces }}
 - -namespace={{ join "," . }}
 {{- end }}
+{{- with $v.autoPorts }}
+- -auto-ports={{ . }}
+{{- end }}
 {{- with $v.backendCIDRs }}
 - {{ print "-backend-cidrs=" (join "," .) | quote }}
 {{- end }}

@@ -2,8 +2,8 @@
 #
 #   kubectl annotate namespace shop portico/allowed-ports=5432,7000-7099
 #
-# It covers chosen ports, and the ports of LoadBalancer Services. Edit the first
-# two variables to match your installation. With -namespace-policy, Portico enforces
+# It covers chosen ports, those of single pods and those of LoadBalancer Services. Edit
+# the first two variables to match your installation. With -namespace-policy, Portico enforces
 # the same annotation itself; see docs/shared-clusters.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -20,7 +20,7 @@ spec:
         resources: [services, services/status]
   variables:
     - name: keys
-      expression: "['portico/expose', 'nodeport-proxy.k8s.io/expose']"
+      expression: "['portico/expose', 'nodeport-proxy.k8s.io/expose', 'portico/expose-pods']"
     # With -default-load-balancer, add ''.
     - name: classes
       expression: "['portico/envoy']"

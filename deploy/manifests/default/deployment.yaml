@@ -158,6 +158,7 @@ spec:
             - -drain-timeout=300s
             - -zone=auto
             - -front-service=$(POD_NAMESPACE)/portico
+            - -auto-ports=20000-29999
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}

@@ -127,6 +127,7 @@ spec:
             - -envoy-admin-socket=/run/portico/envoy.sock
             - -drain-timeout=300s
             - -zone=auto
+            - -auto-ports=20000-29999
             - -load-balancer-class=portico/envoy
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}

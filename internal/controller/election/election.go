@@ -12,12 +12,10 @@ import (
 
 	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/portico-proxy/portico/internal/controller"
+	"github.com/portico-proxy/portico/internal/controller/record"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -27,19 +25,34 @@ var options = controller.Options{
 	Workers: 8, Rate: 500, Burst: 1000, MaxBackoff: time.Second,
 }
 
-func leaseOf(env *controller.Env, service model.Name) *coordinationv1.Lease {
-	name := fmt.Sprintf("%s-election-%.10x", env.Installation, sha256.Sum256([]byte(service.String())))
-	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: env.Home, Name: name}}
+var leases = record.Kind{
+	Label:     model.ElectionLabel,
+	Plural:    "elections",
+	ServiceOf: serviceOf,
+	InUse: func(env *controller.Env, o *model.Outcome) []string {
+		if o.Election == nil {
+			return nil
+		}
+		return []string{leaseName(env, o.Service)}
+	},
 }
 
-// serviceOf returns the Service that one of our election Leases is about.
+func leaseName(env *controller.Env, service model.Name) string {
+	return fmt.Sprintf("%s-election-%.10x", env.Installation, sha256.Sum256([]byte(service.String())))
+}
+
 func serviceOf(env *controller.Env, l *coordinationv1.Lease) (model.Name, bool) {
-	var record model.Record
-	if l.Labels[model.ElectionLabel] != env.Installation || json.Unmarshal([]byte(l.Annotations[model.RecordAnnotation]), &record) != nil {
+	var stored model.Record
+	if l.Labels[model.ElectionLabel] != env.Installation || json.Unmarshal([]byte(l.Annotations[model.RecordAnnotation]), &stored) != nil {
 		return model.Name{}, false
 	}
-	return model.ParseName(record.Service)
+	service, ok := model.ParseName(stored.Service)
+	return service, ok && l.Name == leaseName(env, service)
 }
+
+// RunCleanup deletes the Leases of elections that are over, until ctx ends. Only
+// the leader runs it.
+func RunCleanup(ctx context.Context, env *controller.Env) { leases.RunCleanup(ctx, env) }
 
 type reconciler struct {
 	*controller.Env
@@ -97,44 +110,15 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (done recon
 	if err := r.Limiter.Wait(ctx); err != nil {
 		return done, err
 	}
-	lease := leaseOf(r.Env, name)
-	if err := r.record(ctx, name, election, lease); err != nil {
+	written, err := record.Write(ctx, r.Env, leases, leaseName(r.Env, name), election.Revision, election.Proposal)
+	if err != nil {
 		return done, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if delay := r.delays[name]; delay != nil {
-		delay.written = lease.ResourceVersion
+		delay.written = written
 	}
 	r.Log.Debug("recorded an election", zap.Stringer("service", name), zap.String("pod", election.Proposal.Active.Pod))
 	return done, nil
-}
-
-// record leaves in l the Lease as it was written.
-func (r *reconciler) record(ctx context.Context, name model.Name, election *model.Election, l *coordinationv1.Lease) error {
-	record, err := json.Marshal(election.Proposal)
-	if err != nil {
-		return err
-	}
-	l.ResourceVersion = election.Revision
-	l.Labels = map[string]string{model.ElectionLabel: r.Installation}
-	l.Annotations = map[string]string{model.RecordAnnotation: string(record)}
-	if election.Revision != "" {
-		return r.Client.Update(ctx, l)
-	}
-	createErr := r.Client.Create(ctx, l)
-	if !apierrors.IsAlreadyExists(createErr) {
-		return createErr
-	}
-	// Usually another replica was first. But a Lease that was edited so that the
-	// planner cannot read it would block the election for good.
-	found := leaseOf(r.Env, name)
-	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(found), found); err != nil {
-		return err
-	}
-	if service, _ := serviceOf(r.Env, found); service == name {
-		return createErr
-	}
-	l.ResourceVersion = found.ResourceVersion
-	return r.Client.Update(ctx, l)
 }

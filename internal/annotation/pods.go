@@ -1,0 +1,32 @@
+package annotation
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// PodRange is FIRST-LAST[:SERVICE_PORT], an entry of ExposePods.
+type PodRange struct {
+	Listen PortRange
+	Port   PortRef
+}
+
+func parseExposePods(c *Config, in Setting) (err error) {
+	count := 0
+	c.ExposePods, err = parseList(in.Value, maxEntries, func(item string) (r PodRange, err error) {
+		numbers, port, hasPort := cut(item, ":")
+		if hasPort && port == "" {
+			return r, fmt.Errorf("%s has no Service port after the colon", model.Quote(item))
+		}
+		r.Port = PortRef(strings.ToLower(port))
+		r.Listen, err = ParsePortRange(numbers)
+		count += r.Listen.Size()
+		return r, err
+	})
+	if err == nil && count > MaxChosenPorts {
+		return fmt.Errorf("it has %d ports, and the limit is %d", count, MaxChosenPorts)
+	}
+	return err
+}
