@@ -27,8 +27,9 @@ func testBadSecrets(e tlsEdge) {
 	// These three have clients by the time that their Secrets are tampered with.
 	deletedSecret, spoiltSecret := e.secret("deleted"), e.secret("spoilt")
 	deleted, spoilt := e.serve("deleted", pod.Addr), e.serve("spoilt", pod.Addr)
-	good := e.serve("good", pod.Addr, tlsSecret("modes"), rig.Annotate("portico/hostnames", hostnameOf("modes")+",other.example.com"))
-	goodClient := e.ca.Client(hostnameOf("modes"))
+	e.secret("good")
+	good := e.serve("good", pod.Addr, rig.Annotate("portico/hostnames", hostnameOf("good")+",other.example.com"))
+	goodClient := good.client()
 	deleted.reaches(deleted.client(), pod)
 	spoilt.reaches(spoilt.client(), pod)
 	good.reaches(goodClient, pod)
@@ -139,7 +140,7 @@ func (e tlsEdge) checkKeysStaySecret(s tlsService) {
 		"Envoy's config dump": {e.envoy.Get("/config_dump"), "BEGIN CERTIFICATE"},
 		"the log":             {e.portico.Log(), "@certificate"},
 		"/status":             {status, s.String()},
-		"explain":             {e.portico.Ask("explain", s.String(), "-o", "json").Stdout, "CN=modes.example.com"},
+		"explain":             {e.portico.Ask("explain", s.String(), "-o", "json").Stdout, "CN=good.example.com"},
 	} {
 		if showsKey.MatchString(shown.text) || !strings.Contains(shown.text, shown.has) {
 			e.t.Errorf("%s shows a private key, or lacks %q", what, shown.has)

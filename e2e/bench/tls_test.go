@@ -17,14 +17,14 @@ import (
 func measureCertificates(t *testing.T, out *figures) {
 	n := size().certificates
 	f := newFleet(t, newCluster(t), n)
-	table := out.table("certificates", count(n)+" ports with", "Envoy's memory", "More for each", "Portico's memory", "More for each")
+	table := out.table("certificates", count(n)+" ports with", "Envoy's memory", "More for each", "Portico's live heap", "More for each")
 	var plainEnvoy, plainPortico float64
 	ca := rig.NewAuthority()
 	for _, step := range []struct {
 		name     string
 		rsa      bool
 		clientCA bool
-	}{{name: "No TLS"}, {name: "A P-256 certificate each"}, {"An RSA 2048 certificate each", true, false}, {"That and a client CA each", true, true}} {
+	}{{name: "No TLS"}, {name: "A P-256 certificate each"}, {"An RSA 2048 certificate each", true, false}, {"That and one client CA for all", true, true}} {
 		plain := plainEnvoy == 0
 		inParallel(t, n, func(i int) error {
 			if plain {
@@ -42,15 +42,15 @@ func measureCertificates(t *testing.T, out *figures) {
 			return errors.Join(f.env.Client.Create(t.Context(), secret), f.env.Client.Update(t.Context(), s))
 		})
 		t.Run(step.name, func(t *testing.T) {
-			p := withEnvoy(t, f, startPortico(t, f, rig.Options{Rights: rig.ReadOnly(rig.Read("secrets"))}))
+			plane := startPortico(t, f, rig.Options{Rights: rig.ReadOnly(rig.Read("secrets")), Env: []string{"PORTICO_PPROF=1"}})
+			p := withEnvoy(t, f, plane)
 			to := p.at(f.services[n-1])
 			if config := ca.Client(f.services[n-1].Namespace + sniDomain); !plain {
 				config.Certificates = []tls.Certificate{ca.KeyPair("client")}
 				to = to.TLS(config)
 			}
 			rig.Hold(t, to)
-			p.settle()
-			envoy, portico := anon(p.envoy.Process), anon(p.plane)
+			envoy, portico := anon(p.envoy.Process), plane.LiveHeap()
 			if plain {
 				plainEnvoy, plainPortico = envoy, portico
 			}

@@ -12,7 +12,7 @@ const (
 	Endpoint    = 2 << 10 // one pod in one cluster
 	// TLSFilterChain stands in for FilterChain where Envoy ends TLS. It is for an RSA 2048
 	// certificate and one client CA, whatever the Secrets hold: a rotation must close no port.
-	TLSFilterChain = 100 << 10
+	TLSFilterChain = 64 << 10
 	// UDPPair is what a UDP listener keeps, on each worker, for each cluster that is
 	// added or replaced after it. In time that may be every cluster.
 	UDPPair = 470

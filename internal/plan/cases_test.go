@@ -81,7 +81,8 @@ func describe(o *model.Outcome) (lines []string) {
 			lines = append(lines, words(f.Port.String(), f.Name, r.Host, "-> "+r.Backend,
 				when(len(f.Addresses) > 0 && !slices.Equal(f.Addresses, anyIPv4), "on %v", f.Addresses),
 				when(f.AcceptProxy, "proxy"), when(r.Sources != nil, "from %v", r.Sources), when(r.Denied != nil, "not from %v", r.Denied),
-				when(r.IdleTimeout > 0, "idle %v", r.IdleTimeout)))
+				when(r.IdleTimeout > 0, "idle %v", r.IdleTimeout),
+				when(r.TLS.On, "tls %s", r.TLS.ALPN), when(r.TLS.ClientCertificates, "mutual")))
 		}
 	}
 	for _, b := range o.Backends {
