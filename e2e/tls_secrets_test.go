@@ -5,6 +5,7 @@ import (
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
@@ -42,6 +43,17 @@ func testBadSecrets(e tlsEdge) {
 	e.secret("mismatched", func(s *corev1.Secret) { s.Data["tls.key"] = []byte(otherKey) })
 	e.secret("empty", func(s *corev1.Secret) { s.Data = map[string][]byte{"tls.crt": {}, "tls.key": {}} })
 	e.secret("weak", func(s *corev1.Secret) { s.Data = selfSignedRSA(t, 1024) })
+	e.secret("primes", func(s *corev1.Secret) {
+		key, err := rsa.GenerateMultiPrimeKey(rand.Reader, 3, 2048) //nolint:staticcheck // Such keys exist, and Envoy rejects them.
+		rig.Must(t, err)
+		s.Data = selfSigned(t, key, pkix.Name{})
+	})
+	e.secret("nameless", func(s *corev1.Secret) {
+		key, err := rsa.GenerateKey(rand.Reader, 2048)
+		rig.Must(t, err)
+		s.Data = selfSigned(t, key, pkix.Name{ExtraNames: []pkix.AttributeTypeAndValue{{Type: []int{2, 5, 4, 3}, Value: ""}}})
+	})
+	e.secret("bundle", func(s *corev1.Secret) { s.Data["tls.crt"] = slices.Repeat(s.Data["tls.crt"], 9) })
 	e.secret("opaque", func(s *corev1.Secret) { s.Type = corev1.SecretTypeOpaque })
 	e.secret("no-ca")
 	e.secret("no-ca-clients", func(s *corev1.Secret) { delete(s.Data, "ca.crt") })
@@ -52,6 +64,9 @@ func testBadSecrets(e tlsEdge) {
 		"tls.key is not the PEM private key": e.serve("mismatched", pod.Addr),
 		"tls.crt is missing or empty":        e.serve("empty", pod.Addr),
 		"RSA key of 1024 bits":               e.serve("weak", pod.Addr),
+		"more than two primes":               e.serve("primes", pod.Addr),
+		"common name of tls.crt is empty":    e.serve("nameless", pod.Addr),
+		"certificates, and the limit is 8":   e.serve("bundle", pod.Addr),
 		"its type is not kubernetes.io/tls":  e.serve("opaque", pod.Addr),
 		"ca.crt is missing or empty":         e.serve("no-ca", pod.Addr, clientCA("no-ca-clients")),
 		"Secret deleted does not exist":      deleted,
@@ -120,7 +135,11 @@ func testBadSecrets(e tlsEdge) {
 func selfSignedRSA(t *testing.T, bits int) map[string][]byte {
 	key, err := rsa.GenerateKey(rand.Reader, bits)
 	rig.Must(t, err)
-	template := &x509.Certificate{DNSNames: []string{hostnameOf("rsa")}, NotBefore: time.Now().Add(-10 * time.Hour), NotAfter: time.Now().Add(time.Hour)}
+	return selfSigned(t, key, pkix.Name{})
+}
+
+func selfSigned(t *testing.T, key *rsa.PrivateKey, subject pkix.Name) map[string][]byte {
+	template := &x509.Certificate{Subject: subject, DNSNames: []string{hostnameOf("rsa")}, NotBefore: time.Now().Add(-10 * time.Hour), NotAfter: time.Now().Add(time.Hour)}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	rig.Must(t, err)
 	return map[string][]byte{
@@ -182,6 +201,14 @@ func TestEndingTLSFromFiles(t *testing.T) {
 	for flag, serves := range map[string]bool{"-include-keys": true, "-include-keys=false": false} {
 		addr := rig.Addr()
 		config := rig.Output(t, rig.Binary(t), "render", "-f", dir, flag, "-bind-address", addr.String(), "-envoy-admin-port", fmt.Sprint(rig.Port()))
+		block, _ := pem.Decode(data["tls.key"])
+		key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
+		rig.Must(t, err)
+		stored, err := x509.MarshalPKCS8PrivateKey(key)
+		rig.Must(t, err)
+		if line := base64.StdEncoding.EncodeToString(stored)[640:704]; strings.Contains(config, line) != serves {
+			t.Errorf("with %s, render prints the key: %t", flag, !serves)
+		}
 		rig.StartEnvoy(t, config).WaitLive()
 		if serves {
 			rig.Reaches(t, rig.At(addr, 8443).TLS(client), pod)

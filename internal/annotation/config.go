@@ -90,6 +90,7 @@ func Parse(o *corev1.Service, installation string, exposeKeys []string) Config {
 		}
 	}
 	c.checkKeys(o)
+	c.checkTLSKeys(o)
 	c.checkActive()
 	return c
 }

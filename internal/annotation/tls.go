@@ -2,8 +2,11 @@ package annotation
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -53,4 +56,22 @@ func parseTLSALPN(c *Config, in Setting) (err error) {
 		return name, nil
 	})
 	return err
+}
+
+// checkTLSKeys closes a Service whose key for a certificate or a client CA is misspelt
+// or is a label. With only a warning, it would serve plaintext or let everyone in.
+func (c *Config) checkTLSKeys(o *corev1.Service) {
+	for _, written := range []map[string]string{o.Annotations, o.Labels} {
+		for _, name := range slices.Sorted(maps.Keys(written)) {
+			rest, isTLS := strings.CutPrefix(strings.ToLower(name), Prefix+"tls")
+			meant := TLSSecret
+			if strings.Contains(rest, "client") || strings.HasSuffix(rest, "ca") {
+				meant = TLSClientCA
+			}
+			if isTLS && name != TLSALPN.String() && !c.Has(meant) {
+				c.Settings[meant] = &Setting{From: name, Value: written[name]}
+				c.Reject(meant, fmt.Errorf("it must be an annotation with the key %s", meant))
+			}
+		}
+	}
 }

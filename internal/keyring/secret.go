@@ -21,8 +21,11 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// maxPEM limits each key of a Secret, since every port that uses it has a copy.
-const maxPEM = 64 << 10
+// These limit each key of a Secret, since every filter chain that uses it has a copy.
+const (
+	maxPEM          = 16 << 10
+	maxCertificates = 8
+)
 
 // Secret is one state of a Secret, checked. Whatever Envoy would reject is caught
 // here: Envoy would go on to reject each listener that uses it, the shared one too.
@@ -81,6 +84,9 @@ func (s *Secret) readKeyPair(o *corev1.Secret) error {
 	if err != nil {
 		return errors.New("tls.key is not the PEM private key of the first certificate in tls.crt")
 	}
+	if key, ok := pair.PrivateKey.(*rsa.PrivateKey); ok && len(key.Primes) != 2 {
+		return errors.New("tls.key is an RSA key of more than two primes, which Envoy cannot use")
+	}
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	if err != nil {
 		return errors.New("tls.key is of an unknown kind")
@@ -89,6 +95,8 @@ func (s *Secret) readKeyPair(o *corev1.Secret) error {
 	s.public.Certificate = describe(certificates[0], chain)
 	return nil
 }
+
+var commonName = asn1.ObjectIdentifier{2, 5, 4, 3}
 
 // mustStaple is the TLS Feature extension of RFC 7633.
 var mustStaple = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}
@@ -113,6 +121,9 @@ func checkServerCertificate(c *x509.Certificate) error {
 	}
 	if c.Subject.CommonName == "" && len(c.DNSNames)+len(c.IPAddresses)+len(c.URIs) == 0 {
 		return errors.New("tls.crt has neither a common name nor a subject alternative name")
+	}
+	if slices.ContainsFunc(c.Subject.Names, func(n pkix.AttributeTypeAndValue) bool { return n.Type.Equal(commonName) && n.Value == "" }) {
+		return errors.New("the common name of tls.crt is empty; give it one, or leave it out")
 	}
 	if slices.ContainsFunc(c.Extensions, func(e pkix.Extension) bool { return e.Id.Equal(mustStaple) }) {
 		return errors.New("tls.crt demands OCSP stapling, which Portico does not do; issue it without must-staple")
@@ -152,6 +163,8 @@ func readCertificates(o *corev1.Secret, key string) (certificates []*x509.Certif
 	switch begun := bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----")); {
 	case begun == 0:
 		return nil, nil, fmt.Errorf("%s has no PEM certificate", key)
+	case begun > maxCertificates:
+		return nil, nil, fmt.Errorf("%s has %d certificates, and the limit is %d", key, begun, maxCertificates)
 	case begun != len(certificates): // pem.Decode skips what it cannot read
 		return nil, nil, fmt.Errorf("a certificate in %s is cut short or is not valid PEM", key)
 	}

@@ -1,7 +1,7 @@
 // Package sds makes the secrets that Envoy's filter chains ask for. It is the only
 // package that takes private keys out of the key ring.
 //
-// A Backend that ends TLS always has both of its secrets, whatever the state of its
+// A Backend that ends TLS always has all of its secrets, whatever the state of its
 // Secrets. Removing one would revoke nothing, since Envoy goes on using it, and an
 // Envoy that starts would keep all its ports closed while it waits for it. So new
 // clients are turned away by a check that no client can pass, which changes no
@@ -42,8 +42,9 @@ func changed(c model.Change, keys *keyring.Ring) (resources []xds.Resource) {
 	before, after := c.Sides()
 	for i := range before.Backends {
 		if b := &before.Backends[i]; b.TLS != nil && !sameCredentials(b, after.Backend(b.Name)) {
-			certificate, clients := names(b)
-			resources = append(resources, xds.Resource{Type: secretType, Name: certificate}, xds.Resource{Type: secretType, Name: clients})
+			for _, name := range names(b) {
+				resources = append(resources, xds.Resource{Type: secretType, Name: name})
+			}
 		}
 	}
 	for i := range after.Backends {
@@ -77,8 +78,20 @@ func Static(outcomes []*model.Outcome, keys *keyring.Ring) (secrets []*tlsv3.Sec
 	return secrets
 }
 
-func names(b *model.Backend) (certificate, clients string) {
-	return model.SDSNames(b.Name, b.TLS.ClientCA.Name != "")
+// names lists a Backend's secrets: its certificate, the check of its clients, and with a
+// client CA the check that lets everyone in. A chain from before that CA may still
+// be using the last, so it must turn clients away.
+func names(b *model.Backend) []string {
+	certificate, anyClient := model.SDSNames(b.Name, false)
+	if b.TLS.ClientCA.Name == "" {
+		return []string{certificate, anyClient}
+	}
+	_, withCA := model.SDSNames(b.Name, true)
+	return []string{certificate, withCA, anyClient}
+}
+
+func admitNobody() *tlsv3.CertificateValidationContext {
+	return &tlsv3.CertificateValidationContext{VerifyCertificateHash: []string{strings.Repeat("0", 2*sha256.Size)}}
 }
 
 func secretsOf(b *model.Backend, keys *keyring.Ring) []*tlsv3.Secret {
@@ -94,15 +107,19 @@ func secretsOf(b *model.Backend, keys *keyring.Ring) []*tlsv3.Secret {
 	check := &tlsv3.CertificateValidationContext{} // Envoy then asks for no certificate.
 	switch {
 	case !b.TLS.Usable():
-		check.VerifyCertificateHash = []string{strings.Repeat("0", 2*sha256.Size)}
+		check = admitNobody()
 	case b.TLS.ClientCA.Name != "":
 		check.TrustedCa = inline(keys.ClientCA(nameOf(b.TLS.ClientCA)))
 	}
-	certificate, clients := names(b)
-	return []*tlsv3.Secret{
-		{Name: certificate, Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(chain), PrivateKey: inline(key)}}},
-		{Name: clients, Type: &tlsv3.Secret_ValidationContext{ValidationContext: check}},
+	all := names(b)
+	secrets := []*tlsv3.Secret{
+		{Name: all[0], Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(chain), PrivateKey: inline(key)}}},
+		{Name: all[1], Type: &tlsv3.Secret_ValidationContext{ValidationContext: check}},
 	}
+	for _, name := range all[2:] {
+		secrets = append(secrets, &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_ValidationContext{ValidationContext: admitNobody()}})
+	}
+	return secrets
 }
 
 func inline(text []byte) *corev3.DataSource {

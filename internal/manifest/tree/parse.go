@@ -11,6 +11,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -108,7 +109,10 @@ func (s section) yamlError(err error) error {
 			return again != nil && again.Error() == err.Error()
 		})
 		// The quotes show a tab. The value is left out: it may be a Secret's.
-		key, _, _ := strings.Cut(strings.TrimSuffix(lines[i], "\n"), ":")
+		key, _, isKey := strings.Cut(strings.TrimSuffix(lines[i], "\n"), ":")
+		if text := strings.IndexFunc(key, isBase64); !isKey && text >= 0 { // It may be a line of a private key.
+			key = key[:text]
+		}
 		line, message = firstLine+i, fmt.Sprintf("%s, in the line that starts with %.16q", message, key)
 	}
 	if before, _, found := strings.Cut(s.text, "\u00a0"); found { // which no editor shows
@@ -116,3 +120,5 @@ func (s section) yamlError(err error) error {
 	}
 	return s.position(line).Errorf("not valid YAML: %s", message)
 }
+
+func isBase64(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '+' || r == '/' }
