@@ -34,7 +34,7 @@ const tlsSNIPort = 6443
 
 // readableSecrets are all that the Portico of a tlsEdge may read.
 const readableSecrets = "redis redis-clients mutual mutual-clients pg modes syslog idle rotated rotated-2 rotated-clients " +
-	"good missing mismatched empty weak opaque no-ca no-ca-clients deleted spoilt"
+	"good missing mismatched empty weak primes nameless bundle opaque no-ca no-ca-clients deleted spoilt"
 
 func TestEndingTLS(t *testing.T) {
 	t.Parallel()

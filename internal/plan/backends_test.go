@@ -50,7 +50,7 @@ func TestRemoteClusters(t *testing.T) {
 			node("a", "192.0.2.1").in("east"), node("b", "192.0.2.2").in("east")), more...)
 	}
 	serves := func(endpoints, condition string) []string {
-		return []string{"30080/tcp ...", "backend shop/web-30080 [" + endpoints + "] check &{ 1s 1s 3 1}", "Remotes=" + condition}
+		return []string{"30080/tcp ...", "backend shop/web-30080 [" + endpoints + "] check &{ 1s 1s 3 1 false}", "Remotes=" + condition}
 	}
 	const synced = "true Synced: following east"
 	withRemote := func(s api[*corev1.Service]) []object {

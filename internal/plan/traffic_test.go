@@ -34,7 +34,7 @@ func TestSettings(t *testing.T) {
 		{name: "a flag's idle timeout is for its mode alone", config: func(c *Config) { c.TunnelIdleTimeout = time.Hour },
 			objects: given(svc("db", "80", "expose: 80, tunneling")), want: []string{"80/tcp ... -> shop/db-80", "8088/tcp ... idle 1h0m0s", claims}},
 		{name: "an HTTP check", objects: given(db("health-check: HTTP:8008/Primary; interval=2s;fall=1;"), pod),
-			want: []string{listener, backend("?8008] check &{/Primary 2s 1s 1 1}"), claims}},
+			want: []string{listener, backend("?8008] check &{/Primary 2s 1s 1 1 false}"), claims}},
 		{name: "a slow check", objects: given(db("health-check: tcp;timeout=4s")), want: closed("timeout")},
 		{name: "PROXY for an unknown port", objects: given(db("proxy-protocol: web=v1")), want: closed(`no port "web"`)},
 		{name: "PROXY in two versions", objects: given(db("proxy-protocol: v1, v2")), want: closed("both versions")},
