@@ -171,10 +171,11 @@ func TestAssignedPortStays(t *testing.T) {
 	if number := waitPublishedPort(late); number != 5000 {
 		t.Errorf("the Service that waited got %d", number)
 	}
+	// Choosing the assigned number frees the Lease, and closes no connection.
+	db.Edit(rig.Expose("4000:pg"))
+	late.Edit(rig.Unannotate("portico/expose"))
+	waitRecords(nil)
 	for _, h := range held {
 		h.Check()
 	}
-	late.Edit(rig.Unannotate("portico/expose"))
-	db.Delete()
-	waitRecords(nil)
 }

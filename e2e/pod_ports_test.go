@@ -62,6 +62,7 @@ func testScalingPodPorts(t *testing.T, env *rig.Env, both replicas, envoy *rig.E
 	if text := both[0].Ask("explain", app.String()).Stdout; !regexp.MustCompile(`8001/tcp +PodPort +app-1 `).MatchString(text) {
 		t.Errorf("explain does not name the pod of 8001:\n%s", text)
 	}
+	envoy.WaitStat(fmt.Sprintf("cluster.%s-80_1.membership_healthy", app), 1)
 
 	second.SetReady(false)
 	app.WaitCondition(exposedCondition, "NoReadyEndpoints", "8001/tcp", "Not affected: 8000/tcp")
