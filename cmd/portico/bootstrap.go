@@ -44,7 +44,7 @@ func declareBootstrap(f *cli.Flags) cli.Job {
 		"SET: lean keeps a few stats for each port, full all of Envoy's, and nodeport-proxy the lean ones and those that its dashboards read.")
 	cli.Value(f, &e.MaxHeap, "max-heap", "", cli.OrNone(cli.ParseBytes), "SIZE: The heap close to which Envoy turns new connections away, such as 512Mi. Without it, no limit.")
 	cli.Value(f, &e.MaxConnections, "max-connections", "100000", cli.ParseCount, "COUNT: The most TCP clients of all ports together.")
-	cli.DeclareDescriptors(f, &o.descriptors, "It lowers -max-connections to what fits.")
+	cli.DeclareDescriptors(f, &o.descriptors, "It lowers -max-connections to what fits. Without it, this process's own hard limit.")
 	f.Section("TLS to Portico")
 	f.StringVar(&o.tls.CA, "tls-ca", "", "FILE: The authorities that sign Portico's certificate. It turns TLS on.")
 	f.StringVar(&o.tls.Cert, "tls-cert", "", "FILE: Envoy's own certificate.")

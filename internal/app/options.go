@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"net/netip"
 	"os"
 	"time"
 
@@ -60,8 +59,7 @@ func (o *ServeOptions) LoadBalancers() bool {
 // xdsIsPrivate reports whether xDS may carry private keys: every client is on this
 // host, or has a certificate.
 func (o *ServeOptions) xdsIsPrivate() bool {
-	host, _ := netip.ParseAddr(o.XDS.Host)
-	return o.XDS.Network == "unix" || host.IsLoopback() || o.XDS.Host == "localhost" || o.TLS.ClientCA != ""
+	return o.XDS.IsLocal() || o.TLS.ClientCA != ""
 }
 
 func (o *ServeOptions) network() status.Network {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -24,6 +25,12 @@ func (s Socket) String() string {
 		return "unix:" + s.Address
 	}
 	return s.Address
+}
+
+// IsLocal reports whether only clients on this host, or in this pod, can reach the socket.
+func (s Socket) IsLocal() bool {
+	host, _ := netip.ParseAddr(s.Host)
+	return s.Network == "unix" || host.IsLoopback() || s.Host == "localhost"
 }
 
 // listen opens the socket. A Unix socket is open to every user, because Envoy

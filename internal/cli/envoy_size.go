@@ -26,5 +26,5 @@ func DeclareDescriptors(f *Flags, descriptors *uint32, use string) {
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
 		*descriptors = uint32(min(limit.Max, math.MaxUint32))
 	}
-	Value(f, descriptors, "envoy-descriptors", "", ParseCount, "COUNT: Envoy's limit on open files. "+use+" Without it, this process's own hard limit.")
+	Value(f, descriptors, "envoy-descriptors", "", ParseCount, "COUNT: Envoy's limit on open files. "+use)
 }

@@ -19,7 +19,8 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names under which clients reach Envoy. They are published on Services, in place of the nodes' or the front Service's.")
 	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
 		"DURATION: On SIGTERM, fail the sidecar's /healthz and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
-	DeclareDescriptors(f, &o.Envoy.Descriptors, "With -envoy-memory, no port may take them all.")
+	DeclareDescriptors(f, &o.Envoy.Descriptors,
+		"With -envoy-memory, no port may take them all. Without it, this process's own hard limit if -listen-address is loopback or a Unix socket, else none.")
 	f.Section("Logs")
 	f.BoolVar(&o.Logging.Debug, "log-debug", false, "Log details, the Kubernetes libraries' too, and serve Go's profiles under /debug/pprof/ on the admin address.")
 	Value(f, &o.Logging.Format, "log-format", "JSON", OneOf("JSON", "Console"), "FORMAT: JSON or Console, on stderr.")
@@ -37,6 +38,10 @@ func CompleteServe(o *app.ServeOptions, given []string) error {
 		return UsageErrorf("-tls-client-ca needs -tls-cert and -tls-key")
 	case len(o.PublishAddresses) > 0 && len(o.Files) > 0:
 		return needsCluster("publish-address")
+	}
+	// The limit of another host says nothing of Envoy's, and replicas must send the same clusters.
+	if !o.XDS.IsLocal() && !slices.Contains(given, "envoy-descriptors") {
+		o.Envoy.Descriptors = 0
 	}
 	return Complete(&o.Options, given)
 }
