@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan/claims"
 )
 
 // minEndpoints is how many pods each port keeps, however many ports there are.
@@ -43,35 +45,41 @@ func (b *budget) pay(target *servicePort, memory int64) bool {
 
 // fitBudget returns the Service with only the ports, hostnames and tunnels that fit its
 // budget, and reports the others. Without budgets it returns the Service and nil.
-func fitBudget(v *view, s *service, o *model.Outcome) (*service, *budget) {
+func fitBudget(v *view, s *service, policy *policy, o *model.Outcome) (*service, *budget) {
 	if v.Envoy.Memory == 0 {
 		return s, nil
 	}
+	return fitBudgetWithin(get[*udpRoom](v, s.id.as(udpRoomObject)), v, s, policy, o)
+}
+
+// fitBudgetWithin is fitBudget for a given share of the UDP budget. nil is room for all.
+func fitBudgetWithin(room *udpRoom, v *view, s *service, policy *policy, o *model.Outcome) (*service, *budget) {
 	b := &budget{envoy: v.Envoy, memory: v.Envoy.ServiceMemory(), clusters: map[*servicePort]bool{}}
 	if s.request.elects() {
 		b.maxClusters = cost.MaxElectedPorts
 	}
 	fitted, req := *s, *s.request
 	fitted.request, req.claims = &req, maps.Clone(req.claims)
-	b.fitListeners(v, &fitted, o)
-	b.fitServerNames(v.Config, &fitted, o)
+	b.fitListeners(v, &fitted, room, o)
+	b.fitServerNames(v, &fitted, policy, o)
 	b.fitTunnels(&req, o)
 	return &fitted, b
 }
 
-// filterChains is how many a port or hostname of the Service costs.
+// filterChains is how many a port or hostname of the Service pays for. The operator's
+// deny ranges are free, so that adding one closes nothing. checkRangeCount bounds them.
 func (req *request) filterChains(acceptProxy bool) int {
-	chains := len(req.SourceRanges) + (len(req.DenyRanges)+cost.DeniedRangesPerChain-1)/cost.DeniedRangesPerChain
+	chains := len(req.SourceRanges) + (req.ownDenied+cost.DeniedRangesPerChain-1)/cost.DeniedRangesPerChain
 	if acceptProxy {
 		chains *= 2 // each IPv4 range is also there in its mapped form
 	}
 	return max(chains, 1)
 }
 
-func (b *budget) fitListeners(v *view, s *service, o *model.Outcome) {
+func (b *budget) fitListeners(v *view, s *service, room *udpRoom, o *model.Outcome) {
 	req := s.request
 	held, wanted := s.listenersByRecord()
-	if room := get[*udpRoom](v, s.id.as(udpRoomObject)); room != nil {
+	if room != nil {
 		var refused []model.Port
 		for _, l := range wanted[room.listeners:] {
 			refused = append(refused, l.port)
@@ -106,14 +114,14 @@ func (req *request) dropPorts(ports []model.Port) {
 
 // fitServerNames closes the names that do not fit. The Service still holds them, so
 // that their clients do not reach another Service's wildcard.
-func (b *budget) fitServerNames(c *Config, s *service, o *model.Outcome) {
+func (b *budget) fitServerNames(v *view, s *service, policy *policy, o *model.Outcome) {
 	req := s.request
-	req.serverNames = slices.Clone(req.serverNames)
-	chains, served := req.filterChains(c.AcceptProxy), 0
+	req.serverNames = s.serverNamesByRecord()
+	chains, served := req.filterChains(v.AcceptProxy), 0
 	var tooSlow, tooLarge []string
 	for i, h := range req.serverNames {
 		switch {
-		case h.target == nil:
+		case h.target == nil || !policy.wins(v, s, claim(h.name)):
 			continue
 		case served > 0 && (served+1)*chains > cost.MaxSNIChains:
 			tooSlow = append(tooSlow, h.name)
@@ -125,6 +133,7 @@ func (b *budget) fitServerNames(c *Config, s *service, o *model.Outcome) {
 		}
 		req.serverNames[i].target = nil
 	}
+	req.namesOverBudget = slices.Concat(tooSlow, tooLarge)
 	if tooSlow != nil {
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
 			"%s is not served: hostnames times source ranges make %d filter chains, and a Service may have %d, since they slow every change "+
@@ -132,6 +141,22 @@ func (b *budget) fitServerNames(c *Config, s *service, o *model.Outcome) {
 			listOf(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains))
 	}
 	b.reportRefused(o, listOf(tooLarge), len(tooLarge))
+}
+
+// serverNamesByRecord returns the names in the order of the Claims condition, which lists
+// those that are served before those that are closed. New names come last.
+func (s *service) serverNamesByRecord() []serverName {
+	names := slices.Clone(s.request.serverNames)
+	if len(names) < 2 {
+		return names
+	}
+	condition, _ := s.recorded.Conditions.Get(model.Claims)
+	listed, fromEnd := claims.Parse(condition.Message), map[string]int{}
+	for i, item := range listed {
+		fromEnd[item] = len(listed) - i
+	}
+	slices.SortStableFunc(names, func(a, b serverName) int { return cmp.Compare(fromEnd[b.name], fromEnd[a.name]) })
+	return names
 }
 
 func (b *budget) fitTunnels(req *request, o *model.Outcome) {

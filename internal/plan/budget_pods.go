@@ -33,7 +33,8 @@ func (b *budget) fitEndpoints(s *service, backend *model.Backend) (cut bool) {
 	if len(backend.Skipped) > limit {
 		backend.Skipped = slices.Clone(backend.Skipped[:limit])
 	}
-	if len(backend.Endpoints) <= limit {
+	// In probe mode only Envoy knows which pod is active, so none may be left out.
+	if len(backend.Endpoints) <= limit || s.request.Active == model.Probe {
 		return false
 	}
 	// Each port has other pods, so that all pods get traffic. But a client must reach
@@ -109,15 +110,23 @@ func (b *budget) reportSubset(o *model.Outcome) {
 
 // fitChecks slows the Service's health checks until they fit. It doubles the interval,
 // since each new interval replaces the clusters, which must not happen with every pod.
-func (b *budget) fitChecks(o *model.Outcome) {
+// In probe mode it must not happen with any, since a failover cannot close the connections
+// of a replaced cluster. So there each port counts as minEndpoints pods.
+func (b *budget) fitChecks(s *service, o *model.Outcome) {
 	if b == nil {
 		return
 	}
 	var check model.HealthCheck // the same on every port that has one
 	endpoints := 0
 	for _, backend := range o.Backends {
-		if backend.HealthCheck != nil {
-			check, endpoints = *backend.HealthCheck, endpoints+len(backend.Endpoints)
+		if backend.HealthCheck == nil {
+			continue
+		}
+		check = *backend.HealthCheck
+		if s.request.Active == model.Probe {
+			endpoints += minEndpoints
+		} else {
+			endpoints += len(backend.Endpoints)
 		}
 	}
 	asked := check.Interval

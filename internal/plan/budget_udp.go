@@ -6,15 +6,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/plan/claims"
 )
 
 // Envoy's memory grows with UDP listeners times clusters, whoever they belong to, so
-// that budget is shared. A port that a Service's Claims condition lists is being served,
-// and stays. The others get what is left, the oldest Service first. That follows from
-// the Services' Facts alone, so replicas agree, and no change of pods touches it.
+// that budget is shared. A port or hostname that a Service's status says it holds stays.
+// The other ports get what is left, the oldest Service first. Tunnels and new hostnames
+// never wait, and take room only from younger Services. That follows from the Services'
+// Facts alone, so replicas agree, and no change of pods touches it.
 
 // udpLoad is what some ports add to the shared budget.
 type udpLoad struct{ listeners, clusters int }
@@ -26,8 +27,9 @@ func (l *udpLoad) add(other udpLoad, times int) {
 
 // udpBudget keeps the sums, so that a change costs nothing more while everything fits.
 type udpBudget struct {
+	// wanted includes what will not be served, so it is an upper bound.
 	held, wanted udpLoad
-	// waiting are the Services that want ports which they do not hold, and limited
+	// waiting are the Services that want more than they hold, and limited
 	// those that have a udpRoom.
 	waiting, limited sets.Set[Key]
 	stale            bool
@@ -41,12 +43,10 @@ func (*udpRoom) topics() []Key { return nil }
 
 func (req *request) isSmall() bool { return len(req.listeners) <= cost.SmallService }
 
-// listenersByRecord divides a Service's listeners into those that its status lists and the others.
+// listenersByRecord divides a Service's listeners into those that it holds and the others.
 func (s *service) listenersByRecord() (held, wanted []listener) {
-	condition, _ := s.recorded.Conditions.Get(model.Claims)
-	listed := sets.New(claims.Parse(condition.Message)...)
 	for _, l := range s.request.listeners {
-		if listed.Has(l.port.String()) {
+		if s.request.holds(portClaim(l.port)) {
 			held = append(held, l)
 		} else {
 			wanted = append(wanted, l)
@@ -55,41 +55,63 @@ func (s *service) listenersByRecord() (held, wanted []listener) {
 	return held, wanted
 }
 
-// udpLoads returns the load that a Service holds, and what each wanted listener adds.
-func (s *service) udpLoads() (held udpLoad, wanted []udpLoad) {
-	req, counted := s.request, sets.New[*servicePort]()
-	loadOf := func(target *servicePort) (l udpLoad) {
-		if !isTCP(target) {
-			l.listeners = 1
-		}
-		if !counted.Has(target) {
-			counted.Insert(target)
-			l.clusters = 1
-		}
-		return l
+// countedPorts are the ports of one Service whose clusters have been counted.
+type countedPorts map[*servicePort]bool
+
+// loadOf returns what one more way to a Service port adds.
+func (c countedPorts) loadOf(target *servicePort) (l udpLoad) {
+	if !isTCP(target) {
+		l.listeners = 1
 	}
-	for _, p := range req.tunnels {
-		held.add(loadOf(p), 1)
+	if !c[target] {
+		l.clusters = 1
 	}
+	return l
+}
+
+// count adds a way to a Service port to a sum.
+func (c countedPorts) count(target *servicePort, sum *udpLoad) {
+	sum.add(c.loadOf(target), 1)
+	c[target] = true
+}
+
+// heldUDPLoad returns the load that a Service holds, and the ports that are part of it.
+func (s *service) heldUDPLoad() (held udpLoad, counted countedPorts) {
+	req, counted := s.request, countedPorts{}
 	for _, h := range req.serverNames {
-		if h.target != nil {
-			held.add(loadOf(h.target), 1)
+		if h.target != nil && req.holds(claim(h.name)) {
+			counted.count(h.target, &held)
 		}
 	}
-	heldListeners, wantedListeners := s.listenersByRecord()
+	listeners, _ := s.listenersByRecord()
 	open := sets.New[claim]()
-	for _, l := range heldListeners {
-		held.add(loadOf(l.target), 1)
+	for _, l := range listeners {
+		counted.count(l.target, &held)
 		open.Insert(portClaim(l.port))
 	}
 	// A port that is kept through a typo keeps its room as well.
-	for c, r := range req.claims {
-		if r != allocated && req.holds(c) && !open.Has(c) && c.isPort() {
-			held.add(loadOf(&servicePort{ServicePort: model.ServicePort{Port: c.port()}}), 1)
+	for c := range req.claims {
+		if req.holds(c) && !open.Has(c) && c.isPort() {
+			counted.count(&servicePort{ServicePort: model.ServicePort{Port: c.port()}}, &held)
 		}
 	}
-	for _, l := range wantedListeners {
-		wanted = append(wanted, loadOf(l.target))
+	return held, counted
+}
+
+// udpLoads returns the load that a Service holds, and the most that it may add.
+func (s *service) udpLoads() (held, wanted udpLoad) {
+	held, counted := s.heldUDPLoad()
+	_, listeners := s.listenersByRecord()
+	for _, l := range listeners {
+		counted.count(l.target, &wanted)
+	}
+	for _, h := range s.request.serverNames {
+		if h.target != nil {
+			counted.count(h.target, &wanted)
+		}
+	}
+	for _, p := range s.request.tunnels {
+		counted.count(p, &wanted)
 	}
 	return held, wanted
 }
@@ -106,10 +128,8 @@ func (p *Planner) countUDPLoad(fact Fact, sign int) {
 	b := &p.udp
 	held, wanted := s.udpLoads()
 	b.held.add(held, sign)
-	for _, l := range wanted {
-		b.wanted.add(l, sign)
-	}
-	if b.waiting.Delete(s.id); sign > 0 && len(wanted) > 0 {
+	b.wanted.add(wanted, sign)
+	if b.waiting.Delete(s.id); sign > 0 && wanted != (udpLoad{}) {
 		b.waiting.Insert(s.id)
 	}
 	b.stale = true
@@ -148,29 +168,53 @@ func (p *Planner) udpRooms() map[Key]*udpRoom {
 
 	rooms, used := map[Key]*udpRoom{}, b.held
 	for _, s := range waiting {
-		_, wanted := s.udpLoads()
-		_, listeners := s.listenersByRecord()
-		small, v := s.request.isSmall(), &view{Config: &p.config, planner: p}
-		policy := readPolicy(v, s)
-		for i, l := range wanted {
-			// A port that the Service cannot have anyway takes no room.
-			if c := portClaim(listeners[i].port); policy.breachOf(v, s, c) != noBreach || holder(v, s, c, read[*service](v, c.topic())) != s {
-				continue
-			}
-			next := used
-			next.add(l, 1)
-			fits := envoy.UDPMemory(next.listeners, next.clusters) <= envoy.MaxUDPMemory(small)
-			if !small && l.listeners > 0 {
-				fits = fitsLargeUDP(envoy, next)
-			}
-			if !fits && l != (udpLoad{}) {
-				rooms[s.id] = &udpRoom{listeners: i}
-				break
-			}
-			used = next
+		if room := takeUDPRoom(&view{Config: &p.config, planner: p}, s, &used); room != nil {
+			rooms[s.id] = room
 		}
 	}
 	return rooms
+}
+
+// takeUDPRoom adds to used what a Service gets besides what it holds. It returns nil if
+// all its listeners fit.
+func takeUDPRoom(v *view, s *service, used *udpLoad) (room *udpRoom) {
+	_, counted := s.heldUDPLoad()
+	_, listeners := s.listenersByRecord()
+	small, policy := s.request.isSmall(), readPolicy(v, s)
+	for i, l := range listeners {
+		// A port that the Service cannot have anyway takes no room.
+		if !policy.wins(v, s, portClaim(l.port)) {
+			continue
+		}
+		load, next := counted.loadOf(l.target), *used
+		next.add(load, 1)
+		fits := v.Envoy.UDPMemory(next.listeners, next.clusters) <= v.Envoy.MaxUDPMemory(small)
+		if !small && load.listeners > 0 {
+			fits = fitsLargeUDP(v.Envoy, next)
+		}
+		if !fits && load != (udpLoad{}) {
+			room = &udpRoom{listeners: i}
+			break
+		}
+		counted.count(l.target, used)
+	}
+
+	if len(s.request.serverNames)+len(s.request.tunnels) == 0 {
+		return room
+	}
+	s, _ = fitBudgetWithin(room, v, v.withDefaults(s, policy), &policy, &model.Outcome{})
+	if s.request.HasEffect(annotation.ClosesService) || policy.namespace.unknown != nil {
+		return room
+	}
+	for _, h := range s.request.serverNames {
+		if h.target != nil && policy.wins(v, s, claim(h.name)) {
+			counted.count(h.target, used)
+		}
+	}
+	for _, p := range s.request.tunnels {
+		counted.count(p, used)
+	}
+	return room
 }
 
 // fitsLargeUDP is the strictest test: that for a UDP port of a large Service.

@@ -89,6 +89,8 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 	}
 	if c.mayLimitPorts() {
 		req.countsPorts = slices.ContainsFunc(slices.Collect(maps.Keys(req.claims)), claim.isPort)
+	}
+	if c.mayLimitPorts() || c.Envoy.Memory > 0 {
 		req.findHeldNodePorts(s, listed)
 	}
 }
@@ -99,7 +101,7 @@ func (s *service) hasNodePort(port model.Port) bool {
 }
 
 // findHeldNodePorts finds the nodePorts that were served before. The Claims condition lists
-// them only under a max-ports. Until it does, those of a Service that is served all count.
+// them only under a max-ports or budgets. Until it does, those of a Service that is served all count.
 func (req *request) findHeldNodePorts(s *service, listed []string) {
 	req.heldNodePorts = map[claim]bool{}
 	for _, item := range listed {
@@ -109,7 +111,7 @@ func (req *request) findHeldNodePorts(s *service, listed []string) {
 	}
 	exposed, _ := s.recorded.Conditions.Get(model.Exposed)
 	portsOpen := []model.Reason{model.Serving, model.NoReadyEndpoints, model.NoHealthyEndpoints, model.NoProxy}
-	if len(req.heldNodePorts) > 0 || !slices.Contains(portsOpen, exposed.Reason) {
+	if len(req.heldNodePorts) > 0 || !slices.Contains(portsOpen, exposed.Reason) || req.servedOnOtherPorts(s) {
 		return
 	}
 	for c, r := range req.claims {
@@ -117,6 +119,20 @@ func (req *request) findHeldNodePorts(s *service, listed []string) {
 			req.heldNodePorts[c] = true
 		}
 	}
+}
+
+// servedOnOtherPorts reports whether the Service has addresses, and none is on one of its
+// nodePorts. Those are then new, and must not get past a limit as if they were served.
+func (req *request) servedOnOtherPorts(s *service) bool {
+	address, _ := s.recorded.Conditions.Get(model.Address)
+	for url := range strings.FieldsSeq(address.Message) {
+		protocol, _, _ := strings.Cut(url, ":")
+		number := url[strings.LastIndex(url, ":")+1:]
+		if r, ok := req.claims[claim(number+"/"+protocol)]; ok && r == allocated {
+			return false
+		}
+	}
+	return address.Message != ""
 }
 
 // holds reports whether the Service's status says that it has one of its claims.
@@ -144,6 +160,12 @@ func holder(v *view, s *service, c claim, claimants []*service) *service {
 	return winner
 }
 
+// wins reports whether a Service is allowed one of its claims, and no other comes first.
+func (p *policy) wins(v *view, s *service, c claim) bool {
+	claimants := read[*service](v, c.topic())
+	return p.breachOf(v, s, c) == noBreach && holder(v, s, c, claimants) == s
+}
+
 // resolveClaims returns the claims that the Service wins, and reports them and
 // the lost ones in its Outcome.
 func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[claim]bool {
@@ -154,7 +176,7 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 	won := map[claim]bool{}
 	lost := map[conflict][]claim{}
 	var order []conflict
-	var held []string
+	var held, closed []string
 	var refused [numBreaches][]claim
 	for _, c := range slices.SortedFunc(maps.Keys(s.request.claims), claim.compare) {
 		claimants := read[*service](v, c.topic())
@@ -171,6 +193,10 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 			continue
 		}
 		won[c] = true
+		if slices.Contains(s.request.namesOverBudget, string(c)) {
+			closed = append(closed, string(c)) // They are listed last, for fitServerNames.
+			continue
+		}
 		// No other Service can take a nodePort, but one can take its place under max-ports or a budget.
 		if s.request.claims[c] != allocated || policy.limits.MaxPorts.Exists() || v.Envoy.Memory > 0 {
 			held = append(held, string(c))
@@ -188,7 +214,7 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 		o.Problems = append(o.Problems, problemf(reason,
 			"%s is held by %s; choose another %s, or wait: it passes to this Service when it is free", listOf(lost[l]), l.holder, noun))
 	}
-	if message := claims.Format(held); message != "" {
+	if message := claims.Format(append(held, closed...)); message != "" {
 		o.Conditions = append(o.Conditions, model.Condition{Type: model.Claims, True: true, Reason: model.ClaimsHeld, Message: message})
 	}
 	return won

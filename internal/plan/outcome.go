@@ -47,7 +47,7 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		o.Problems = append(o.Problems, policy.namespace.unknown...)
 		closed := invalid || req.HasEffect(annotation.ClosesService) || policy.namespace.unknown != nil
 		planAssignments(v, s, &policy, closed, o)
-		s, budget := fitBudget(v, s, o)
+		s, budget := fitBudget(v, s, &policy, o)
 		won := resolveClaims(v, s, &policy, o)
 		o.Frontends = v.frontends(s, won, closed)
 		v.planTermination(s, o)
@@ -128,7 +128,7 @@ func planBackends(sources *endpointSources, budget *budget, o *model.Outcome) {
 	if cut {
 		budget.reportSubset(o)
 	}
-	budget.fitChecks(o)
+	budget.fitChecks(s, o)
 	if len(empty) > 0 {
 		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), sources.noEndpointsAdvice(skipped)))
 	}

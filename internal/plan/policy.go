@@ -84,6 +84,6 @@ func (c *Config) withDefaults(s *service, p policy) *service {
 	req.Inherit(&p.namespace.Defaults)
 	req.Inherit(&c.Defaults.Defaults)
 	req.checkProxyProtocol(s)
-	req.checkRangeCount(len(s.request.DenyRanges))
+	req.checkRangeCount()
 	return &filled
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// checkRangeCount closes a Service whose ranges would cost Envoy too much. ownDenied is
-// how many of the deny ranges the Service lists itself. The operator's have a higher
-// limit, so that adding some does not close a Service with many ports.
-func (req *request) checkRangeCount(ownDenied int) {
+// checkRangeCount closes a Service whose ranges would cost Envoy too much. The
+// operator's deny ranges have a higher limit, so that adding some does not close a
+// Service with many ports.
+func (req *request) checkRangeCount() {
 	routes := len(req.listeners) + len(req.serverNames) + len(req.tunnels)
 	check := func(key annotation.Key, ranges, limit int) bool {
 		if ranges*routes > limit {
@@ -19,7 +19,7 @@ func (req *request) checkRangeCount(ownDenied int) {
 		return ranges*routes <= limit
 	}
 	if check(annotation.SourceRanges, len(req.SourceRanges), annotation.MaxFilterChains) &&
-		check(annotation.DenyRanges, len(req.SourceRanges)+ownDenied, annotation.MaxFilterChains) {
+		check(annotation.DenyRanges, len(req.SourceRanges)+req.ownDenied, annotation.MaxFilterChains) {
 		check(annotation.DenyRanges, len(req.DenyRanges), annotation.MaxDeniedRanges)
 	}
 }

@@ -29,9 +29,14 @@ type request struct {
 	problems    []model.Problem
 	auto        *autoRequest // nil unless the Service may have assigned ports
 
-	// countsPorts is set if the Service wants a port and its namespace may have a
-	// max-ports. Only then are heldNodePorts known.
-	countsPorts   bool
+	// ownDenied is how many of the deny ranges the Service lists itself.
+	ownDenied int
+	// namesOverBudget are the hostnames that fitBudget has closed.
+	namesOverBudget []string
+
+	// countsPorts is set if the Service wants a port and its namespace may have a max-ports.
+	countsPorts bool
+	// heldNodePorts are known only where a max-ports or a budget may apply.
 	heldNodePorts map[claim]bool
 }
 
@@ -110,7 +115,8 @@ func (req *request) resolve(c *Config, s *service) {
 	if req.Expose.Tunneling {
 		req.resolveTunnels(c, s)
 	}
-	req.checkRangeCount(len(req.DenyRanges))
+	req.ownDenied = len(req.DenyRanges)
+	req.checkRangeCount()
 	req.checkTLS(s)
 	req.collectClaims(c, s, unmatchedPorts)
 }
