@@ -13,7 +13,6 @@ import (
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	"google.golang.org/protobuf/proto"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/portico-proxy/portico/e2e/rig"
@@ -21,28 +20,47 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// large makes up a Service, and its slice, that is large in any of the ways that count.
-func (s suspects) large() []runtime.Object {
+// dimensions are the size of a Service in each of the ways that count.
+type dimensions struct {
+	ports, names, ranges, pods int
+	udp, tunnels, checked      bool
+}
+
+func (s suspects) dimensions() dimensions {
 	size := func(sizes ...int) int { return sizes[s.IntN(len(sizes))] }
+	return dimensions{
+		ports: size(1, 9, 60), names: size(1, 8), ranges: size(0, 0, 20, 100), pods: size(1, 20, 120),
+		udp: s.IntN(3) == 0, tunnels: s.IntN(3) == 0, checked: s.IntN(2) == 0,
+	}
+}
+
+// objects makes up a Service of those dimensions, and its slice.
+func (s dimensions) objects() []runtime.Object {
 	list := func(format string, n int) (items []string) {
 		for i := range n {
 			items = append(items, fmt.Sprintf(format, i+1))
 		}
 		return items
 	}
-	ports, port := size(1, 9, 60), []func(string, uint16) corev1.ServicePort{rig.TCP, rig.TCP, rig.UDP}[s.IntN(3)]
-	service := newService("team", "suspect", fmt.Sprintf("2000-%d, %s", 2000+ports-1, s.oneOf("SNI", "SNI", "Tunneling")))
-	for n := range uint16(ports) {
+	port, mode := rig.TCP, "SNI"
+	if s.udp {
+		port = rig.UDP
+	}
+	if s.tunnels {
+		mode = "Tunneling"
+	}
+	service := newService("team", "suspect", fmt.Sprintf("2000-%d, %s", 2000+s.ports-1, mode))
+	for n := range uint16(s.ports) {
 		service.Spec.Ports = append(service.Spec.Ports, port(fmt.Sprint("p", n), 2000+n))
 	}
-	service.Annotations["portico/hostnames"] = strings.Join(list("p0=h%d.example.com", size(1, 8)), ",")
-	if ranges := size(0, 0, 20, 100); ranges > 0 {
-		service.Annotations["portico/source-ranges"] = strings.Join(list("2001:db8::%d", ranges), ",")
+	service.Annotations["portico/hostnames"] = strings.Join(list("p0=h%d.example.com", s.names), ",")
+	if s.ranges > 0 {
+		service.Annotations["portico/source-ranges"] = strings.Join(list("2001:db8::%d", s.ranges), ",")
 	}
-	if s.IntN(2) == 0 {
+	if s.checked {
 		service.Annotations["portico/health-check"] = "tcp;interval=100ms"
 	}
-	return []runtime.Object{service, newSlice(service, "a", list("10.244.200.%d", size(1, 20, 120))...)}
+	return []runtime.Object{service, newSlice(service, "a", list("10.244.200.%d", s.pods)...)}
 }
 
 // usage is what the suspect takes of Envoy, going by the resources that were sent.
@@ -89,14 +107,29 @@ func usageOf(parts map[string]proto.Message) (u usage) {
 
 func TestOneLargeServiceCannotHarmAnother(t *testing.T) {
 	t.Parallel()
-	size := cost.Envoy{Memory: 12 << 20, Workers: 1}
+	size := cost.Envoy{Memory: 24 << 20, Workers: 8}
 	p := newPipeline(t, size)
 	p.apply(bystanders()...)
 	before := p.parts()
 
-	s, cases, limited := suspects{rand.New(rand.NewPCG(uint64(*seed), 1))}, 15**rounds, 0
-	for i := range cases {
-		p.apply(s.large()...)
+	type sample struct {
+		dimensions
+		message string // of the budget that must apply
+	}
+	// Without its budget, each of these would break one of the bounds below.
+	samples := []sample{
+		{dimensions{ports: 60, names: 1, ranges: 20, pods: 1}, "of Envoy's memory that one may take"},
+		{dimensions{ports: 60, names: 1, pods: 120}, "each port leads to only"},
+		{dimensions{ports: 60, names: 1, pods: 1, udp: true}, "each pair of a UDP port"},
+		{dimensions{ports: 1, names: 8, ranges: 100, pods: 1}, "filter chains"},
+		{dimensions{ports: 9, names: 1, pods: 20, checked: true}, "pods are checked every"},
+	}
+	s := suspects{rand.New(rand.NewPCG(uint64(*seed), 1))}
+	for range 10 * *rounds {
+		samples = append(samples, sample{dimensions: s.dimensions()})
+	}
+	for i, c := range samples {
+		p.apply(c.objects()...)
 		after := p.parts()
 		for name := range before {
 			if !proto.Equal(before[name], after[name]) {
@@ -109,11 +142,11 @@ func TestOneLargeServiceCannotHarmAnother(t *testing.T) {
 			t.Fatalf("seed %d, case %d: the Service takes %+v", *seed, i, u)
 		}
 		outcomes := p.planner.Outcomes()
-		if slices.ContainsFunc(outcomes[len(outcomes)-1].Problems, func(p model.Problem) bool { return p.Reason == model.OverBudget }) {
-			limited++
+		problems := outcomes[len(outcomes)-1].Problems
+		if c.message != "" && !slices.ContainsFunc(problems, func(p model.Problem) bool {
+			return p.Reason == model.OverBudget && strings.Contains(p.Message, c.message)
+		}) {
+			t.Errorf("case %d: no budget says %q: %v", i, c.message, problems)
 		}
-	}
-	if t.Logf("%d of %d Services were over a budget", limited, cases); limited == 0 {
-		t.Error("too few to show anything")
 	}
 }
