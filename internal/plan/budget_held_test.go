@@ -110,10 +110,10 @@ func TestBudgetsIgnoreTheNumberOfPodsInProbeMode(t *testing.T) {
 }
 
 func TestBudgetsKeepMorePortsThanAPlainMessageLists(t *testing.T) {
-	x := svc("x", numbered("p%[1]d=%[1]d:%[1]d/tcp", 10000, 4000), "expose: true").with(createdIn(2022))
+	x := svc("x", numbered("p%[1]d=%[1]d:%[1]d/tcp", 10000, 4096), "expose: true").with(createdIn(2022))
 	message := claimsOf(outcomeOf(planAll(sized(1024), given(x)), "x"))
 	p := planAll(sized(1024), given(x.with(holding(message)), withPorts("older", 1000, 300, "udp").with(createdIn(2020))))
-	if served := len(outcomeOf(p, "x").Frontends); served != 4000 || len(message) > model.MaxMessage {
+	if served := len(outcomeOf(p, "x").Frontends); served != 4096 || len(message) > model.MaxMessage {
 		t.Errorf("%d ports are served, with a message of %d bytes", served, len(message))
 	}
 }
