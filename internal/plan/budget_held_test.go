@@ -102,7 +102,7 @@ func TestBudgetsKeepServedNames(t *testing.T) {
 func TestBudgetsIgnoreTheNumberOfPodsInProbeMode(t *testing.T) {
 	backend := func(pods int) model.Backend {
 		x := withPorts("x", 1000, 20, "tcp", "active: probe", "health-check: tcp;interval=1s")
-		return outcomeOf(planAll(sized(16), given(x, podsOf("x", 1000, 20, 0, pods))), "x").Backends[0]
+		return outcomeOf(planAll(sized(16), given(x, podsOf("x", 1000, 20, pods))), "x").Backends[0]
 	}
 	if few, many := backend(3), backend(100); len(many.Endpoints) != 100 || many.HealthCheck.Interval != few.HealthCheck.Interval {
 		t.Errorf("%d of 100 pods are checked every %v, and 3 every %v", len(many.Endpoints), many.HealthCheck.Interval, few.HealthCheck.Interval)

@@ -36,10 +36,10 @@ func withPorts(name string, first, n int, protocol string, annotations ...string
 	return svc(name, numbered("p%[1]d=%[1]d/"+protocol, first, n), append(annotations, fmt.Sprintf("expose: %d-%d", first, first+n-1))...)
 }
 
-func podsOf(service string, firstPort, ports, firstPod, n int) object {
+func podsOf(service string, firstPort, ports, n int) object {
 	list := make([]string, n)
 	for i := range list {
-		list[i] = fmt.Sprintf("10.0.%d.%d", (firstPod+i)/250, (firstPod+i)%250+1)
+		list[i] = fmt.Sprintf("10.0.%d.%d", i/250, i%250+1)
 	}
 	return pods(service, numbered("p%[1]d=%[1]d/tcp", firstPort, ports), list...)
 }
@@ -68,15 +68,15 @@ func TestWhatOneServiceMayTake(t *testing.T) {
 		message      string
 	}{
 		"a thousand ports":      {1024, given(withPorts("x", 1000, 1000, "tcp")), 1000, 0, ""},
-		"a thousand pods":       {1024, given(withPorts("x", 1000, 1, "tcp", "health-check: tcp"), podsOf("x", 1000, 1, 0, 1000)), 1, 1000, ""},
+		"a thousand pods":       {1024, given(withPorts("x", 1000, 1, "tcp", "health-check: tcp"), podsOf("x", 1000, 1, 1000)), 1, 1000, ""},
 		"256 names":             {1024, given(svc("x", "80", "expose: SNI", "hostnames: "+numbered("h%d.example.com", 0, 256))), 256, 0, ""},
 		"no budgets":            {0, given(withPorts("x", 1000, 1000, "udp")), 1000, 0, ""},
 		"too many ports":        {16, given(withPorts("x", 1000, 100, "tcp")), 66, 0, "1066/tcp, 1067/tcp"},
 		"too many UDP ports":    {1024, given(withPorts("x", 1000, 1000, "udp")), 294, 0, "the 341 MiB"},
 		"too many tunnels":      {1024, given(svc("x", numbered("p%[1]d=%[1]d", 1, 1000), "expose: Tunneling")), 835, 0, "the tunnel to 836/tcp"},
 		"too many elected":      {1024, given(withPorts("x", 1000, 102, "tcp", "active: elect")), 101, 0, "may have 101 ports"},
-		"ports times pods":      {16, given(withPorts("x", 1000, 20, "tcp"), podsOf("x", 1000, 20, 0, 100)), 20, 74, "warning: each port leads to only 74"},
-		"too many checks":       {1024, given(withPorts("x", 1000, 200, "tcp", "health-check: tcp"), podsOf("x", 1000, 200, 0, 25)), 200, 25, "warning: pods are checked every 8s"},
+		"ports times pods":      {16, given(withPorts("x", 1000, 20, "tcp"), podsOf("x", 1000, 20, 100)), 20, 74, "warning: each port leads to only 74"},
+		"too many checks":       {1024, given(withPorts("x", 1000, 200, "tcp", "health-check: tcp"), podsOf("x", 1000, 200, 25)), 200, 25, "warning: pods are checked every 8s"},
 		"names times ranges":    {1024, given(svc("x", "80", "expose: SNI", ranges, "hostnames: "+numbered("h%d.example.com", 0, 16))), 2, 0, "make 4096 filter chains"},
 		"held ports come first": {16, given(withPorts("x", 1000, 67, "tcp").with(holding("1066/tcp"))), 66, 0, "1065/tcp is not served"},
 	} {
@@ -112,7 +112,7 @@ func TestTheSubsetOfPods(t *testing.T) {
 		return all
 	}
 	backends := func(pods int, annotations ...string) []model.Backend {
-		return outcomeOf(planAll(sized(6), given(withPorts("x", 1000, 20, "tcp", annotations...), podsOf("x", 1000, 20, 0, pods))), "x").Backends
+		return outcomeOf(planAll(sized(6), given(withPorts("x", 1000, 20, "tcp", annotations...), podsOf("x", 1000, 20, pods))), "x").Backends
 	}
 	before, after, used := backends(20), backends(21), map[netip.Addr]bool{}
 	for i := range before {
@@ -186,7 +186,7 @@ func TestTheSharedUDPBudget(t *testing.T) {
 		t.Errorf("as TCP ports fill the budget, the first have %d and the last %d", served("large"), served("large-5"))
 	}
 
-	p.Set(podsOf("large", 2000, 1, 0, 1).fact(&config))
+	p.Set(podsOf("large", 2000, 1, 1).fact(&config))
 	if len(p.dirty) != 1 || p.udp.stale {
 		t.Errorf("a change of pods replans %v", p.dirty)
 	}
