@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/portico-proxy/portico/e2e/rig"
 	"github.com/portico-proxy/portico/internal/cli"
 )
 
@@ -183,16 +185,34 @@ func checkAnnotations(t *testing.T, annotations map[string]string) {
 	if annotations["portico/expose"] == "" {
 		annotations["portico/expose"] = "true"
 	}
+	if annotations["portico/tls-client-ca"] != "" {
+		annotations["portico/tls-secret"] = "example"
+	}
 	for key, value := range annotations {
 		manifest += "    " + key + ": '" + value + "'\n"
 	}
 	checkManifest(t, manifest)
 }
 
+// secretsFor returns a valid Secret for each that a Service names.
+func secretsFor(manifest string) (secrets string) {
+	namespace := "default"
+	if found := matches(`namespace: (\S+)`, manifest); found != nil {
+		namespace = found[0][1]
+	}
+	for _, m := range matches(`portico/tls-(?:secret|client-ca): '?([\w.-]+)`, manifest) {
+		authority := rig.NewAuthority()
+		certificate, key := authority.Issue("a.example.com")
+		secrets += fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {namespace: %s, name: %s}, "+
+			"stringData: {tls.crt: %q, tls.key: %q, ca.crt: %q}}\n", namespace, m[1], certificate, key, authority.PEM)
+	}
+	return secrets
+}
+
 func checkManifest(t *testing.T, manifest string) {
 	var stdout, stderr bytes.Buffer
 	args := strings.Fields("portico render -f - -envoy-sni-port 6443 -envoy-tunneling-port 8088 -auto-ports 20000-29999 -load-balancer-class portico/envoy")
-	code := program.Run(t.Context(), args, cli.Call{Stdin: strings.NewReader(manifest), Stdout: &stdout, Stderr: &stderr})
+	code := program.Run(t.Context(), args, cli.Call{Stdin: strings.NewReader(manifest + secretsFor(manifest)), Stdout: &stdout, Stderr: &stderr})
 	served := len(matches(`name: \w+/\w+-\d`, stdout.String())) > 0
 	if code != cli.ExitOK || !served || len(matches(`Annotation|unknown field`, stderr.String())) > 0 {
 		t.Errorf("%s\nexits with %d: %s", manifest, code, &stderr)
