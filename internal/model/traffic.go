@@ -24,8 +24,8 @@ type Traffic struct {
 	Overloaded bool `json:"overloaded,omitempty"`
 }
 
-// Equal reports whether two values say the same.
-func (t Traffic) Equal(other Traffic) bool {
+// SameTraffic reports whether two values say the same.
+func (t Traffic) SameTraffic(other Traffic) bool {
 	return t.Counting == other.Counting && t.Overloaded == other.Overloaded && maps.Equal(t.PassingCount, other.PassingCount) &&
 		maps.EqualFunc(t.Passing, other.Passing, slices.Equal) && maps.EqualFunc(t.Failures, other.Failures, SameFailures)
 }

@@ -125,7 +125,7 @@ func (r *Reporter) restore(earlier model.Report) {
 // sameReport ignores Age, which changes all the time.
 func sameReport(a, b model.Report) bool {
 	return a.Envoys == b.Envoys && a.State == b.State && a.Stopping == b.Stopping &&
-		a.Traffic.Equal(b.Traffic) && maps.EqualFunc(a.Rejected, b.Rejected, model.Rejection.Equal)
+		a.SameTraffic(b.Traffic) && maps.EqualFunc(a.Rejected, b.Rejected, model.Rejection.Equal)
 }
 
 // update is an xDS update, and a time at which it was the latest.
