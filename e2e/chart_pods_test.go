@@ -110,9 +110,10 @@ func TestChartKeepsTheUsersAffinity(t *testing.T) {
 func TestChartLetsTheClusterAutoscalerEvict(t *testing.T) {
 	t.Parallel()
 	i := newInstallation(t)
-	i.helm("install", "--set=topology=central,podAnnotations.team=edge")
-	for _, suffix := range []string{"", "-xds"} {
-		template := i.deployment(suffix).Spec.Template
+	i.helm("install", "--set=podAnnotations.team=edge")
+	templates := []corev1.PodTemplateSpec{i.deployment("").Spec.Template}
+	i.helm("upgrade", "--reuse-values", "--set=topology=central")
+	for _, template := range append(templates, i.deployment("").Spec.Template, i.deployment("-xds").Spec.Template) {
 		var local []string
 		for _, volume := range template.Spec.Volumes {
 			if volume.EmptyDir != nil || volume.HostPath != nil {

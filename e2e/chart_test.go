@@ -280,9 +280,8 @@ func testLeastChart(i *installation) {
 
 	rig.Reaches(i.t, rig.At(pod.Addr, 8000), webPod)
 	pod.Containers["envoy"].WaitLog(":80", "Permission denied")
-	for port, path := range map[string]string{"stats": "/stats/prometheus", "metrics": "/metrics"} {
-		_, err := rig.Get(pod.URL(port, path))
-		rig.Must(i.t, err)
+	for _, page := range []string{":8002/stats/prometheus", ":8003/metrics"} {
+		rig.Eventually(i.t, func() error { _, err := rig.Get("http://" + pod.Addr.String() + page); return err })
 	}
 }
 
@@ -332,6 +331,7 @@ func testPlainHostNetwork(i *installation) {
 
 	// Envoy is root and Portico is not, and still Portico can drain it.
 	portico := pod.Containers["portico"]
+	pod.Terminate()
 	portico.Term()
 	if line := portico.WaitLog("drain", "Envoy"); !strings.Contains(line, "now fails") {
 		i.t.Error(line)

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -65,21 +67,22 @@ func TestChartPodsStopWithoutLoss(t *testing.T) {
 	} {
 		pod := renderedPod(t, row.template, row.values)
 		envoy, main := containerNamed(pod, "envoy"), pod.Containers[0]
-		if envoy.StartupProbe != nil || envoy.LivenessProbe != nil || envoy.ReadinessProbe.HTTPGet.Path != "/healthz" {
+		if envoy.StartupProbe != nil || envoy.LivenessProbe != nil {
 			t.Errorf("%s: Envoy's /healthz is not for readiness alone", row.values)
 		}
-		var wait time.Duration
-		if main.Name == "portico" {
-			var err error
-			wait, err = time.ParseDuration(flagValue(main, "-drain-timeout"))
-			rig.Must(t, err)
-			if envoy.RestartPolicy == nil || len(pod.Containers) != 1 {
-				t.Errorf("%s: Envoy is not a native sidecar", row.values)
-			}
-			if main.LivenessProbe.HTTPGet.Port == envoy.ReadinessProbe.HTTPGet.Port {
-				t.Errorf("%s: Portico's life depends on Envoy's /healthz", row.values)
-			}
+		if envoy.RestartPolicy == nil || len(pod.Containers) != 1 {
+			t.Errorf("%s: Envoy is not a native sidecar", row.values)
 		}
+		timeout := flagValue(main, "-drain-timeout")
+		if main.Name == "drain" {
+			timeout = regexp.MustCompile(`deadline=.* (\d+) `).FindStringSubmatch(main.Args[0])[1] + "s"
+		} else if main.StartupProbe == nil || !cmp.Equal(main.StartupProbe.ProbeHandler, main.LivenessProbe.ProbeHandler) {
+			t.Errorf("%s: Portico's liveness probe does not wait for a startup probe", row.values)
+		} else if get := main.LivenessProbe.HTTPGet; get != nil && get.Port == envoy.ReadinessProbe.HTTPGet.Port {
+			t.Errorf("%s: Portico's life depends on Envoy's /healthz", row.values)
+		}
+		wait, err := time.ParseDuration(timeout)
+		rig.Must(t, err)
 		if main.Lifecycle != nil {
 			wait += time.Duration(main.Lifecycle.PreStop.Sleep.Seconds) * time.Second
 		}

@@ -92,6 +92,16 @@ func Settled(endpoints *endpointv3.ClusterLoadAssignment) *endpointv3.ClusterLoa
 	return settled
 }
 
+// disconnectCheckAddress is one that always accepts. A handover closes the stats
+// port with all the others, and leaves only the admin interface. The address cannot
+// change then, because Envoy would replace the hosts and lose track of their connections.
+func (b *builder) disconnectCheckAddress() *corev3.Address {
+	if b.Handover {
+		return pipeAddress(b.AdminSocket)
+	}
+	return b.address(b.ownStatsAddress())
+}
+
 // ownStatsAddress is where Envoy reaches its own stats listener.
 func (b *builder) ownStatsAddress() netip.AddrPort {
 	addr := withoutOverlap(b.StatsAddresses)[0]

@@ -63,7 +63,7 @@ func (b *builder) lbEndpoint(s clusterSettings, e, previous *model.Endpoint) *en
 	}
 	switch {
 	case s.disconnectsOldActive():
-		lb.GetEndpoint().HealthCheckConfig = &endpointv3.Endpoint_HealthCheckConfig{Address: b.address(b.ownStatsAddress())}
+		lb.GetEndpoint().HealthCheckConfig = &endpointv3.Endpoint_HealthCheckConfig{Address: b.disconnectCheckAddress()}
 		if e.State == model.Disconnected {
 			annotate(socketMatchNamespace, socketSelector(failingSocket))
 		}

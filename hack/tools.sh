@@ -8,7 +8,7 @@
 #   tools.sh kubernetes      etcd, the Kubernetes servers, kubectl and helm
 #   tools.sh clients         PostgreSQL and curl
 #   tools.sh redis           redis-server and redis-cli
-#   tools.sh system          HAProxy and Linux's network tools, unless installed
+#   tools.sh system          HAProxy, BusyBox and Linux's network tools, unless installed
 #   tools.sh gotestsum
 #   tools.sh tests           all that make test runs
 #   tools.sh golangci-lint
@@ -135,7 +135,7 @@ debian() {
 # or Ubuntu. Each gets a script that finds its libraries.
 system() {
 	local pair program path libraries programs=() packages=()
-	for pair in haproxy:haproxy nft:nftables ip:iproute2 ss:iproute2 setcap:libcap2-bin; do
+	for pair in haproxy:haproxy nft:nftables ip:iproute2 ss:iproute2 setcap:libcap2-bin busybox:busybox-static; do
 		if ! PATH=$tools/bin:$PATH:/usr/sbin on_path "${pair%:*}"; then
 			programs+=("${pair%:*}") packages+=("${pair#*:}")
 		fi

@@ -17,6 +17,7 @@ type watch struct {
 
 	active    bool // the client has asked for this kind
 	responded bool // and has had its first response
+	held      bool // nothing may be sent for now
 	all       bool
 	names     map[string]bool
 	nameBytes int
@@ -75,7 +76,7 @@ func (w *watch) markDirty(name string, held *entry, since updateRef) {
 
 // hasUnsent reports whether there is a response to send.
 func (w *watch) hasUnsent() bool {
-	return w.active && (!w.responded || len(w.dirty) > 0 || len(w.resend) > 0)
+	return w.active && !w.held && (!w.responded || len(w.dirty) > 0 || len(w.resend) > 0)
 }
 
 func merge(batches []batch) batch {

@@ -1,9 +1,14 @@
 # The release's name is Portico's -name: a release "edge" serves the Services
 # that have the annotation edge/expose.
+#
+# CLOSES marks a value whose change makes a running Envoy close connections. In
+# the central topology that is every Envoy at once, so the chart asks first. In
+# the others, a change of any flag replaces the pods, one at a time.
 
 # sidecar:     a Deployment of Portico with Envoy, behind a front Service.
 # hostNetwork: a DaemonSet of the same on the nodes' own addresses.
 # central:     a Deployment of Portico, and one of Envoys behind a front Service.
+#              Best for long connections: upgrading Portico leaves the Envoys alone.
 topology: sidecar
 
 # Of the pods that hold an Envoy. Not for hostNetwork.
@@ -30,23 +35,27 @@ backendCIDRs: []
 externalNames: false
 # Defaults for every Service's traffic settings and every namespace's limits, such as
 #   {idle-timeout: 1h, max-ports: 20, deny-ranges: [198.51.100.0/24]}
+# Those for idle-timeout, accept-proxy-protocol and source-ranges are CLOSES.
 defaults: {}
 # Read defaults and limits from the annotations of Namespaces. This adds a ClusterRole
 # to read them, which is narrowed to those in namespaces, if any.
 namespacePolicy: false
 # Where Envoy listens. Use ["::"] in an IPv6 or dual-stack cluster. A new
 # front Service then gets both families. For hostNetwork, empty is the node's own
-# addresses.
+# addresses. CLOSES all.
 bindAddresses: []
 clusterDomain: cluster.local
+# CLOSES all.
 acceptProxyProtocol: false
+# CLOSES all.
 accessLog: false
 
-# One port that Services share by TLS server name.
+# One port that Services share by TLS server name. Moving or disabling it CLOSES its own.
 sni:
   enabled: false
   port: 443
-# One port that Services share by HTTP CONNECT. It has no authentication.
+# One port that Services share by HTTP CONNECT. It has no authentication. Moving or
+# disabling it CLOSES its own.
 tunnels:
   enabled: false
   port: 8088
@@ -109,6 +118,15 @@ central:
   # RELEASE-xds.NAMESPACE.svc. Without them, the chart makes both, once.
   serverSecret: ""
   clientSecret: ""
+  # Keeps a stopping Envoy until its connections have ended. It needs BusyBox's sh,
+  # wget, timeout, grep, date and sleep. A change of it replaces the Envoy pods.
+  drainImage:
+    repository: busybox
+    tag: 1.37.0
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Lets the upgrade that makes this revision of the release change a CLOSES value.
+  closeConnectionsAtRevision: 0
 
 # Each feature that writes, or reads more than Services, has a role of its own.
 rbac:
@@ -118,6 +136,8 @@ rbac:
   front: true
   # portico/active: elect, and portico/expose: auto.
   elections: true
+  # Reading its own pod, to tell a restart of its container from the end of the pod.
+  pods: true
   # Nodes' addresses and labels: for hostNetwork, and for a sidecar's zone unless namespaces is set.
   nodes: true
   # portico/companion. Portico may then write any Service and EndpointSlice that it reads.
@@ -149,7 +169,7 @@ portico:
   resources:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {memory: 256Mi}
-  # More flags of `portico serve`.
+  # More flags of `portico serve`. Those in files/closing-flags.yaml are CLOSES.
   extraArgs: []
 
 envoy:
@@ -167,11 +187,13 @@ envoy:
   # Bound what one Service may take of the memory limit, and use smaller buffers:
   # true, false or auto. With topology central, a change makes the running Envoys
   # close their connections. So auto is true, except that it leaves a central
-  # installation without budgets as it is.
+  # installation without budgets as it is. CLOSES all.
   budgets: auto
   # How long connections outlive the removal or change of their port. Envoy holds
   # each replaced listener in memory for as long.
   drainTimeSeconds: 60
+  # With topology central, keep it below three eighths of the containers' limit on
+  # open files. The other topologies lower it by themselves.
   maxConnections: 100000
   # lean or full.
   stats: lean

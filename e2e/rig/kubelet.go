@@ -2,6 +2,8 @@ package rig
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -13,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // podRoot is a folder that every user can reach. A test that runs Alone has its own.
@@ -37,15 +40,24 @@ func NewKubelet(t testing.TB) *Kubelet {
 	Output(t, mount, "-t", "tmpfs", "tmpfs", podRoot)
 	k := &Kubelet{hosts: filepath.Join(podRoot, "hosts")}
 	k.users = Run(t, Command{Path: setpriv, Args: []string{fmt.Sprint("--reuid=", nobody), "true"}}).Code == 0
-	for target, source := range map[string]string{"portico": Binary(t), "envoy": Tool(t, "envoy")} {
+	for target, source := range map[string]string{"portico": Binary(t), "envoy": Tool(t, "envoy"), "busybox": busyboxProgram(t)} {
 		target = filepath.Join(podRoot, "bin", target)
 		Must(t, os.MkdirAll(filepath.Dir(target), 0o755))
 		Must(t, os.WriteFile(target, nil, 0o600))
 		Output(t, mount, "--bind", source, target)
 	}
+	for _, applet := range []string{"sh", "wget", "timeout", "grep", "date", "sleep"} {
+		Must(t, os.Symlink("busybox", filepath.Join(podRoot, "bin", applet)))
+	}
 	Must(t, os.WriteFile(k.hosts, nil, 0o644))
 	Output(t, mount, "--bind", k.hosts, "/etc/hosts")
 	return k
+}
+
+// busyboxProgram looks behind the script that `make tools` links, which a pod's user
+// may not be able to reach.
+func busyboxProgram(t testing.TB) string {
+	return strings.TrimSpace(Output(t, Tool(t, "busybox"), "sh", "-c", "readlink /proc/$$/exe; true"))
 }
 
 // Resolve makes one name, and no other, lead to an address.
@@ -67,6 +79,7 @@ type RunningPod struct {
 	// paths leads from where the pod mounts its volumes to where they are.
 	paths *strings.Replacer
 	dir   string
+	users bool
 }
 
 // Run creates a Pod in Home, which must admit it, starts its containers in
@@ -79,7 +92,7 @@ func (k *Kubelet) Run(e *Env, template corev1.PodTemplateSpec, node *corev1.Node
 
 	hostIP := node.Status.Addresses[0].Address
 	p := &RunningPod{
-		Addr: Addr(), Containers: map[string]*Process{}, env: e, object: pod, dir: filepath.Join(podRoot, pod.Name),
+		Addr: Addr(), Containers: map[string]*Process{}, env: e, object: pod, dir: filepath.Join(podRoot, pod.Name), users: k.users,
 		fields: map[string]string{
 			"metadata.name": pod.Name, "metadata.namespace": pod.Namespace, "spec.nodeName": node.Name,
 			"status.hostIP": hostIP, "status.hostIPs": hostIP,
@@ -89,6 +102,7 @@ func (k *Kubelet) Run(e *Env, template corev1.PodTemplateSpec, node *corev1.Node
 	if pod.Spec.HostNetwork {
 		p.Addr = netip.MustParseAddr(hostIP)
 	}
+	p.fields["status.podIP"] = p.Addr.String()
 	for _, s := range append([]corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "1024"}}, pod.Spec.SecurityContext.Sysctls...) {
 		Must(e.t, os.WriteFile("/proc/sys/"+strings.ReplaceAll(s.Name, ".", "/"), []byte(s.Value), 0))
 	}
@@ -96,20 +110,37 @@ func (k *Kubelet) Run(e *Env, template corev1.PodTemplateSpec, node *corev1.Node
 
 	for _, c := range pod.Spec.InitContainers {
 		if c.RestartPolicy != nil {
-			p.Containers[c.Name] = Start(e.t, p.command(c, k.users))
+			p.Containers[c.Name] = Start(e.t, p.command(c))
 			p.awaitProbe(c, c.StartupProbe)
-		} else if result := Run(e.t, p.command(c, k.users)); result.Code != 0 {
+		} else if result := Run(e.t, p.command(c)); result.Code != 0 {
 			e.t.Fatalf("the init container %s failed: %s", c.Name, result.Stderr)
 		}
 	}
 	for _, c := range pod.Spec.Containers {
-		p.Containers[c.Name] = Start(e.t, p.command(c, k.users))
+		p.Containers[c.Name] = Start(e.t, p.command(c))
 	}
 	for _, c := range p.containers() {
+		p.awaitProbe(c, c.StartupProbe)
 		p.awaitProbe(c, c.LivenessProbe)
 		p.awaitProbe(c, c.ReadinessProbe)
 	}
 	return p
+}
+
+// Terminate starts a graceful deletion. It sends no signal: that is for the test to do.
+func (p *RunningPod) Terminate() {
+	p.env.t.Helper()
+	Must(p.env.t, p.env.Client.Delete(context.Background(), p.object, client.GracePeriodSeconds(3600)))
+}
+
+// Ready runs each readiness probe once.
+func (p *RunningPod) Ready() error {
+	p.env.t.Helper()
+	var errs []error
+	for _, c := range p.containers() {
+		errs = append(errs, p.probe(c, c.ReadinessProbe))
+	}
+	return errors.Join(errs...)
 }
 
 func (p *RunningPod) containers() []corev1.Container {
@@ -133,6 +164,13 @@ func (p *RunningPod) URL(port, path string) string {
 func (p *RunningPod) makeVolumes() {
 	t := p.env.t
 	t.Helper()
+	var pairs []string
+	for _, c := range p.containers() {
+		for _, mount := range c.VolumeMounts {
+			pairs = append(pairs, mount.MountPath, filepath.Join(p.dir, mount.Name))
+		}
+	}
+	p.paths = strings.NewReplacer(pairs...)
 	for _, volume := range p.object.Spec.Volumes {
 		dir := filepath.Join(p.dir, volume.Name)
 		Must(t, os.MkdirAll(dir, 0o755))
@@ -142,14 +180,16 @@ func (p *RunningPod) makeVolumes() {
 			p.env.Refresh(secret)
 			Project(t, dir, secret.Data)
 		}
-	}
-	var pairs []string
-	for _, c := range p.containers() {
-		for _, mount := range c.VolumeMounts {
-			pairs = append(pairs, mount.MountPath, filepath.Join(p.dir, mount.Name))
+		if volume.ConfigMap != nil {
+			config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: p.object.Namespace, Name: volume.ConfigMap.Name}}
+			p.env.Refresh(config)
+			files := map[string][]byte{}
+			for name, text := range config.Data {
+				files[name] = []byte(p.paths.Replace(text))
+			}
+			Project(t, dir, files)
 		}
 	}
-	p.paths = strings.NewReplacer(pairs...)
 }
 
 // Project fills a folder as a kubelet does a Secret's volume. Called again, it
@@ -168,10 +208,10 @@ func Project(t testing.TB, dir string, files map[string][]byte) {
 	Must(t, os.Rename(data+"_tmp", data))
 }
 
-func (p *RunningPod) command(c corev1.Container, users bool) Command {
+func (p *RunningPod) command(c corev1.Container) Command {
 	t, spec := p.env.t, p.object.Spec
 	t.Helper()
-	var env, variables []string
+	env, variables := []string{"PATH=" + filepath.Join(podRoot, "bin")}, []string{}
 	for _, v := range c.Env {
 		if v.ValueFrom != nil {
 			var known bool
@@ -196,7 +236,7 @@ func (p *RunningPod) command(c corev1.Container, users bool) Command {
 		}
 	}
 	args := []string{"--no-new-privs", "--inh-caps=-all", capabilities}
-	if users {
+	if p.users {
 		args = append(args, fmt.Sprint("--reuid=", user), fmt.Sprint("--regid=", *spec.SecurityContext.RunAsGroup), "--clear-groups")
 	}
 
@@ -204,19 +244,42 @@ func (p *RunningPod) command(c corev1.Container, users bool) Command {
 	if len(c.Command) > 0 {
 		words = slices.Concat(c.Command, c.Args)
 	}
-	args = append(args, filepath.Join(podRoot, "bin", filepath.Base(words[0])))
-	for _, word := range words[1:] {
-		args = append(args, p.paths.Replace(strings.NewReplacer(variables...).Replace(word)))
-	}
+	args = append(args, p.words(words, variables)...)
 	return Command{Path: Tool(t, "setpriv"), Args: args, Env: env, Dir: "/"}
 }
 
 func (p *RunningPod) awaitProbe(c corev1.Container, probe *corev1.Probe) {
 	p.env.t.Helper()
-	if probe == nil {
-		return
+	if probe != nil {
+		p.Containers[c.Name].await(func() error { return p.probe(c, probe) })
+	}
+}
+
+func (p *RunningPod) probe(c corev1.Container, probe *corev1.Probe) error {
+	p.env.t.Helper()
+	switch {
+	case probe == nil:
+		return nil
+	case probe.Exec != nil:
+		// The command needs no account, and must not rewrite the container's.
+		command := p.Containers[c.Name].Command
+		setpriv := slices.IndexFunc(command.Args, func(arg string) bool { return !strings.HasPrefix(arg, "--") })
+		command.Args = slices.Concat(command.Args[:setpriv], p.words(probe.Exec.Command, nil))
+		if result := Run(p.env.t, command); result.Code != 0 {
+			return errors.New(result.Stderr)
+		}
+		return nil
 	}
 	get := probe.HTTPGet
-	url := "http://" + net.JoinHostPort(cmp.Or(get.Host, p.Addr.String()), get.Port.String()) + get.Path
-	p.Containers[c.Name].await(func() error { _, err := Get(url); return err })
+	_, err := Get("http://" + net.JoinHostPort(cmp.Or(get.Host, p.Addr.String()), get.Port.String()) + get.Path)
+	return err
+}
+
+// words returns a container's command line as this machine runs it.
+func (p *RunningPod) words(line, variables []string) []string {
+	words := []string{filepath.Join(podRoot, "bin", filepath.Base(line[0]))}
+	for _, word := range line[1:] {
+		words = append(words, p.paths.Replace(strings.NewReplacer(variables...).Replace(word)))
+	}
+	return words
 }

@@ -113,9 +113,9 @@ func (c *controllers) keepFront(ctx context.Context) {
 	front.Run(ctx, c.env, config)
 }
 
-// handOver tells the other replicas that this one is about to go, and gives up
+// resign writes this replica's latest report, and gives up
 // the lead. If ctx ends first, its Leases expire as those of a killed replica do.
-func (c *controllers) handOver(ctx context.Context) {
+func (c *controllers) resign(ctx context.Context) {
 	if c.Writes == WritesFront {
 		return
 	}

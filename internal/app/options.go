@@ -38,6 +38,7 @@ type ServeOptions struct {
 	TLS              struct{ Cert, Key, ClientCA string }
 	PublishAddresses []string
 	DrainTimeout     time.Duration
+	HandoverSocket   string
 	Writes           Writes
 }
 

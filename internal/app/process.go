@@ -54,6 +54,7 @@ type process struct {
 	monitor     *traffic.Monitor
 	reporter    *replica.Reporter
 	controllers *controllers
+	ports       *nodePorts // nil without -handover-socket
 }
 
 // Run serves until a signal or a failure.
@@ -166,6 +167,11 @@ func (p *process) profiles() bool {
 // touched neither the cluster nor Envoy.
 func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 	fields := []zap.Field{zap.String("version", p.version)}
+	if p.HandoverSocket != "" {
+		if err := p.startHandover(ctx, group); err != nil {
+			return err
+		}
+	}
 	if p.server != nil {
 		l, config, err := p.listenXDS()
 		if err != nil {
@@ -174,7 +180,7 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 		group.Go(func() error { return p.server.Serve(ctx, l, config) })
 		fields = append(fields, zap.Stringer("xds", l.Addr()))
 	}
-	if p.Admin != (Socket{}) {
+	if p.Admin != (Socket{}) && p.ports == nil {
 		l, err := p.Admin.listen()
 		if err != nil {
 			return fmt.Errorf("opening -admin-address: %w", err)

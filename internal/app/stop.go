@@ -7,11 +7,17 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/portico-proxy/portico/internal/sidecar"
 )
 
 const (
-	// handoverTimeout bounds telling the other replicas, which needs the API.
-	handoverTimeout = 2 * time.Second
+	// apiTimeout bounds each step that needs the API: reading the pod, and telling
+	// the other replicas.
+	apiTimeout = 2 * time.Second
 	// minimumDrain is how long a drain lasts even with no connection, so that
 	// balancers stop sending new ones before Envoy goes.
 	minimumDrain = 5 * time.Second
@@ -37,19 +43,78 @@ func (p *process) awaitStop(ctx context.Context, signals <-chan os.Signal) {
 	p.log.Info("stopping", zap.Duration("drainTimeout", p.DrainTimeout))
 	stopping, stopStopping := untilSignal(ctx, signals)
 	defer stopStopping()
-	if p.reporter != nil {
+	if p.ports != nil {
+		p.ports.stopTaking()
+	}
+	cause := unknownCause
+	if p.DrainTimeout > 0 {
+		cause = p.stopCause(stopping)
+	}
+	if cause == containerRestart {
+		p.log.Info("the pod is not being deleted, so Envoy serves on")
+	}
+	p.tellReplicas(stopping, cause)
+	if p.DrainTimeout > 0 && cause != containerRestart && stopping.Err() == nil {
+		p.drain(stopping, cause)
+	}
+}
+
+// stopCause is why the process got a signal.
+type stopCause int
+
+const (
+	unknownCause     stopCause = iota
+	containerRestart           // as after a failed liveness probe or a change of image
+	podDeletion
+)
+
+// stopCause reads this process's pod. A pod that is not found may have been deleted
+// by force, but POD_NAME may also name no pod at all.
+func (p *process) stopCause(ctx context.Context) stopCause {
+	name := os.Getenv("POD_NAME")
+	if name == "" || p.Cluster.Client == nil {
+		return unknownCause
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	var pod corev1.Pod
+	switch err := p.Cluster.Client.Get(ctx, client.ObjectKey{Namespace: p.Cluster.Home, Name: name}, &pod); {
+	case apierrors.IsNotFound(err):
+		return unknownCause
+	case err != nil:
+		p.log.Info("cannot tell whether the pod is being deleted, and assumes so", zap.Error(err))
+		return unknownCause
+	case pod.DeletionTimestamp == nil:
+		return containerRestart
+	}
+	return podDeletion
+}
+
+// tellReplicas gives up the lead. A replica that will be back does not report that
+// it is stopping, so its node stays listed.
+func (p *process) tellReplicas(ctx context.Context, cause stopCause) {
+	if p.reporter != nil && cause != containerRestart {
 		p.reporter.SetStopping()
 	}
-	if p.controllers != nil {
-		handover, cancel := context.WithTimeout(stopping, handoverTimeout)
-		defer cancel()
-		p.controllers.handOver(handover)
+	if p.controllers == nil {
+		return
 	}
-	if p.DrainTimeout > 0 && stopping.Err() == nil {
-		drain, cancel := context.WithTimeout(stopping, p.DrainTimeout)
-		defer cancel()
-		p.sidecar.Drain(drain, minimumDrain, p.log)
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	p.controllers.resign(ctx)
+}
+
+func (p *process) drain(ctx context.Context, cause stopCause) {
+	ctx, cancel := context.WithTimeout(ctx, p.DrainTimeout)
+	defer cancel()
+	if p.ports != nil {
+		go p.givePorts(ctx)
 	}
+	mode := sidecar.FailHealth
+	if cause == podDeletion && len(p.Plan.Fronts) > 0 {
+		mode = sidecar.StayHealthy // Kubernetes has marked the endpoint as terminating.
+	}
+	p.sidecar.Drain(ctx, mode, minimumDrain, p.log)
 }
 
 // untilSignal returns a context that ends at the next signal, and uses that up.

@@ -18,7 +18,9 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	f.StringVar(&o.TLS.ClientCA, "tls-client-ca", "", "FILE: Serve only the Envoys that have a certificate from these authorities.")
 	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names under which clients reach Envoy. They are published on Services, in place of the nodes' or the front Service's.")
 	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
-		"DURATION: On SIGTERM, fail the sidecar's /healthz and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
+		"DURATION: On SIGTERM, unless the pod stays, drain the sidecar and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
+	Value(f, &o.HandoverSocket, "handover-socket", "", OrNone(parseSocketPath),
+		"PATH: On the host network, start beside the pod that this one replaces and take its ports over. The pod's own /healthz and /readyz are served on this Unix socket.")
 	DeclareDescriptors(f, &o.Envoy.Descriptors,
 		"With -envoy-memory, no port may take them all. Without it, this process's own hard limit if -listen-address is loopback or a Unix socket, else none.")
 	f.Section("Logs")
@@ -38,11 +40,16 @@ func CompleteServe(o *app.ServeOptions, given []string) error {
 		return UsageErrorf("-tls-client-ca needs -tls-cert and -tls-key")
 	case len(o.PublishAddresses) > 0 && len(o.Files) > 0:
 		return needsCluster("publish-address")
+	case o.HandoverSocket != "" && (o.Plan.NodeName == "" || o.Envoy.AdminSocket == "" || o.XDS.Network != "unix" || o.DrainTimeout == 0):
+		return UsageErrorf("-handover-socket needs -node-name, -drain-timeout, -envoy-admin-socket and a Unix socket in -listen-address, because two pods share the node")
+	case o.HandoverSocket != "" && slices.Contains([]string{o.Envoy.AdminSocket, o.XDS.Address, o.Admin.Address}, o.HandoverSocket):
+		return UsageErrorf("-handover-socket and another flag both want %s: change one", o.HandoverSocket)
 	}
 	// The limit of another host says nothing of Envoy's, and replicas must send the same clusters.
 	if !o.XDS.IsLocal() && !slices.Contains(given, "envoy-descriptors") {
 		o.Envoy.Descriptors = 0
 	}
+	o.Envoy.Handover = o.HandoverSocket != ""
 	return Complete(&o.Options, given)
 }
 

@@ -27,16 +27,28 @@ func (a *Admin) Undrain(ctx context.Context, log *zap.Logger) {
 	}
 }
 
-// Drain fails Envoy's /healthz, gives load balancers at least minimum to see that,
-// and returns when Envoy proxies no more TCP connections or tunnels, when it is
-// gone, or when ctx ends. Envoy accepts new connections all the while.
-func (a *Admin) Drain(ctx context.Context, minimum time.Duration, log *zap.Logger) {
-	err := retry(ctx, func() error { return a.call(ctx, http.MethodPost, "/healthcheck/fail", nil) })
+// DrainMode says what a drain does to Envoy's /healthz. In either mode Envoy asks
+// HTTP/2 clients to open their next tunnels on a new connection.
+type DrainMode struct{ request, effect string }
+
+var (
+	// FailHealth is for a balancer that learns of the stop from /healthz.
+	FailHealth = DrainMode{"/healthcheck/fail", "Envoy's /healthz now fails"}
+	// StayHealthy is for one that learns of it from Kubernetes. Some of those close
+	// the connections of a pod that is not healthy. Undrain does not undo it.
+	StayHealthy = DrainMode{"/drain_listeners?graceful&skip_exit", "Envoy stays healthy"}
+)
+
+// Drain gives load balancers at least minimum to notice, and returns when Envoy
+// proxies no more TCP connections or tunnels, when it is gone, or when ctx ends.
+// Envoy accepts new connections all the while.
+func (a *Admin) Drain(ctx context.Context, mode DrainMode, minimum time.Duration, log *zap.Logger) {
+	err := retry(ctx, func() error { return a.call(ctx, http.MethodPost, mode.request, nil) })
 	if err != nil {
 		log.Warn("cannot drain Envoy", zap.Error(err))
 		return
 	}
-	log.Info("draining: Envoy's /healthz now fails")
+	log.Info("draining: " + mode.effect)
 
 	var open uint64
 	count := func() error {
@@ -60,6 +72,23 @@ func (a *Admin) Drain(ctx context.Context, minimum time.Duration, log *zap.Logge
 		case open == 0 && time.Now().After(earliestEnd):
 			log.Info("drained")
 			return
+		}
+	}
+}
+
+// CloseListeners makes Envoy free all its ports, for good, and keep its connections.
+// Removing the listeners by xDS would close those too.
+func (a *Admin) CloseListeners(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := a.call(ctx, http.MethodPost, "/drain_listeners", nil); err != nil {
+		return err
+	}
+	// Envoy answers before its workers have let go of the sockets.
+	for ; ; sleep(ctx, 10*time.Millisecond) {
+		stats, err := a.Stats(ctx, `^listener_manager\.`)
+		if err != nil || stats["listener_manager.listener_stopped"] >= stats["listener_manager.total_listeners_active"] {
+			return err
 		}
 	}
 }

@@ -123,7 +123,7 @@ func TestDrain(t *testing.T) {
 				})
 			})
 			core, logs := observer.New(zap.InfoLevel)
-			admin.Drain(ctx, test.notice, zap.New(core))
+			admin.Drain(ctx, FailHealth, test.notice, zap.New(core))
 			if last := logs.All()[logs.Len()-1].Message; !failed.Load() || int(polls.Load()) < test.minPolls || last != test.lastLog {
 				t.Errorf("health failed: %t, polls: %d, last log: %q", failed.Load(), polls.Load(), last)
 			}
@@ -143,7 +143,7 @@ func socketPath(t *testing.T) string {
 func TestDrainWithoutEnvoyEndsAtOnce(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	New(0, socketPath(t)).Drain(ctx, time.Hour, zap.NewNop())
+	New(0, socketPath(t)).Drain(ctx, FailHealth, time.Hour, zap.NewNop())
 	if ctx.Err() != nil {
 		t.Error("it waited for an Envoy that is not there")
 	}

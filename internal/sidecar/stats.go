@@ -2,12 +2,10 @@ package sidecar
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Stats reads the counters and gauges that are above zero and whose names match a
@@ -34,21 +32,4 @@ func (a *Admin) Series(ctx context.Context, filter string) (map[string]uint64, e
 		}
 	})
 	return all, err
-}
-
-// DrainTime returns how long Envoy keeps the connections of a changed listener.
-func (a *Admin) DrainTime(ctx context.Context) (time.Duration, error) {
-	var text []byte
-	if err := a.call(ctx, http.MethodGet, "/server_info", func(line string) { text = append(text, line...) }); err != nil {
-		return 0, err
-	}
-	var info struct {
-		Options struct {
-			DrainTime string `json:"drain_time"`
-		} `json:"command_line_options"`
-	}
-	if err := json.Unmarshal(text, &info); err != nil {
-		return 0, err
-	}
-	return time.ParseDuration(info.Options.DrainTime)
 }

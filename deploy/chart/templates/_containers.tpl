@@ -5,9 +5,25 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* The kubelet probes a pod's own address, unless it is told otherwise. */}}
-{{- define "portico.probeHost" }}
-{{- if and (include "portico.onNodes" .) (not .Values.hostNetwork.metricsOnNodeAddress) }}host: 127.0.0.1, {{ end }}
+{{/*
+Takes the root and a route of Portico. Two pods share a node's ports during an
+upgrade, so on the host network each is asked through a socket of its own.
+*/}}
+{{- define "portico.probe" }}
+{{- if include "portico.onNodes" (first .) -}}
+exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", {{ last . }}]}
+{{- else -}}
+httpGet: {port: {{ int (first .).Values.adminPort }}, path: {{ last . }}}
+{{- end }}
+{{- end }}
+
+{{/* The pod serves on while the front Service's balancer notices that it stops. */}}
+{{- define "portico.preStop" }}
+{{- with include "portico.delay" . | int }}
+  lifecycle:
+    preStop:
+      sleep: {seconds: {{ . }}}
+{{- end }}
 {{- end }}
 
 {{- define "portico.workers" }}
@@ -54,12 +70,6 @@ so there "auto" does not add the flag to an installation that lacks it.
     {{- if include "portico.onNodes" . }}
     - -xds-address=unix:/run/portico/xds.sock
     - -envoy-admin-socket=/run/portico/envoy.sock
-    {{- else if include "portico.central" . }}
-    - -xds-address={{ include "portico.xdsHost" . }}.{{ .Values.clusterDomain }}:8001
-    - -tls-server-name={{ include "portico.xdsHost" . }}
-    - -tls-ca=/etc/portico/tls/ca.crt
-    - -tls-cert=/etc/portico/tls/tls.crt
-    - -tls-key=/etc/portico/tls/tls.key
     {{- end }}
   resources: {{- toYaml .Values.portico.resources | nindent 4 }}
   {{- include "portico.unprivileged" . | nindent 2 }}
@@ -70,15 +80,8 @@ so there "auto" does not add the flag to an installation that lacks it.
 {{- define "portico.envoyContainer" -}}
 - name: envoy
   {{- include "portico.image" (list . .Values.envoy.image) | nindent 2 }}
-  {{- if include "portico.central" . }}
-  # Nothing in this pod can count the connections, so it waits the whole time.
-  lifecycle:
-    preStop:
-      sleep: {seconds: {{ add (include "portico.delay" .) .Values.drain.timeoutSeconds }}}
-  {{- else }}
-  # A native sidecar is stopped only after Portico, which drains it.
+  # A native sidecar is stopped only after the container that drains it.
   restartPolicy: Always
-  {{- end }}
   command: [/usr/local/bin/envoy]
   args:
     - --config-path
@@ -97,15 +100,17 @@ so there "auto" does not add the flag to an installation that lacks it.
     {{- end }}
   env:
     - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+  {{- if not (include "portico.onNodes" .) }}
   ports:
     - {name: stats, containerPort: {{ int .Values.statsPort }}}
   # For readiness only. Portico configures /healthz, and would wait for a startup
   # probe of it for ever. A liveness probe would kill Envoy while it drains.
   readinessProbe:
-    httpGet: { {{- include "portico.probeHost" . }}port: {{ int .Values.statsPort }}, path: /healthz}
+    httpGet: {port: {{ int .Values.statsPort }}, path: /healthz}
     periodSeconds: 2
     timeoutSeconds: 2
     failureThreshold: 2
+  {{- end }}
   resources: {{- toYaml .Values.envoy.resources | nindent 4 }}
   {{- if and (include "portico.onNodes" .) .Values.hostNetwork.lowPorts }}
   # The node's sysctls are not a pod's to set, and Kubernetes passes a capability
@@ -142,6 +147,7 @@ so there "auto" does not add the flag to an installation that lacks it.
 - -admin-address={{ $v.hostNetwork.metricsOnNodeAddress | ternary "[$(HOST_IP)]" "127.0.0.1" }}:{{ int $v.adminPort }}
 - -listen-address=unix:/run/portico/xds.sock
 - -envoy-admin-socket=/run/portico/envoy.sock
+- -handover-socket=/run/portico/probes.sock
 {{- else }}
 - -admin-address=:{{ int $v.adminPort }}
 {{- with $v.bindAddresses }}
@@ -229,27 +235,37 @@ so there "auto" does not add the flag to an installation that lacks it.
     - {name: HOST_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
     - {name: HOST_IPS, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIPs}}}
     {{- end }}
+  {{- /* On the host network a declared port would keep the next pod off the node. */}}
+  {{- if not (include "portico.onNodes" .) }}
   ports:
     - {name: metrics, containerPort: {{ int .Values.adminPort }}}
     {{- if include "portico.central" . }}
     - {name: xds, containerPort: 8001}
     {{- end }}
+  {{- end }}
+  startupProbe:
+    {{ include "portico.probe" (list . "/healthz") }}
+    periodSeconds: 1
+    timeoutSeconds: 5
+    failureThreshold: 300
   livenessProbe:
-    httpGet: { {{- include "portico.probeHost" . }}port: {{ int .Values.adminPort }}, path: /healthz}
+    {{ include "portico.probe" (list . "/healthz") }}
     timeoutSeconds: 5
     failureThreshold: 6
   {{- if include "portico.central" . }}
   readinessProbe:
-    httpGet: {port: {{ int .Values.adminPort }}, path: /readyz}
+    {{ include "portico.probe" (list . "/readyz") }}
     periodSeconds: 2
     timeoutSeconds: 2
+  {{- else if include "portico.onNodes" . }}
+  # Whether Envoy serves, or is ready to take the old pod's ports.
+  readinessProbe:
+    {{ include "portico.probe" (list . "/readyz") }}
+    periodSeconds: 5
+    timeoutSeconds: 5
   {{- else }}
   # It has no readiness probe: Envoy serves on while Portico waits for the API.
-  {{- with include "portico.delay" . | int }}
-  lifecycle:
-    preStop:
-      sleep: {seconds: {{ . }}}
-  {{- end }}
+  {{- include "portico.preStop" . }}
   {{- end }}
   resources: {{- toYaml .Values.portico.resources | nindent 4 }}
   {{- include "portico.unprivileged" . | nindent 2 }}

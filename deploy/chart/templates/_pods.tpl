@@ -48,7 +48,11 @@ many nodes have no zone. So zones are an anti-affinity, added to the user's own.
 metadata:
   labels: {{- merge (fromYaml $selector) $.Values.podLabels | toYaml | nindent 4 }}
   {{- $annotations := $.Values.podAnnotations | default dict | deepCopy }}
-  {{- if eq (last .) "proxy" }}
+  {{- if and (eq (last .) "proxy") (include "portico.central" $) }}
+  {{- /* These values replace the Envoys. The rest of their bootstrap waits for that. */}}
+  {{- $bootstrap := printf "stats=%s maxConnections=%d clusterDomain=%s" $.Values.envoy.stats (int $.Values.envoy.maxConnections) $.Values.clusterDomain }}
+  {{- $annotations = merge $annotations (dict "portico/bootstrap" $bootstrap "kubectl.kubernetes.io/default-container" "envoy") }}
+  {{- else if eq (last .) "proxy" }}
   {{- /* The cluster autoscaler keeps every node that has an emptyDir. This one's files are made at each start. */}}
   {{- $annotations = merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "run") }}
   {{- end }}
@@ -84,22 +88,25 @@ spec:
   dnsPolicy: Default
   {{- end }}
   terminationGracePeriodSeconds: {{ add (include "portico.delay" .) .Values.drain.timeoutSeconds 15 }}
+  {{- if include "portico.central" . }}
+  {{- /* Nothing here may depend on Portico's image, version or flags, or an upgrade would replace the Envoys. */}}
+  automountServiceAccountToken: false
+  initContainers:
+    {{- include "portico.envoyContainer" . | nindent 4 }}
+  containers:
+    {{- include "portico.drainContainer" . | nindent 4 }}
+  volumes:
+    - {name: run, configMap: {name: {{ print .Release.Name "-envoy" | quote }}}}
+    - {name: tls, secret: {secretName: {{ .Values.central.clientSecret | default (print .Release.Name "-xds-client") | quote }}}}
+  {{- else }}
   initContainers:
     {{- include "portico.bootstrapContainer" . | nindent 4 }}
-  {{- if include "portico.central" . }}
-  automountServiceAccountToken: false
-  containers:
-    {{- include "portico.envoyContainer" . | nindent 4 }}
-  {{- else }}
     {{- include "portico.envoyContainer" . | nindent 4 }}
   containers:
     {{- include "portico.serveContainer" . | nindent 4 }}
-  {{- end }}
   volumes:
     - {name: run, emptyDir: {}}
-    {{- if include "portico.central" . }}
-    - {name: tls, secret: {secretName: {{ .Values.central.clientSecret | default (print .Release.Name "-xds-client") | quote }}}}
-    {{- end }}
+  {{- end }}
 {{- end }}
 
 {{/* Takes the root, what to add to the release's name, and a component. */}}

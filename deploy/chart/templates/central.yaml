@@ -1,4 +1,5 @@
 {{- if include "portico.central" . -}}
+{{- include "portico.checkClosingFlags" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "portico.metadata" (list . "-xds") | nindent 2 }}

@@ -3,10 +3,10 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "portico.metadata" (list . "") | nindent 2 }}
 spec:
-  # Two pods cannot hold a node's ports, so the old one goes first.
+  # The new pod starts beside the old one, which then hands it the node's ports.
   minReadySeconds: 10
   updateStrategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {{- include "portico.selector" (list . "proxy") | nindent 6 }}
   template: {{- include "portico.proxyPod" . | nindent 4 }}

@@ -10,13 +10,22 @@ spec:
     matchLabels: {{- include "portico.labels" . | nindent 6 }}
   podMetricsEndpoints:
     {{- range $port, $path := dict "metrics" "/metrics" "stats" "/stats/prometheus" }}
-    - port: {{ $port }}
-      path: {{ $path }}
+    - path: {{ $path }}
+      {{- if not (include "portico.onNodes" $) }}
+      port: {{ $port }}
+      {{- end }}
       interval: {{ $monitoring.interval }}
       # The dashboard and the alerts go by these two labels.
       relabelings:
         - {targetLabel: job, replacement: portico}
         - {targetLabel: installation, replacement: {{ quote $.Release.Name }}}
+        {{- if include "portico.onNodes" $ }}
+        # These pods declare no port, so each container is a target with only an address.
+        {{- $number := int (eq $port "stats" | ternary $.Values.statsPort $.Values.adminPort) }}
+        - {action: keep, sourceLabels: [__meta_kubernetes_pod_container_name], regex: {{ eq $port "stats" | ternary "envoy" "portico" }}}
+        - {targetLabel: __address__, sourceLabels: [__meta_kubernetes_pod_ip], regex: "([^:]+)", replacement: "$1:{{ $number }}"}
+        - {targetLabel: __address__, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", replacement: "[$1]:{{ $number }}"}
+        {{- end }}
     {{- end }}
 {{- end }}
 {{- if $monitoring.alerts }}

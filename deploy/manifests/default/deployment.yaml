@@ -105,7 +105,7 @@ spec:
         - name: envoy
           image: envoyproxy/envoy:distroless-v1.40.0
           imagePullPolicy: IfNotPresent
-          # A native sidecar is stopped only after Portico, which drains it.
+          # A native sidecar is stopped only after the container that drains it.
           restartPolicy: Always
           command: [/usr/local/bin/envoy]
           args:
@@ -165,6 +165,11 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
           ports:
             - {name: metrics, containerPort: 8003}
+          startupProbe:
+            httpGet: {port: 8003, path: /healthz}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
           livenessProbe:
             httpGet: {port: 8003, path: /healthz}
             timeoutSeconds: 5

@@ -9,4 +9,5 @@ resources:
   - role-elections.yaml
   - role-front.yaml
   - role-nodes.yaml
+  - role-pods.yaml
   - role-status.yaml

@@ -8,10 +8,10 @@ metadata:
     app.kubernetes.io/name: portico
     app.kubernetes.io/instance: "portico"
 spec:
-  # Two pods cannot hold a node's ports, so the old one goes first.
+  # The new pod starts beside the old one, which then hands it the node's ports.
   minReadySeconds: 10
   updateStrategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: portico
@@ -66,7 +66,7 @@ spec:
         - name: envoy
           image: envoyproxy/envoy:distroless-v1.40.0
           imagePullPolicy: IfNotPresent
-          # A native sidecar is stopped only after Portico, which drains it.
+          # A native sidecar is stopped only after the container that drains it.
           restartPolicy: Always
           command: [/usr/local/bin/envoy]
           args:
@@ -83,15 +83,6 @@ spec:
             - --disable-hot-restart
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
-          ports:
-            - {name: stats, containerPort: 8002}
-          # For readiness only. Portico configures /healthz, and would wait for a startup
-          # probe of it for ever. A liveness probe would kill Envoy while it drains.
-          readinessProbe:
-            httpGet: {host: 127.0.0.1, port: 8002, path: /healthz}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: 2
           resources:
             limits:
               cpu: "2"
@@ -125,6 +116,7 @@ spec:
             - -admin-address=127.0.0.1:8003
             - -listen-address=unix:/run/portico/xds.sock
             - -envoy-admin-socket=/run/portico/envoy.sock
+            - -handover-socket=/run/portico/probes.sock
             - -drain-timeout=300s
             - -zone=auto
             - -auto-ports=20000-29999
@@ -135,13 +127,20 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
             - {name: HOST_IPS, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIPs}}}
-          ports:
-            - {name: metrics, containerPort: 8003}
+          startupProbe:
+            exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /healthz]}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
           livenessProbe:
-            httpGet: {host: 127.0.0.1, port: 8003, path: /healthz}
+            exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /healthz]}
             timeoutSeconds: 5
             failureThreshold: 6
-          # It has no readiness probe: Envoy serves on while Portico waits for the API.
+          # Whether Envoy serves, or is ready to take the old pod's ports.
+          readinessProbe:
+            exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /readyz]}
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources:
             limits:
               memory: 256Mi

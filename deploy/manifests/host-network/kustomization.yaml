@@ -7,4 +7,5 @@ resources:
   - namespace.yaml
   - role-elections.yaml
   - role-nodes.yaml
+  - role-pods.yaml
   - role-status.yaml

@@ -1,0 +1,95 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portico-proxy/portico/internal/handover"
+	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/store"
+)
+
+// nodePorts are the ports of a pod that shares its node with the pod before it or
+// after it: Envoy's listeners, and Portico's admin address.
+type nodePorts struct {
+	pod *handover.Pod
+	// stopTaking keeps a pod that is stopping from taking the ports. taken says,
+	// once, whether it has them.
+	stopTaking context.CancelFunc
+	taken      chan bool
+	closeAdmin context.CancelFunc
+}
+
+// startHandover serves the probes, and takes the node's ports when they are free.
+func (p *process) startHandover(ctx context.Context, group *errgroup.Group) error {
+	l, err := Socket{Network: "unix", Address: p.HandoverSocket}.listen()
+	if err != nil {
+		return fmt.Errorf("opening -handover-socket: %w", err)
+	}
+	addresses := slices.Concat(p.Envoy.StatsAddresses, p.Envoy.BindAddresses, []netip.Addr{netip.IPv4Unspecified()})
+	pod := &handover.Pod{Envoy: p.sidecar, Stats: netip.AddrPortFrom(addresses[0], p.Envoy.StatsPort), Log: p.log}
+	taking, stopTaking := context.WithCancel(ctx)
+	serving, closeAdmin := context.WithCancel(ctx)
+	p.ports = &nodePorts{pod: pod, stopTaking: stopTaking, taken: make(chan bool, 1), closeAdmin: closeAdmin}
+
+	p.server.HoldListeners(true)
+	group.Go(func() error { return pod.ServeProbes(ctx, l) })
+	group.Go(func() error {
+		taken := pod.Take(taking, func() { p.server.HoldListeners(false) })
+		p.ports.taken <- taken
+		if !taken || p.Admin == (Socket{}) {
+			return nil
+		}
+		return p.serveAdminOnceFree(serving)
+	})
+	return nil
+}
+
+// serveAdminOnceFree waits for the old pod to close the admin address. If another
+// program has it, Envoy's clients are served all the same.
+func (p *process) serveAdminOnceFree(ctx context.Context) error {
+	const interval, warnAfter = 250 * time.Millisecond, 20
+	for attempt := 1; ; attempt++ {
+		l, err := p.Admin.listen()
+		if err == nil {
+			return p.adminServer().Serve(ctx, l)
+		}
+		if attempt == warnAfter {
+			p.log.Warn("cannot open -admin-address, and will keep trying", zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(interval):
+		}
+	}
+}
+
+// givePorts hands the ports to the next pod, if this one has them and that one comes
+// before ctx ends.
+func (p *process) givePorts(ctx context.Context) {
+	if <-p.ports.taken && p.ports.pod.Give(ctx, p.canFreePorts) {
+		p.ports.closeAdmin()
+	}
+}
+
+// keepsUDPSockets is the first Envoy that does not close the socket of a UDP listener
+// which it stops. Nobody would serve such a port until the old pod has gone.
+var keepsUDPSockets = semver.MustParse("1.40.0")
+
+func (p *process) canFreePorts() bool {
+	if envoys := p.server.Envoys(); len(envoys) == 1 {
+		if version, err := semver.NewVersion(envoys[0].Build); err == nil && version.LessThan(keepsUDPSockets) {
+			return true
+		}
+	}
+	isUDP := func(f model.Frontend) bool { return f.Port.Protocol == model.UDP }
+	return p.store.IsSynced() && !slices.ContainsFunc(p.store.All(), func(e store.Entry) bool { return slices.ContainsFunc(e.Frontends, isUDP) })
+}
