@@ -54,6 +54,11 @@ test-upgrade: tools ## Run an earlier release and this tree as two replicas; PRE
 	$(call test,-tags=upgrade ./e2e -previous=$(abspath $(PREVIOUS)))
 test-upgrade: RUN = ^TestUpgrade
 
+.PHONY: test-cluster
+test-cluster: ## Install and upgrade the chart in the cluster of KUBECONFIG, which must have IMAGE=; see e2e/cluster
+	go test -race -vet=off -count=1 -timeout=1h -v -tags=cluster -run='$(RUN)' ./e2e/cluster -image='$(IMAGE)' \
+		$(if $(FROM_CHART),-from-chart='$(abspath $(FROM_CHART))') -from-image='$(FROM_IMAGE)' -set='$(SET)'
+
 SEED ?= $(shell echo $$RANDOM)
 ROUNDS ?= 5
 FUZZTIME ?= 1m
@@ -75,8 +80,8 @@ bench: tools ## Measure, and rewrite docs/performance.md; PEER= names a control 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint
 	@hack/tools.sh golangci-lint
-	$(RACE) go vet -tags=upgrade $(PACKAGES)
-	$(RACE) golangci-lint run --build-tags=upgrade $(PACKAGES)
+	$(RACE) go vet -tags=upgrade,cluster $(PACKAGES)
+	$(RACE) golangci-lint run --build-tags=upgrade,cluster $(PACKAGES)
 
 .PHONY: update
 update: tools ## Rewrite golden files, generated docs and the plain manifests
