@@ -226,7 +226,7 @@ func testHostNetworkUpgrade(u *upgrade) {
 	}
 	// A port that Envoy cannot bind at once would wait for Portico's backoff.
 	for _, line := range next.Containers["envoy"].Lines("cannot bind") {
-		if strings.Count(line, "cannot bind") != strings.Count(line, ":7002'") {
+		if strings.Count(line, "cannot bind") != strings.Count(line, addr.String()+":7002'") {
 			u.t.Errorf("the new Envoy came too early: %s", line)
 		}
 	}

@@ -27,6 +27,7 @@ import (
 var flagSamples = map[string][]string{
 	"accept-proxy-protocol":             {"true"},
 	"access-log":                        {"true"},
+	"auto-ports":                        {"20000-20010", "21000-21010"},
 	"backend-cidrs":                     {"10.0.0.0/8", "10.0.0.0/16"},
 	"backends-from":                     {"endpointslices"},
 	"bind-address":                      {"192.0.2.1", "::"},
