@@ -12,8 +12,11 @@ upgrade, so on the host network each is asked through a socket of its own.
 {{- define "portico.probe" }}
 {{- if include "portico.onNodes" (first .) -}}
 exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", {{ last . }}]}
+    {{- /* It starts a process, which can take long on a busy node. */}}
+    timeoutSeconds: 30
 {{- else -}}
 httpGet: {port: {{ int (first .).Values.adminPort }}, path: {{ last . }}}
+    timeoutSeconds: 5
 {{- end }}
 {{- end }}
 
@@ -246,23 +249,19 @@ so there "auto" does not add the flag to an installation that lacks it.
   startupProbe:
     {{ include "portico.probe" (list . "/healthz") }}
     periodSeconds: 1
-    timeoutSeconds: 5
     failureThreshold: 300
   livenessProbe:
     {{ include "portico.probe" (list . "/healthz") }}
-    timeoutSeconds: 5
     failureThreshold: 6
   {{- if include "portico.central" . }}
   readinessProbe:
     {{ include "portico.probe" (list . "/readyz") }}
     periodSeconds: 2
-    timeoutSeconds: 2
   {{- else if include "portico.onNodes" . }}
   # Whether Envoy serves, or is ready to take the old pod's ports.
   readinessProbe:
     {{ include "portico.probe" (list . "/readyz") }}
     periodSeconds: 5
-    timeoutSeconds: 5
   {{- else }}
   # It has no readiness probe: Envoy serves on while Portico waits for the API.
   {{- include "portico.preStop" . }}

@@ -167,8 +167,8 @@ spec:
             - {name: metrics, containerPort: 8003}
           startupProbe:
             httpGet: {port: 8003, path: /healthz}
-            periodSeconds: 1
             timeoutSeconds: 5
+            periodSeconds: 1
             failureThreshold: 300
           livenessProbe:
             httpGet: {port: 8003, path: /healthz}

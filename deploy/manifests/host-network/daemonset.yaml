@@ -129,18 +129,18 @@ spec:
             - {name: HOST_IPS, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIPs}}}
           startupProbe:
             exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /healthz]}
+            timeoutSeconds: 30
             periodSeconds: 1
-            timeoutSeconds: 5
             failureThreshold: 300
           livenessProbe:
             exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /healthz]}
-            timeoutSeconds: 5
+            timeoutSeconds: 30
             failureThreshold: 6
           # Whether Envoy serves, or is ready to take the old pod's ports.
           readinessProbe:
             exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /readyz]}
+            timeoutSeconds: 30
             periodSeconds: 5
-            timeoutSeconds: 5
           resources:
             limits:
               memory: 256Mi
