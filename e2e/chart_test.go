@@ -333,7 +333,7 @@ func testPlainHostNetwork(i *installation) {
 	portico := pod.Containers["portico"]
 	pod.Terminate()
 	portico.Term()
-	if line := portico.WaitLog("drain", "Envoy"); !strings.Contains(line, "now fails") {
+	if line := portico.WaitLog(`"msg":"draining`); !strings.Contains(line, "now fails") {
 		i.t.Error(line)
 	}
 	portico.Kill()
