@@ -156,8 +156,8 @@ func testChartWithTwoFronts(i *installation) {
 	i.expose("dns", "53", chartDNSPorts)
 	pod := i.runDeployment("")
 
-	tcp := i.waitFront("9/TCP", "1/TCP", "65535/TCP", "53/TCP")
-	udp := i.waitPorts(i.front("-udp"), "9/UDP", "1/UDP", "65535/UDP", "53/UDP")
+	tcp := i.waitFront("9/TCP", "1/TCP", "2/TCP", "3/TCP", "4/TCP", "65535/TCP", "53/TCP")
+	udp := i.waitPorts(i.front("-udp"), "9/UDP", "1/UDP", "2/UDP", "3/UDP", "4/UDP", "65535/UDP", "53/UDP")
 	i.checkPermitted(pod)
 
 	pod.Containers["portico"].Kill()
