@@ -145,6 +145,9 @@ func (c configuration) diff(dump configuration) string {
 		if static := c.Clusters[name]; static != nil && cluster["type"] == "EDS" {
 			delete(cluster, "eds_cluster_config")
 			cluster["type"], cluster["load_assignment"] = static["type"], static["load_assignment"]
+			// Only by EDS can a change of endpoints leave nothing but ejected pods.
+			const common, threshold = "common_lb_config", "healthy_panic_threshold"
+			cluster[common].(object)[threshold] = static[common].(object)[threshold]
 		}
 	}
 	return cmp.Diff(c, dump)

@@ -25,7 +25,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	envoy := portico.Envoy("-stats=full")
 
 	// Together the values come near the API's limit on annotations.
-	long := unruly + strings.Repeat("é", 5000)
+	long := unruly + strings.Repeat("é", (240<<10)/len("é")/len(annotation.AllKeys()))
 	annotated := env.Service("annotated", rig.Selectorless, func(s *corev1.Service) {
 		for _, key := range annotation.AllKeys() {
 			if key != corev1.AnnotationLoadBalancerSourceRangesKey { // The API checks that one.
