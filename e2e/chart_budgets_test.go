@@ -23,7 +23,8 @@ func TestChartUpgradeAddsNoBudgetsBesideRunningEnvoys(t *testing.T) {
 	for _, step := range []struct{ verb, budgets, want string }{
 		{"install", "false", ""}, {"upgrade", "auto", ""}, {"upgrade", "true", "1Gi"}, {"upgrade", "auto", "1Gi"},
 	} {
-		i.helm(step.verb, "--set=topology=central,envoy.budgets="+step.budgets)
+		// The third step adds budgets, which may close connections and so needs consent.
+		i.helm(step.verb, "--set=topology=central,central.closeConnectionsAtRevision=3,envoy.budgets="+step.budgets)
 		if got := flagValue(containerNamed(i.deployment("-xds").Spec.Template.Spec, "portico"), "-envoy-memory"); got != step.want {
 			t.Fatalf("%s with %s: -envoy-memory is %q, want %q", step.verb, step.budgets, got, step.want)
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -8,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/portico-proxy/portico/e2e/rig"
 )
@@ -47,10 +51,12 @@ func TestDefaultRolesAllowEveryRequest(t *testing.T) {
 			i := &installation{Env: env, t: t, kubelet: kubelet, name: env.Namespace, node: env.Node("a", rig.Addr())}
 			rig.Must(t, os.Truncate(auditLog, 0))
 			pod := start(i)
-			// Both folders of manifests have these names, and must not lend each other roles or a leader.
+			// Both folders of manifests have these names, and must not lend each other roles, a leader or a pod.
 			t.Cleanup(func() {
 				i.AtHome().Kubectl("delete", "clusterrolebindings,rolebindings", "-l", "app.kubernetes.io/instance="+i.name)
 				i.AtHome().Kubectl("delete", "leases", "--all")
+				rig.Must(t, i.Client.DeleteAllOf(context.Background(), &corev1.Pod{},
+					client.InNamespace(i.AtHome().Namespace), client.GracePeriodSeconds(0)))
 			})
 
 			db, dbPod := i.expose("db", "5432", rig.Annotate("portico/active", "elect"))
@@ -60,6 +66,7 @@ func TestDefaultRolesAllowEveryRequest(t *testing.T) {
 			rig.Becomes(t, "whether the election's Lease exists", false, func() bool { return electionOf(env, db) != nil })
 			rig.Becomes(t, "whether there is an Event", true, func() bool { return len(db.Events()) > 0 })
 			portico := pod.Containers["portico"]
+			pod.Terminate()
 			portico.Term()
 			portico.WaitLog("drain", "Envoy")
 			portico.Kill()
