@@ -31,6 +31,7 @@ func TestFrontBehindASlowEtcdWithFewNodePorts(t *testing.T) {
 	chosenPort(env, "b", fmt.Sprintf("2000-%d:80", 1999+total/2))
 	etcd.Delay(*etcdDelay / 2)
 	portico := env.Portico(behindFronts([]*rig.Service{front}))
+	portico.Envoy() // Without one, NoProxy replaces every other reason after 30 s.
 	for ports := 101; ports <= total+1; ports += 100 {
 		rig.Eventually(t, func() error { // The log costs less than the Service to read again and again.
 			if lines := portico.Lines("updated the front Service"); len(lines) < ports/100 {
