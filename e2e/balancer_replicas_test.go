@@ -10,7 +10,7 @@ import (
 	"github.com/portico-proxy/portico/e2e/rig"
 )
 
-// The times of a Lease, as docs/load-balancers.md gives them.
+// The times of a Lease, as docs/reference/load-balancers.md gives them.
 const (
 	replicaRenewal = 5 * time.Second
 	replicaExpiry  = 15 * time.Second

@@ -134,7 +134,7 @@ func testRedisAtMaxClients(t *testing.T, d dataPath) {
 	s.everyClientReads(t, "-ERR max number of clients reached\r\n")
 }
 
-// This holds the table of resets in docs/traffic.md.
+// This holds the table of resets in docs/reference/traffic.md.
 func testResets(t *testing.T, d dataPath) {
 	s := d.servePlayed(t, "reset")
 	isReset := func(from *net.TCPConn, to io.Reader) bool {
@@ -161,7 +161,7 @@ func testResets(t *testing.T, d dataPath) {
 	}
 }
 
-// The result for HTTP/1.1 is a limit that docs/sni-and-tunnels.md states.
+// The result for HTTP/1.1 is a limit that docs/reference/sni-and-tunnels.md states.
 func testHalfClose(t *testing.T, d dataPath) {
 	s := d.servePlayed(t, "half")
 	for _, way := range everyStream {
@@ -205,7 +205,7 @@ func testUploadAndClose(t *testing.T, d dataPath) {
 	}
 }
 
-// This holds a limit that docs/traffic.md states.
+// This holds a limit that docs/reference/traffic.md states.
 func testNoPod(t *testing.T, d dataPath) {
 	s := d.serve(t, "podless", "")
 	if got, err := io.ReadAll(sendRaw(t, s.own(), "")); len(got) != 0 || err != nil {

@@ -103,7 +103,7 @@ func testEmptyDatagrams(t *testing.T, d dataPath) {
 	})
 }
 
-// This holds a limit that docs/traffic.md states.
+// This holds a limit that docs/reference/traffic.md states.
 func testAnswerFromAnotherPort(t *testing.T, d dataPath) {
 	_, client, pod := d.udpSession(t, "tftp")
 	other := listenUDP(t, netip.AddrPortFrom(pod.LocalAddr().(*net.UDPAddr).AddrPort().Addr(), 0))

@@ -10,7 +10,7 @@ import (
 	"github.com/portico-proxy/portico/e2e/rig"
 )
 
-// testEdits holds Envoy to what docs/annotations.md says of each edit.
+// testEdits holds Envoy to what docs/reference/annotations.md says of each edit.
 func testEdits(t *testing.T, e edge) {
 	set := func(key, value string) rig.ServiceOption { return rig.Annotate("portico/"+key, value) }
 	add := func(key, more string) rig.ServiceOption {

@@ -197,7 +197,7 @@ func TestFlagsThatCloseConnections(t *testing.T) {
 	}
 	checkChartFile(t, "closing-flags.yaml", "The flags of `portico serve`, and the changes\n# to each, that make a running Envoy close connections.", []byte(chartFile.String()))
 
-	page, err := os.ReadFile(filepath.Join(root, "docs/rollouts.md"))
+	page, err := os.ReadFile(filepath.Join(root, "docs/how-it-works/rollouts.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -206,7 +206,7 @@ func TestFlagsThatCloseConnections(t *testing.T) {
 		section, _, _ = strings.Cut(section, "\n#")
 		named := slices.DeleteFunc(slices.Sorted(maps.Keys(flagSamples)), func(name string) bool { return !strings.Contains(section, "`-"+name+"`") })
 		if diff := cmp.Diff(want, named); diff != "" {
-			t.Errorf("the flags under %q in docs/rollouts.md (-want +got):\n%s", heading, diff)
+			t.Errorf("the flags under %q in docs/how-it-works/rollouts.md (-want +got):\n%s", heading, diff)
 		}
 	}
 }

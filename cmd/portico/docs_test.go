@@ -16,7 +16,7 @@ import (
 var generated = regexp.MustCompile(`(?s)(<!-- generated: ([^>]+) -->\n).*?(<!-- end -->)`)
 
 func TestCommandsPage(t *testing.T) {
-	const path = root + "/docs/commands.md"
+	const path = root + "/docs/reference/commands.md"
 	parts := map[string]string{"commands": commandTable(), "metrics": metricTable(t)}
 	for _, cmd := range slices.Concat(commands, oldPrograms) {
 		parts[cmd.Name] = commandReference(cmd)

@@ -31,7 +31,7 @@ func contentOf(t *testing.T, name string) string {
 
 func eachPage(t *testing.T, check func(t *testing.T, name, text string)) {
 	t.Parallel()
-	pages, _ := fs.Glob(repository, "docs/*.md")
+	pages, _ := fs.Glob(repository, "docs/*/*.md")
 	for _, name := range append(pages, "README.md", "CONTRIBUTING.md") {
 		t.Run(name, func(t *testing.T) { check(t, name, contentOf(t, name)) })
 	}

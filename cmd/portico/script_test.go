@@ -13,7 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-var update = flag.Bool("update", false, "rewrite the scripts' expected output, the golden files and docs/commands.md")
+var update = flag.Bool("update", false, "rewrite the scripts' expected output, the golden files and docs/reference/commands.md")
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"portico": main, "lb-updater": main})

@@ -64,7 +64,7 @@ func (f *figures) write(name, content string) {
 	}
 }
 
-func docsPath(name string) string { return filepath.Join(rig.Root(), "docs", name) }
+func docsPath(name string) string { return filepath.Join(rig.Root(), "docs", "reference", name) }
 
 // table is Markdown.
 type table struct {

@@ -1,5 +1,5 @@
 // Package bench measures the built binary with a real API server and a real
-// Envoy, and writes the figures of docs/performance.md, which gives the method.
+// Envoy, and writes the figures of docs/reference/performance.md, which gives the method.
 //
 // `make bench` runs it with -full. Without that flag it runs at toy sizes and
 // writes nothing, which only shows that it still works. A missed target is

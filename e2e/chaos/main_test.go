@@ -1,4 +1,4 @@
-// Package chaos tests the promises of docs/reliability.md under faults and bad
+// Package chaos tests the promises of docs/how-it-works/reliability.md under faults and bad
 // input. The flags' defaults make a short run; `make chaos` makes a long one.
 package chaos
 

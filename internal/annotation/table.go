@@ -51,7 +51,7 @@ func (k Key) String() string { return Prefix + table[k].name }
 func (k Key) In(installation string) string { return installation + "/" + table[k].name }
 
 // row defines an annotation: how it is parsed, and what error messages,
-// `portico explain` and docs/annotations.md say about it.
+// `portico explain` and docs/reference/annotations.md say about it.
 type row struct {
 	name string
 	// parse stores the value in its field of the Config.

@@ -11,7 +11,7 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/annotations.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/annotations.md")
 
 func TestAnnotationsPage(t *testing.T) {
 	type entry struct {
@@ -29,14 +29,14 @@ func TestAnnotationsPage(t *testing.T) {
 	if err := template.Must(template.ParseFiles("testdata/annotations.md.tmpl")).Execute(&want, page); err != nil {
 		t.Fatal(err)
 	}
-	const path = "../../docs/annotations.md"
+	const path = "../../docs/reference/annotations.md"
 	if *update {
 		if err := os.WriteFile(path, want.Bytes(), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want.Bytes()) {
-		t.Errorf("docs/annotations.md is stale; run `make update` (%v)", err)
+		t.Errorf("docs/reference/annotations.md is stale; run `make update` (%v)", err)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 // The limits on the objects of our kinds, beyond package tree's on their text: an
-// empty map of two bytes can stand for a struct of hundreds. docs/files.md states them.
+// empty map of two bytes can stand for a struct of hundreds. docs/reference/files.md states them.
 const (
 	maxObjectValues = 100_000
 	maxFileValues   = 2_500_000

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// timing is how long Follow waits for what. docs/files.md states the results.
+// timing is how long Follow waits for what. docs/reference/files.md states the results.
 type timing struct {
 	tick  time.Duration // between checks for events; the scan comes one tick after that
 	poll  time.Duration // between scans, for the changes that raise no event

@@ -14,10 +14,10 @@ import (
 // reports each problem in one short, printable line.
 func FuzzAnnotations(f *testing.F) {
 	const examplePorts = "https=443:30443, ssh=22:30022, dns=53:30053/udp"
-	page, err := os.ReadFile("../../docs/annotations.md")
+	page, err := os.ReadFile("../../docs/reference/annotations.md")
 	examples := regexp.MustCompile(`\| Example \| .(.*). \|`).FindAllStringSubmatch(string(page), -1)
 	if len(examples) != int(annotation.NumKeys) {
-		f.Fatalf("docs/annotations.md has %d examples, want one for each annotation (%v)", len(examples), err)
+		f.Fatalf("docs/reference/annotations.md has %d examples, want one for each annotation (%v)", len(examples), err)
 	}
 	keys := annotation.AllKeys()
 	for i := range keys {

@@ -1,4 +1,4 @@
-# Prometheus rules for targets that have the labels that docs/monitoring.md names.
+# Prometheus rules for targets that have the labels that docs/guides/monitoring.md names.
 # An alert about one Service keeps portico_namespace, by which it can be routed to a team.
 groups:
   - name: portico

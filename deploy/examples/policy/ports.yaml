@@ -4,7 +4,7 @@
 #
 # It covers chosen ports, those of single pods and those of LoadBalancer Services. Edit
 # the first two variables to match your installation. With -namespace-policy, Portico enforces
-# the same annotation itself; see docs/shared-clusters.md.
+# the same annotation itself; see docs/reference/shared-clusters.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,4 +1,4 @@
-# The Standard Load Balancer of AKS. Not tested on Azure: see docs/cloud-balancers.md.
+# The Standard Load Balancer of AKS. Not tested on Azure: see docs/reference/cloud-balancers.md.
 front:
   # A node takes 300 rules, for all the cluster's LoadBalancer Services together, so
   # more fronts add no room. This leaves 50 for the others and for outbound rules.

@@ -1,5 +1,5 @@
 # Network Load Balancers from the AWS Load Balancer Controller, which send straight
-# to the pods' VPC addresses. Not tested on AWS: see docs/cloud-balancers.md.
+# to the pods' VPC addresses. Not tested on AWS: see docs/reference/cloud-balancers.md.
 front:
   # An NLB takes 50 listeners. Raise count for more ports.
   maxPorts: 50

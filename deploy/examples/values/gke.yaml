@@ -1,5 +1,5 @@
 # External passthrough Network Load Balancers on GKE. Not tested on Google Cloud:
-# see docs/cloud-balancers.md.
+# see docs/reference/cloud-balancers.md.
 front:
   # The balancer's firewall rule takes 100 ports. Raise count for more.
   maxPorts: 100

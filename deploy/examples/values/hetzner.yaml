@@ -1,4 +1,4 @@
-# Hetzner Cloud Load Balancers. Not tested on Hetzner: see docs/cloud-balancers.md.
+# Hetzner Cloud Load Balancers. Not tested on Hetzner: see docs/reference/cloud-balancers.md.
 front:
   # What the type below takes. Raise count for more ports.
   maxPorts: 15

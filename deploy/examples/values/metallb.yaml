@@ -1,5 +1,5 @@
 # One address from MetalLB, by layer 2 or BGP. Not tested with MetalLB: see
-# docs/cloud-balancers.md.
+# docs/reference/cloud-balancers.md.
 front:
   # MetalLB only announces the address, so it has no limit on ports.
   protocols: [TCP, UDP]

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// The limits on one input. docs/files.md states them.
+// The limits on one input. docs/reference/files.md states them.
 const (
 	maxBytes      = 32 << 20
 	maxDocuments  = 100_000
