@@ -28,16 +28,14 @@ func measureBystanders(t *testing.T, out *figures) {
 	pods := newPods(podsPerService)
 	rig.Must(t, f.move(f.services[0], pods))
 	p.timeUntil(f.services[0], func(pod netip.Addr) bool { return slices.Contains(pods, pod) })
-	needless := pushes(plane) - pushed - 1
-	if needless != 0 {
+	if needless := pushes(plane) - pushed - 1; needless != 0 {
 		t.Errorf("Services that are not exposed caused %d pushes", needless)
 	}
 
-	table := out.table("bystanders", count(s.bystanders)+" Services that are not exposed", "Figure", "Target")
-	table.row("Live heap that they add", mebibytes(added), verdict("under 30 MiB", added < 30<<20))
-	table.row("Pushes for creating them and for "+count(changes)+" endpoint changes", count(needless), verdict("none", needless == 0))
-	table.row("CPU per endpoint change", duration((cpu(t, p.plane)-before)/float64(changes)), "")
-	table.row("Portico's peak memory, with "+count(s.few)+" ports", mebibytes(p.peakAnon()), "")
+	table := out.table("bystanders", count(s.bystanders)+" Services that are not exposed", "Figure")
+	table.row("Live heap that they add", mebibytes(added))
+	table.row("CPU per endpoint change", duration((cpu(t, p.plane)-before)/float64(changes)))
+	table.row("Portico's peak memory, with "+count(s.few)+" ports", mebibytes(p.peakAnon()))
 }
 
 func pushes(p *rig.Portico) (total int) {

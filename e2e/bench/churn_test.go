@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -37,47 +36,34 @@ func measureChurn(t *testing.T, out *figures) {
 	quiet := underChurn(p, others, func(*corev1.Service) error { return nil })
 	// This loads the API server as much, and gives Envoy nothing to do.
 	control := underChurn(p, unexposed, func(s *corev1.Service) error { return f.move(s, newPods(podsPerService)) })
-	var connections atomic.Int64
 	moveAndConnect := func(s *corev1.Service) error {
 		if err := f.move(s, newPods(podsPerService)); err != nil || rand.N(4) > 0 {
 			return err
 		}
-		connections.Add(1)
 		_, err := p.at(s).Greeting() // just as its cluster is replaced
 		return err
 	}
 	busy := underChurn(p, others, moveAndConnect)
-	// In a real cluster these two would not compete for the proxy's cores.
-	if *full {
-		const lowest = 19
-		rig.Must(t, syscall.Setpriority(syscall.PRIO_PGRP, f.env.API.PID(), lowest))
-		rig.Must(t, syscall.Setpriority(syscall.PRIO_PGRP, f.env.Etcd.PID(), lowest))
-	}
-	yielding := underChurn(p, others, moveAndConnect)
 
-	table := out.table("churn", "Endpoint change at "+count(s.usual)+" ports", "Median", "p99", "p99 to the quiet median", "Target",
-		"Cores: Portico", "Envoy", "API server, etcd, clients", "Portico and Envoy wait for")
-	tail := func(c churned) float64 { return c.times.quantile(0.99) / quiet.times.median() }
-	row := func(what string, c churned, judged string) {
-		table.row(what, duration(c.times.median()), duration(c.times.quantile(0.99)), times(tail(c)), judged,
-			figure(c.portico), figure(c.envoy), figure(c.rest), figure(c.waited))
+	table := out.table("churn", "Endpoint change at "+count(s.usual)+" ports", "Median", "p99",
+		"Cores for Portico", "For Envoy", "For the API server, etcd and clients")
+	row := func(what string, c churned) {
+		table.row(what, duration(c.times.median()), duration(c.times.quantile(0.99)), figure(c.portico), figure(c.envoy), figure(c.rest))
 	}
-	row("Quiet", quiet, "")
-	row(fmt.Sprintf("With %.0f changes a second to other ports", busy.rate), busy, atMost(tail(busy), 5))
-	row(fmt.Sprintf("With %.0f a second to Services that are not exposed", control.rate), control, "")
-	row(fmt.Sprintf("With %.0f a second to other ports, the API server and etcd at the lowest priority", yielding.rate), yielding, "")
+	row("Quiet", quiet)
+	row(fmt.Sprintf("With %.0f changes a second to other ports", busy.rate), busy)
+	row(fmt.Sprintf("With %.0f a second to Services that are not exposed", control.rate), control)
 
-	table = out.table("churn-health", "Over all rows", "Figure", "Target")
-	table.row("Connections served by a Service as it changed", count(int(connections.Load())), "one failure would fail the run")
-	table.row("Portico's peak memory, as under a limit of 48Mi", mebibytes(p.peakAnon()), verdict("under 48 MiB", p.peakAnon() < 48<<20))
-	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)), "")
+	table = out.table("churn-health", "Portico, over the whole run", "Figure")
+	table.row("Peak memory", mebibytes(p.peakAnon()))
+	table.row("Peak RSS, with the program's file", mebibytes(peakRSS(p.plane)))
 }
 
 // churned is a series of endpoint changes, with the rate of the background's
-// calls, the cores that each party used meanwhile, and those that the proxy waited for.
+// calls and the cores that each party used meanwhile.
 type churned struct {
-	times                              series
-	rate, portico, envoy, rest, waited float64
+	times                      series
+	rate, portico, envoy, rest float64
 }
 
 // underChurn times endpoint changes while disturb is called for one Service after another.
@@ -99,7 +85,6 @@ func underChurn(p *proxy, services []*corev1.Service, disturb func(*corev1.Servi
 	}
 
 	start, machine, portico, envoy := time.Now(), machineCPU(), cpu(p.t, p.plane), cpu(p.t, p.envoy.Process)
-	waited := schedule(p.t, p.plane, p.envoy.Process).waited
 	var c churned
 	for range size().tailSeries {
 		c.times = append(c.times, p.timeEndpointChanges(func() { time.Sleep(10 * time.Millisecond) })...)
@@ -109,7 +94,6 @@ func underChurn(p *proxy, services []*corev1.Service, disturb func(*corev1.Servi
 	c.rate = float64(calls.Load()) / elapsed
 	c.portico, c.envoy = (cpu(p.t, p.plane)-portico)/elapsed, (cpu(p.t, p.envoy.Process)-envoy)/elapsed
 	c.rest = (machineCPU()-machine)/elapsed - c.portico - c.envoy
-	c.waited = (schedule(p.t, p.plane, p.envoy.Process).waited - waited) / elapsed
 	stop()
 	rig.Must(p.t, background.Wait())
 	return c

@@ -32,14 +32,11 @@ func measureClients(t *testing.T, out *figures) {
 	a.grow(s.clients)
 	many := a.measure()
 
-	table := out.table("clients", "One endpoint change", "1 client", count(s.clients)+" clients", "Ratio", "Target")
-	table.row("From the write to the API until the last client has it", duration(one.last), duration(many.last),
-		times(many.last/one.last), atMost(many.last/one.last, 10))
-	table.row("Portico's CPU, answers included", duration(one.cpu), duration(many.cpu), times(many.cpu/one.cpu), "")
-	// Encoding for each client would allocate at least a response for each.
-	perClient := (many.allocated - one.allocated) / float64(s.clients-1)
+	table := out.table("clients", "One endpoint change", "1 client", count(s.clients)+" clients", "Ratio")
+	table.row("From the write to the API until the last client has it", duration(one.last), duration(many.last), times(many.last/one.last))
+	table.row("Portico's CPU, answers included", duration(one.cpu), duration(many.cpu), times(many.cpu/one.cpu))
 	table.row(fmt.Sprintf("Memory allocated, for a Service of %s pods and a response of %s kB", count(s.bigService), figure(many.response/1e3)),
-		megabytes(one.allocated), megabytes(many.allocated), times(many.allocated/one.allocated), verdict("encoded once", perClient < many.response/2))
+		megabytes(one.allocated), megabytes(many.allocated), times(many.allocated/one.allocated))
 }
 
 // audience is a Portico with clients that ask for clusters, and accept each response at once.

@@ -12,19 +12,16 @@ import (
 
 // measureCosts compares the cost model with an Envoy that has no budgets.
 func measureCosts(t *testing.T, out *figures) {
-	const margin = 1.25
 	s, c := size(), startTenancy(t, tenancyOptions{noBudgets: true})
-	table := out.table("costs", "Cost of", "Model", "Measured", "Ratio", "Target")
+	table := out.table("costs", "Cost of", "Model", "Measured", "Ratio")
 	memory := func(what string, model, n int, change func()) {
 		before := c.envoyHeap()
 		change()
 		each := (c.envoyHeap() - before) / float64(n)
-		ratio := each / float64(model)
-		table.row(what, figure(float64(model)/1024)+" KiB", figure(each/1024)+" KiB", times(ratio), atMost(ratio, margin))
+		table.row(what, figure(float64(model)/1024)+" KiB", figure(each/1024)+" KiB", times(each/float64(model)))
 	}
 	cpuTime := func(what string, model time.Duration, seconds float64) {
-		ratio := seconds / model.Seconds()
-		table.row(what, figure(model.Seconds()*1e6)+" µs", figure(seconds*1e6)+" µs", times(ratio), atMost(ratio, margin))
+		table.row(what, figure(model.Seconds()*1e6)+" µs", figure(seconds*1e6)+" µs", times(seconds/model.Seconds()))
 	}
 
 	ports, pods := s.checkedPorts, s.tenantPods/2

@@ -55,13 +55,10 @@ func measureDataPath(t *testing.T, out *figures) {
 	out.table("connections", "Open and quiet connections", "Envoy's heap for each").
 		row(count(s.usual), figure((p.envoyHeap()-held)/float64(s.usual)/1024)+" KiB")
 
-	table := out.table("datapath", "Through", "Connections a second", "Ratio", "Bulk throughput", "Ratio", "Target")
+	table := out.table("datapath", "Through", "Connections a second", "Ratio", "Bulk throughput", "Ratio")
 	for _, p := range paths {
-		connections, bytes, judged := medianRatio(p.connections, theirs.connections), medianRatio(p.bytes, theirs.bytes), ""
-		if p == ours {
-			judged = atLeast(min(connections, bytes), 0.95)
-		}
-		table.row(p.name, figure(medianOf(p.connections)), times(connections), megabytes(medianOf(p.bytes))+"/s", times(bytes), judged)
+		connections, bytes := medianRatio(p.connections, theirs.connections), medianRatio(p.bytes, theirs.bytes)
+		table.row(p.name, figure(medianOf(p.connections)), times(connections), megabytes(medianOf(p.bytes))+"/s", times(bytes))
 	}
 }
 

@@ -82,22 +82,6 @@ func (f *figures) table(name string, headings ...string) *table {
 
 func (t *table) row(cells ...string) { t.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
 
-// verdict is the cell of a target.
-func verdict(target string, holds bool) string {
-	if holds {
-		return target + ": met"
-	}
-	return target + ": **missed**"
-}
-
-func atLeast(ratio, target float64) string {
-	return verdict(fmt.Sprintf("at least %gx", target), ratio >= target)
-}
-
-func atMost(ratio, target float64) string {
-	return verdict(fmt.Sprintf("at most %gx", target), ratio <= target)
-}
-
 // figure has three digits, or more if they come before the point.
 func figure(v float64) string {
 	switch magnitude := math.Abs(v); {

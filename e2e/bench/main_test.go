@@ -2,8 +2,8 @@
 // Envoy, and writes the figures of docs/reference/performance.md, which gives the method.
 //
 // `make bench` runs it with -full. Without that flag it runs at toy sizes and
-// writes nothing, which only shows that it still works. A missed target is
-// reported and fails nothing: a busy machine is enough to miss one.
+// writes nothing, which only shows that it still works. No time or rate fails
+// a run, since a busy machine is enough to spoil one.
 package bench
 
 import (

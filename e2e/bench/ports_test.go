@@ -58,34 +58,29 @@ func costOf(p *proxy) (c cost) {
 }
 
 func compare(out *figures, ours, theirs cost) {
-	table := out.table("comparison", "At "+count(size().usual)+" ports", baselineName(), "Portico", "Ratio", "Target")
-	row := func(what string, format func(float64) string, theirs, ours, target float64) {
-		judged := atLeast(theirs/ours, target)
-		if *peer == "" {
-			judged = "only against a peer"
-		}
-		table.row(what, format(theirs), format(ours), times(theirs/ours), judged)
+	table := out.table("comparison", "At "+count(size().usual)+" ports", baselineName(), "Portico", "Ratio")
+	row := func(what string, format func(float64) string, theirs, ours float64) {
+		table.row(what, format(theirs), format(ours), times(theirs/ours))
 	}
-	row("Endpoint change, until a connection reaches the new pod", duration, theirs.change.median(), ours.change.median(), 30)
-	row("New port, likewise", duration, theirs.newPort.median(), ours.newPort.median(), 20)
-	row("Control-plane CPU per endpoint change", duration, theirs.changeCPU, ours.changeCPU, 50)
-	row("Control-plane CPU from start until idle", duration, theirs.startCPU, ours.startCPU, 100)
-	row("Control-plane memory", mebibytes, theirs.memory, ours.memory, 2)
-	row("Envoy's memory", mebibytes, theirs.envoyMemory, ours.envoyMemory, 1.4)
-	row("One Prometheus scrape", megabytes, theirs.scrape, ours.scrape, 20)
+	row("Endpoint change, until a connection reaches the new pod", duration, theirs.change.median(), ours.change.median())
+	row("New port, until it serves", duration, theirs.newPort.median(), ours.newPort.median())
+	row("Control-plane CPU per endpoint change", duration, theirs.changeCPU, ours.changeCPU)
+	row("Control-plane CPU from start until idle", duration, theirs.startCPU, ours.startCPU)
+	row("Control-plane memory", mebibytes, theirs.memory, ours.memory)
+	row("Envoy's memory", mebibytes, theirs.envoyMemory, ours.envoyMemory)
+	row("One Prometheus scrape", megabytes, theirs.scrape, ours.scrape)
 }
 
 func scale(out *figures, few, many cost) {
 	s := size()
-	table := out.table("scale", "Portico", count(s.few)+" ports", count(s.many)+" ports", "Ratio", "Target")
-	row := func(what string, format func(float64) string, few, many, target float64) {
-		table.row(what, format(few), format(many), times(many/few), atMost(many/few, target))
+	table := out.table("scale", "Portico", count(s.few)+" ports", count(s.many)+" ports", "Ratio")
+	row := func(what string, format func(float64) string, few, many float64) {
+		table.row(what, format(few), format(many), times(many/few))
 	}
-	linear := float64(s.many) / float64(s.few)
-	row("CPU per endpoint change", duration, few.changeCPU, many.changeCPU, 2)
-	row("Endpoint change", duration, few.change.median(), many.change.median(), 3)
-	row("CPU from start until idle", duration, few.startCPU, many.startCPU, linear)
-	row("Memory", mebibytes, few.memory, many.memory, linear)
+	row("CPU per endpoint change", duration, few.changeCPU, many.changeCPU)
+	row("Endpoint change", duration, few.change.median(), many.change.median())
+	row("CPU from start until idle", duration, few.startCPU, many.startCPU)
+	row("Memory", mebibytes, few.memory, many.memory)
 }
 
 func sizing(out *figures, costs map[int]cost) {

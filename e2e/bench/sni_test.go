@@ -25,7 +25,7 @@ func measureSNI(t *testing.T, out *figures) {
 	}
 	rewrites := func() int { return p.envoy.Stat("listener_manager.listener_modified") }
 
-	table := out.table("sni", "Burst of new names", "Lasting", "Rewrites of the listener", "Target", "Names then", "Envoy's memory",
+	table := out.table("sni", "Burst of new names", "Lasting", "Rewrites of the listener", "Names then", "Envoy's memory",
 		"One more name: Envoy's CPU", "Kept for the drain time")
 	names := 0
 	for _, burst := range []int{s.sniBurst, s.usual - s.sniBurst} {
@@ -37,16 +37,13 @@ func measureSNI(t *testing.T, out *figures) {
 		lasted := time.Since(start)
 		names += burst
 		waitNames(p, names)
-		written, memory, judged := rewrites()-before, anon(p.envoy.Process), ""
-		if names == s.sniBurst {
-			judged = verdict("at most 5", written <= 5)
-		}
+		written, memory := rewrites()-before, anon(p.envoy.Process)
 
 		before, heap, cpuBefore := rewrites(), p.envoyHeap(), cpu(t, p.envoy.Process)
 		f.add(1, named)
 		p.rest()
 		p.envoy.WaitStat("listener_manager.listener_modified", before+1)
-		table.row(count(burst), duration(lasted.Seconds()), count(written), judged, count(names), mebibytes(memory),
+		table.row(count(burst), duration(lasted.Seconds()), count(written), count(names), mebibytes(memory),
 			duration(cpu(t, p.envoy.Process)-cpuBefore), mebibytes(p.envoyHeap()-heap))
 		names++
 		waitNames(p, names)

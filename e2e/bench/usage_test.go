@@ -16,25 +16,17 @@ import (
 
 // cpu returns the seconds that processes have run for. The scheduler counts them
 // to the nanosecond, where /proc/PID/stat has hundredths.
-func cpu(t *testing.T, processes ...*rig.Process) float64 { return schedule(t, processes...).ran }
-
-// scheduled has the seconds that threads ran, and those that they were ready to
-// run and had no core.
-type scheduled struct{ ran, waited float64 }
-
-func schedule(t *testing.T, processes ...*rig.Process) (total scheduled) {
+func cpu(t *testing.T, processes ...*rig.Process) (seconds float64) {
 	for _, p := range processes {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
 		if len(threads) == 0 {
 			t.Fatalf("%v has ended, or the kernel keeps no schedstat", p.Command)
 		}
 		for _, path := range threads {
-			var thread scheduled
-			_, _ = fmt.Sscan(lineAfter(path, ""), &thread.ran, &thread.waited)
-			total.ran, total.waited = total.ran+thread.ran/1e9, total.waited+thread.waited/1e9
+			seconds += numberAfter(path, "") / 1e9
 		}
 	}
-	return total
+	return seconds
 }
 
 // waitIdle waits for a period in which processes use under 5% of a core.
