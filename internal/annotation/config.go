@@ -89,7 +89,7 @@ func Parse(o *corev1.Service, installation string, exposeKeys []string) Config {
 			c.set(key, s)
 		}
 	}
-	c.checkKeys(o)
+	c.checkKeys(o, installation, exposeKeys)
 	c.checkTLSKeys(o)
 	c.checkActive()
 	return c
@@ -207,15 +207,15 @@ func hasPrefix(key string) bool {
 }
 
 // checkKeys warns of misspelt keys, and of labels that should be annotations.
-func (c *Config) checkKeys(o *corev1.Service) {
-	names := make([]string, NumKeys)
-	for key := range NumKeys {
-		names[key] = table[key].name
-	}
+func (c *Config) checkKeys(o *corev1.Service, installation string, exposeKeys []string) {
+	names := keyNames()
 	for _, key := range frontKeys {
 		names = append(names, strings.TrimPrefix(key, Prefix))
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
+		if meant := keyMeantBy(key, installation); meant != "" && !slices.Contains(exposeKeys, key) {
+			c.warnOfKey("%s is ignored; did you mean %s?", model.Quote(key), meant)
+		}
 		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
 			continue
 		}

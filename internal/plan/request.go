@@ -45,7 +45,7 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 	loadBalancer := c.isOurLoadBalancer(o) && s.front == nil
 	hasExposeKey := slices.ContainsFunc(c.exposeKeys(), func(key string) bool { return metav1.HasAnnotation(o.ObjectMeta, key) }) ||
 		metav1.HasAnnotation(o.ObjectMeta, annotation.ExposePods.In(c.Installation()))
-	if !loadBalancer && !hasExposeKey && !annotation.Mentions(o) {
+	if !loadBalancer && !hasExposeKey && !annotation.Mentions(o) && !annotation.HasWrongPrefix(o, c.Installation()) {
 		return nil
 	}
 	req := &request{

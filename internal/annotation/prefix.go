@@ -1,0 +1,86 @@
+package annotation
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portico-proxy/portico/internal/suggest"
+)
+
+// The parts of our keys that come before the slash.
+const (
+	ownPrefix           = "portico"
+	nodePortProxyPrefix = "nodeport-proxy.k8s.io"
+)
+
+// maxEdits is how far a slip may be from what was meant. The admission webhook denies
+// a misspelt key, so another program's must never be taken for one.
+const maxEdits = 2
+
+// HasWrongPrefix reports whether a Service has an annotation that is meant for Portico
+// and does not start with Prefix, such as portico.io/expose.
+func HasWrongPrefix(o *corev1.Service, installation string) bool {
+	for key := range o.Annotations {
+		if keyMeantBy(key, installation) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// keyMeantBy returns the key that one with a wrong prefix was meant to be. It is empty for
+// a key that Portico reads, and for any that may be another program's or another installation's.
+func keyMeantBy(key, installation string) string {
+	prefix, name, found := strings.Cut(strings.ToLower(key), "/")
+	if !found && strings.HasPrefix(prefix, ownPrefix) { // as in portico.expose
+		prefix, name = ownPrefix, strings.TrimLeft(prefix[len(ownPrefix):], ".-_")
+	}
+	// No other program has these prefixes, so the name after them may be misspelt too.
+	ours := found && (prefix == installation || prefix == ownPrefix+".io" || prefix == nodePortProxyPrefix)
+	if hasPrefix(key) || !ours && !resemblesOurPrefix(prefix) {
+		return ""
+	}
+	names := append(keyNames(), "port-mapping")
+	if closest, _ := suggest.Closest(name, names); ours && levenshtein.ComputeDistance(name, closest) <= maxEdits && len(name) > 2*maxEdits {
+		name = closest
+	}
+	var meant string
+	switch {
+	case !slices.Contains(names, name):
+	case name == "port-mapping":
+		meant = portMappingKey
+	case name != table[Expose].name && name != table[ExposePods].name:
+		meant = Prefix + name
+	case key != DefaultExposeKeys[1] && (prefix == installation || !mayNameInstallation(prefix)):
+		meant = installation + "/" + name
+	}
+	if meant == key {
+		return ""
+	}
+	return meant
+}
+
+func keyNames() []string {
+	names := make([]string, NumKeys)
+	for key := range NumKeys {
+		names[key] = table[key].name
+	}
+	return names
+}
+
+// resemblesOurPrefix is true of portico.k8s.io, portico-proxy and protico.
+func resemblesOurPrefix(prefix string) bool {
+	label, _, _ := strings.Cut(prefix, ".")
+	return strings.HasPrefix(label, ownPrefix) || label == "nodeport-proxy" ||
+		label == prefix && levenshtein.ComputeDistance(label, ownPrefix) <= maxEdits
+}
+
+// mayNameInstallation is true of portico-internal and portico2, the names that people
+// give to a second installation.
+func mayNameInstallation(prefix string) bool {
+	rest, found := strings.CutPrefix(prefix, ownPrefix)
+	return !strings.Contains(prefix, ".") && (prefix == "nodeport-proxy" || found && strings.IndexAny(rest, "-0123456789") == 0)
+}
