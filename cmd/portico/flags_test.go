@@ -49,7 +49,7 @@ func TestUsageErrors(t *testing.T) {
 		"portico serve -publish-address=10.0.0.256":                  "want an IP address or a host name",
 		"portico serve -tls-cert=c":                                  "go together",
 		"portico serve -tls-client-ca=c":                             "needs -tls-cert",
-		"portico serve -f -":                                         "for render and explain",
+		"portico serve -f -":                                         "for check, render and explain",
 		"portico serve -envoy-sni-port=8002":                         "-envoy-stats-port and -envoy-sni-port both want port 8002",
 		"portico serve -admin-address=:9001":                         "-admin-address and -envoy-admin-port both want port 9001",
 		"portico serve -envoy-tunneling-port=9":                      "placeholder",

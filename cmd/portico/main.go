@@ -11,7 +11,7 @@ import (
 	"github.com/portico-proxy/portico/internal/cli"
 )
 
-var commands = []cli.Command{serveCommand, bootstrapCommand, renderCommand, explainCommand, statusCommand, probeCommand, importCommand, versionCommand}
+var commands = []cli.Command{serveCommand, bootstrapCommand, checkCommand, renderCommand, explainCommand, statusCommand, probeCommand, importCommand, versionCommand}
 
 // oldPrograms are those of Kubermatic's nodeport-proxy. Under either name the
 // binary is serve with fewer flags and other defaults.

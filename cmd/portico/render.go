@@ -21,7 +21,6 @@ var renderCommand = cli.Command{
 		"Problems go to stderr. If a Service was refused, the rest is still printed and the exit code is 1.",
 	Examples: []cli.Example{
 		{Why: "Run Envoy with no control plane", Line: "portico render -f ./services > envoy.yaml"},
-		{Why: "Check a chart's annotations in CI", Line: "helm template ./chart | portico render -f - > /dev/null"},
 	},
 	Declare: func(f *cli.Flags) cli.Job {
 		o := &app.Options{}

@@ -18,7 +18,7 @@ import (
 	"github.com/portico-proxy/portico/reconcile"
 )
 
-// Options are what serve, render and explain share: whatever goes into the
+// Options are what serve, check, render and explain share: whatever goes into the
 // plan or into Envoy's resources.
 type Options struct {
 	Files      []string

@@ -54,6 +54,12 @@ type usageError struct{ error }
 // UsageErrorf describes a mistake on the command line.
 func UsageErrorf(text string, args ...any) error { return usageError{fmt.Errorf(text, args...)} }
 
+type incompleteError struct{ error }
+
+// Incomplete marks the error of a check that could not read all its inputs, so
+// that its exit code differs from that of a check that found a mistake.
+func Incomplete(err error) error { return incompleteError{err} }
+
 // ErrReported fails a job that has already said why.
 var ErrReported = errors.New("reported")
 
@@ -127,6 +133,9 @@ func exitCode(c Call, title string, err error) int {
 		return ExitUsage
 	case !errors.Is(err, ErrReported):
 		_, _ = fmt.Fprintf(c.Stderr, "%s: %v\n", title, err)
+	}
+	if _, incomplete := errors.AsType[incompleteError](err); incomplete {
+		return ExitUsage
 	}
 	return ExitFailed
 }

@@ -14,7 +14,7 @@ const (
 	DefaultAdminAddress = "127.0.0.1:8003"
 )
 
-// Declare adds the flags that serve, render and explain share.
+// Declare adds the flags that serve, check, render and explain share.
 func Declare(f *Flags, o *app.Options) {
 	declareSource(f, o)
 	declarePlan(f, o)
@@ -32,7 +32,7 @@ func declareSource(f *Flags, o *app.Options) {
 	f.Section("Source")
 	f.StringVar(&o.Kubeconfig, "kubeconfig", "", "FILE: The cluster. Without it: $KUBECONFIG, ~/.kube/config, then the pod's own account.")
 	list(f, &o.Cluster.Namespaces, "namespace", ParseNamespace, "LIST: The only namespaces to read. Without it, all.")
-	f.Func("f", "PATH: A manifest file or folder, in place of a cluster. May repeat. For render and explain, - is stdin.",
+	f.Func("f", "PATH: A manifest file or folder, in place of a cluster. May repeat. Except for serve, - is stdin.",
 		func(path string) error { return addFile(o, path) })
 	Value(f, &o.Plan.BackendsFrom, "backends-from", string(plan.Auto), OneOf(plan.Auto, plan.FromSlices, plan.FromEndpoints, plan.FromPods),
 		"KIND: endpointslices, endpoints or pods. auto takes the first that it may list or, in files, the first that a Service has.")
@@ -136,4 +136,22 @@ func Complete(o *app.Options, given []string) error {
 		}
 	}
 	return nil
+}
+
+// CompleteCheck is Complete for check, whose files are meant for a cluster. It reserves
+// only those of Envoy's and Portico's own ports whose flags are given.
+func CompleteCheck(o *app.Options, given []string) error {
+	if len(o.Files) == 0 {
+		return UsageErrorf("name the files to check with -f")
+	}
+	files := o.Files
+	o.Files = nil
+	err := Complete(o, given)
+	o.Files = files
+	for _, own := range ownPorts(o) {
+		if !slices.Contains(given, own.flag) {
+			o.Plan.OwnPorts = slices.DeleteFunc(o.Plan.OwnPorts, func(n uint16) bool { return n == own.number })
+		}
+	}
+	return err
 }

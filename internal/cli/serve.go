@@ -33,7 +33,7 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 func CompleteServe(o *app.ServeOptions, given []string) error {
 	switch {
 	case slices.Contains(o.Files, StdinPath):
-		return UsageErrorf("-f - is for render and explain: serve follows edits, so it needs a file or a folder")
+		return UsageErrorf("-f - is for check, render and explain: serve follows edits, so it needs a file or a folder")
 	case (o.TLS.Cert == "") != (o.TLS.Key == ""):
 		return UsageErrorf("-tls-cert and -tls-key go together")
 	case o.TLS.ClientCA != "" && o.TLS.Cert == "":

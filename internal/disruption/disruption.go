@@ -145,3 +145,14 @@ func (d Disruption) Where() string {
 	}
 	return where
 }
+
+// Summary lists the routes of some Disruptions, and their causes.
+func Summary(disruptions []Disruption) (where, why string) {
+	var routes, causes []string
+	for _, d := range disruptions {
+		if routes = append(routes, d.Where()); !slices.Contains(causes, d.Cause) {
+			causes = append(causes, d.Cause)
+		}
+	}
+	return model.List(routes, 12), model.List(causes, 4)
+}

@@ -51,7 +51,7 @@ func decodeObject(f *file, t metav1.TypeMeta, root *tree.Node) object {
 	metadata := root.Get("metadata")
 	name := model.Name{Name: model.Text(metadata.Get("name").Text, maxShown+1)}
 	if isNamespaced(t.Kind) {
-		name.Namespace = model.Text(cmp.Or(metadata.Get("namespace").Text, metav1.NamespaceDefault), maxShown)
+		name.Namespace = model.Text(cmp.Or(metadata.Get("namespace").Text, f.namespace, metav1.NamespaceDefault), maxShown)
 	}
 	d := decoder{object{id: identity{t.Kind, name}, position: root.Position, value: kinds[t]()}, f, root}
 	d.checkRepeatedKeys(root)
@@ -163,7 +163,10 @@ func (d *decoder) faultf(n *tree.Node, format string, args ...any) {
 		d.annotationsLost = true
 	}
 	if len(d.faults) < maxFaults {
-		d.faults = append(d.faults, fmt.Sprintf("%s: %s: %s %s", n.Position, d.id, d.path(n), fmt.Sprintf(format, args...)))
+		fault := n.Errorf("%s: %s %s", d.id, d.path(n), fmt.Sprintf(format, args...))
+		if d.faults = append(d.faults, fault.Error()); d.file.onMistake != nil {
+			d.file.onMistake(fault)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,23 +54,36 @@ type file struct {
 	objects  []object
 	values   int // in the objects
 	warnings []string
+
+	// These are for Inspect. onObject takes each object in place of the decoder, and
+	// onMistake sees each warning and fault. namespace is for the objects that name none.
+	onObject  func(metav1.TypeMeta, *tree.Node)
+	onMistake func(tree.Error)
+	namespace string
 }
+
+var errEmpty = errors.New(`is empty: to define nothing on purpose, write "[]"`)
 
 // decodeFile decodes a file's text. An empty file is most often the output of a
 // command that failed, so it is an error unless mayBeEmpty.
 func decodeFile(source, text string, mayBeEmpty bool) (*file, error) {
-	f, empty := &file{}, true
+	f := &file{}
+	return f, f.decode(source, text, mayBeEmpty)
+}
+
+func (f *file) decode(source, text string, mayBeEmpty bool) error {
+	empty := true
 	err := tree.EachDocument(source, text, func(document *tree.Node) error {
 		empty = false
 		return f.add(document, metav1.TypeMeta{})
 	})
 	if empty && err == nil {
 		if !mayBeEmpty {
-			return nil, fmt.Errorf(`%s:1: is empty: to define nothing on purpose, write "[]"`, source)
+			return fmt.Errorf("%s:1: %w", source, errEmpty)
 		}
 		f.warnings = []string{source + ": is empty"}
 	}
-	return f, err
+	return err
 }
 
 // add adds a document or a list's item. The items of a typed list have no apiVersion
@@ -123,6 +137,9 @@ func (f *file) addObject(n *tree.Node, t metav1.TypeMeta) error {
 		return n.Errorf("an object has more than %d values, which is the limit", maxObjectValues)
 	case f.values+values > maxFileValues:
 		return n.Errorf("the objects have more than %d values, which is the limit: split the file", maxFileValues)
+	case f.onObject != nil:
+		f.onObject(t, n)
+		f.values += values
 	default:
 		f.objects, f.values = append(f.objects, decodeObject(f, t, n)), f.values+values
 	}
@@ -175,6 +192,8 @@ var coreKinds = sync.OnceValue(func() *runtime.Scheme {
 
 func (f *file) warnf(n *tree.Node, format string, args ...any) {
 	switch {
+	case f.onMistake != nil:
+		f.onMistake(n.Errorf(format, args...))
 	case len(f.warnings) < maxWarnings:
 		f.warnings = append(f.warnings, n.Errorf(format, args...).Error())
 	case len(f.warnings) == maxWarnings:

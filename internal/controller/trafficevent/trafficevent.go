@@ -117,12 +117,6 @@ func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.
 
 // warn takes a format for the routes and the causes.
 func (c *Controller) warn(o *model.Outcome, reason model.Reason, disruptions []disruption.Disruption, format string) {
-	var routes, causes []string
-	for _, d := range disruptions {
-		if routes = append(routes, d.Where()); !slices.Contains(causes, d.Cause) {
-			causes = append(causes, d.Cause)
-		}
-	}
-	why := model.List(causes, 4)
-	c.events.RecordOnce(o, why, editPeriod, event.Event{Warning: true, Reason: reason, Message: fmt.Sprintf(format, model.List(routes, 12), why)})
+	where, why := disruption.Summary(disruptions)
+	c.events.RecordOnce(o, why, editPeriod, event.Event{Warning: true, Reason: reason, Message: fmt.Sprintf(format, where, why)})
 }

@@ -16,9 +16,17 @@ type Position struct {
 
 func (p Position) String() string { return fmt.Sprintf("%s:%d", p.Source, p.Line) }
 
-// Errorf returns an error whose message starts with the position.
-func (p Position) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %s", p, fmt.Sprintf(format, args...))
+// Error is a mistake at a position.
+type Error struct {
+	Position Position
+	Message  string
+}
+
+func (e Error) Error() string { return e.Position.String() + ": " + e.Message }
+
+// Errorf returns an Error at the position.
+func (p Position) Errorf(format string, args ...any) Error {
+	return Error{p, fmt.Sprintf(format, args...)}
 }
 
 // Kind is the type of a value, as JSON has them.

@@ -1,0 +1,216 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/disruption"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// Finding is a Problem that a Check reports. Unlike a Problem's, its Warning says that it is no
+// mistake: a misspelt key lets traffic flow, and is one.
+type Finding struct {
+	model.Problem
+	// Field is what to edit: the key of an annotation or a label, or a field such as "spec.ports".
+	Field string
+}
+
+// Review is what a Check finds in one version of a Service.
+type Review struct {
+	Findings []Finding
+	// Denied are the ports and hostnames that it asks for and cannot have.
+	Denied []string
+}
+
+// review takes the Service as it was written. The Planner has it with the ports that were made up.
+func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Review) {
+	id := keyOf(serviceObject, "", o)
+	s, outcome := p.facts[id].(*service), cmp.Or(p.plans[id].outcome, &model.Outcome{})
+	policy := readPolicy(&view{Config: &p.config, planner: p}, s)
+	ofNamespace := policyProblems(&policy.namespace.Policy)
+	for _, problem := range slices.Concat(outcome.Problems, unreportedMistakes(s, o, outcome)) {
+		if k.dependsOnCluster(s, problem) {
+			continue
+		}
+		// Whoever writes the Service cannot correct its Namespace.
+		inherited := slices.ContainsFunc(ofNamespace, func(n model.Problem) bool { return n.Message == problem.Message })
+		problem.Warning = inherited || !isMistake(p, s, problem)
+		// A Service that is not stored cannot wait for a port.
+		problem.Message, _, _ = strings.Cut(madeUp.replace(problem.Message), ", or wait: ")
+		if f := (Finding{problem, fieldOf(problem, s, o)}); !slices.Contains(r.Findings, f) {
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	r.Findings = append(r.Findings, k.poolFindings(s, outcome)...)
+	for _, denied := range outcome.Denied {
+		r.Denied = append(r.Denied, madeUp.replace(denied))
+	}
+	return r
+}
+
+// dependsOnCluster reports whether a Problem comes from what a Check does not read.
+func (k *Check) dependsOnCluster(s *service, p model.Problem) bool {
+	if p.Reason == model.SettingIgnored && strings.HasPrefix(p.Message, annotation.PoolWeights.String()) {
+		return k.WithoutCluster && s.request.Has(annotation.PoolAllow) // The members may be in other files.
+	}
+	return slices.Contains([]model.Reason{model.NoReadyEndpoints, model.Pending, model.InvalidSecret, model.NoFreePort, model.LookupFailed}, p.Reason)
+}
+
+func isMistake(p *Planner, s *service, problem model.Problem) bool {
+	if problem.Reason == model.CompanionRefused {
+		// The companion of a Service that was deleted is about to go as well.
+		existing, _ := p.facts[Key{serviceObject, "", s.name.Namespace + "/" + s.request.Companion}].(*service)
+		return existing == nil || existing.companionOf == ""
+	}
+	return !problem.Warning || problem.Reason == model.InvalidAnnotation || problem.Reason == model.UnknownAnnotation
+}
+
+// unreportedMistakes are those that a plan leaves out because they have no effect yet, or
+// reports only as a lack of endpoints.
+func unreportedMistakes(s *service, o *corev1.Service, outcome *model.Outcome) (problems []model.Problem) {
+	if _, err := annotation.ParseFront(o, nil); err != nil && s.front == nil {
+		problems = append(problems, problemf(model.InvalidAnnotation, "%s", err))
+	}
+	switch {
+	case s.request == nil:
+	case !outcome.Exposing:
+		// Kubernetes' own fields may be meant for another controller.
+		problems = append(problems, slices.DeleteFunc(s.request.Problems(true), func(p model.Problem) bool {
+			return strings.HasPrefix(p.Message, "spec.") || strings.HasPrefix(p.Message, corev1.AnnotationLoadBalancerSourceRangesKey)
+		})...)
+	case s.external != nil && s.external.refusal != "":
+		problems = append(problems, problemf(model.ModeDisabled, "%s", s.external.refusal))
+	}
+	return problems
+}
+
+// poolFindings reports a pool that does not take the Service. That is a mistake only if
+// the pool is edited together with it: otherwise the pool's edit may come next.
+func (k *Check) poolFindings(s *service, outcome *model.Outcome) []Finding {
+	c, _ := outcome.Conditions.Get(model.PoolMember)
+	if c.Reason != model.NotAllowed && c.Reason != model.PortMismatch {
+		return nil
+	}
+	elsewhere := slices.ContainsFunc(s.request.Join, func(j annotation.PoolRef) bool { return !k.edited.Has(Key{serviceObject, "", j.Pool.String()}) })
+	if elsewhere && k.WithoutCluster {
+		return nil
+	}
+	return []Finding{{model.Problem{Reason: c.Reason, Message: c.Message, Warning: elsewhere}, annotation.Join.String()}}
+}
+
+func policyProblems(p *annotation.Policy) []model.Problem {
+	problems := p.Defaults.Problems(true)
+	for _, message := range p.Errors() {
+		problems = append(problems, problemf(model.InvalidAnnotation, "%s", message))
+	}
+	return problems
+}
+
+// CheckNamespace returns the mistakes in a Namespace's defaults and limits.
+func CheckNamespace(o *corev1.Namespace) (findings []Finding) {
+	policy := annotation.ParseNamespace(o)
+	for _, p := range policyProblems(&policy) {
+		p.Warning = false
+		findings = append(findings, Finding{p, firstMentioned(p.Message, keysOf(o.Annotations, o.Labels))})
+	}
+	return findings
+}
+
+func closingWarnings(change model.Change, o *corev1.Service, madeUp portNames) (findings []Finding) {
+	add := func(reason model.Reason, disruptions []disruption.Disruption, format string) {
+		if len(disruptions) > 0 {
+			where, why := disruption.Summary(disruptions)
+			p := model.Problem{Reason: reason, Message: fmt.Sprintf(format, madeUp.replace(where), why), Warning: true}
+			findings = append(findings, Finding{p, firstMentioned(why, keysOf(o.Annotations))})
+		}
+	}
+	add(model.ConnectionsClosing, disruption.Closed(change.Sides()), "this edit closes the open connections on %s, because %s")
+	add(model.SettingIgnored, disruption.OutOfReach(change.Sides()),
+		"after this edit, a switch of the active pod cannot close the connections that are open now on %s, because %s")
+	return findings
+}
+
+// portNames has words for the ports whose numbers a Check made up, which no message may show.
+type portNames map[string]string
+
+func madeUpPorts(p *Planner, id Key, written *corev1.Service) portNames {
+	s, names := p.facts[id].(*service), portNames{}
+	if s.request == nil {
+		return nil
+	}
+	for _, port := range s.ports {
+		isGiven := func(w corev1.ServicePort) bool { return w.NodePort == int32(port.nodePort) }
+		if port.nodePort != 0 && !slices.ContainsFunc(written.Spec.Ports, isGiven) {
+			names[model.Port{Number: port.nodePort, Protocol: port.Port.Protocol}.String()] = "the nodePort of " + port.String()
+		}
+	}
+	for _, l := range s.request.listeners {
+		if l.mode == model.AssignedPort && len(p.byTopic[numberTopicOf(l.port.Number)]) == 0 {
+			names[l.port.String()] = "the assigned port of " + l.target.String()
+		}
+	}
+	return names
+}
+
+var (
+	portInMessage = regexp.MustCompile(`\b[0-9]+/[a-z]+\b`)
+	specField     = regexp.MustCompile(`^spec\.[a-zA-Z]+`)
+)
+
+func (names portNames) replace(message string) string {
+	return portInMessage.ReplaceAllStringFunc(message, func(port string) string { return cmp.Or(names[port], port) })
+}
+
+// fieldOf returns the field that a Problem names first, or else the one that its reason points to.
+func fieldOf(p model.Problem, s *service, o *corev1.Service) string {
+	if field := cmp.Or(specField.FindString(p.Message), firstMentioned(p.Message, keysOf(o.Annotations, o.Labels))); field != "" || s.request == nil {
+		return field
+	}
+	subject, _, _ := strings.Cut(strings.ReplaceAll(p.Message, ",", ""), " ")
+	keys := []annotation.Key{annotation.Expose, annotation.ExposePods}
+	switch {
+	case p.Reason == model.CompanionRefused:
+		keys = []annotation.Key{annotation.Companion}
+	case p.Reason == model.RangesBypassable:
+		keys = []annotation.Key{annotation.SourceRanges, annotation.DenyRanges}
+	case p.Reason == model.TLSBypassable:
+		keys = []annotation.Key{annotation.TLSSecret}
+	case slices.ContainsFunc(s.request.serverNames, func(h serverName) bool { return h.name == subject }):
+		keys = []annotation.Key{annotation.Hostnames}
+	case slices.ContainsFunc(s.request.listeners, func(l listener) bool { return l.mode == model.PodPort && l.port.String() == subject }):
+		keys = []annotation.Key{annotation.ExposePods}
+	}
+	for _, key := range keys {
+		if s.request.Has(key) {
+			return s.request.Settings[key].From
+		}
+	}
+	return "spec.ports"
+}
+
+// keysOf leaves out plain words such as "app", which any message may contain.
+func keysOf(lists ...map[string]string) (keys []string) {
+	for _, list := range lists {
+		keys = slices.AppendSeq(keys, maps.Keys(list))
+	}
+	return slices.DeleteFunc(keys, func(key string) bool { return !strings.ContainsAny(key, "/.-_") })
+}
+
+// firstMentioned prefers the longer of two keys that start at the same place.
+func firstMentioned(message string, keys []string) (first string) {
+	at := len(message)
+	for _, key := range keys {
+		if i := strings.Index(message, key); i >= 0 && (i < at || i == at && len(key) > len(first)) {
+			first, at = key, i
+		}
+	}
+	return first
+}
