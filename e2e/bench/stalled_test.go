@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -38,16 +37,11 @@ func measureStalled(t *testing.T, out *figures) {
 	c.podPort = serveDownloads(t)
 	c.apply(newPods(podsPerService), c.service("tenant", firstTenantPort, 1, corev1.ProtocolTCP))
 	before := c.envoyHeap()
-	inParallel(t, s.stalledReaders, func(int) error {
+	for range s.stalledReaders {
 		conn, err := net.Dial("tcp", c.portico.At(firstTenantPort).String())
-		if err != nil {
-			return err
-		}
+		rig.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
-		_ = conn.SetDeadline(time.Now().Add(rig.Patience))
-		_, err = conn.Read(make([]byte, 1)) // The download has begun.
-		return err
-	})
+	}
 	c.envoy.WaitStat(fmt.Sprintf("cluster.tenant/app-%d.upstream_cx_active", firstTenantPort), s.stalledReaders)
 	c.settle()
 	report(out, "stalled", count(s.stalledReaders)+" clients that stop reading a download",

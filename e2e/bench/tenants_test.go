@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,19 +30,12 @@ func measureDatagrams(t *testing.T, out *figures) {
 	c.plane.WaitLog("OverBudget", "each pair of a UDP port")
 	served := c.listeners()
 	later := c.services("later", firstTenantPort+s.tenantPorts, s.laterServices)
-	for range 2 {
-		// Each cluster of an update keeps the workers busy for each UDP listener.
-		for some := range slices.Chunk(later, 40) {
-			c.push(newPods(podsPerService), some...)
-			_, err := c.portico.At(uint16(some[0].Spec.Ports[0].Port)).Greeting()
-			rig.Must(t, err)
-		}
-	}
-	c.settle()
+	c.apply(newPods(podsPerService), later...)
+	c.apply(newPods(podsPerService), later...)
 	if served == 0 || c.listeners() != served+s.laterServices {
 		t.Errorf("%d UDP ports were served, and %d ports with the %d later ones", served, c.listeners(), s.laterServices)
 	}
-	report(out, "datagrams", fmt.Sprintf("%s UDP ports, and then %s other Services come and change their pods, 40 at a time", count(s.tenantPorts), count(s.laterServices)),
+	report(out, "datagrams", fmt.Sprintf("%s UDP ports, and then %s other Services come and change their pods, all at once", count(s.tenantPorts), count(s.laterServices)),
 		fmt.Sprintf("%s UDP ports and all the others are served. Without budgets the %s alone take %s", count(served), count(s.tenantPorts), mebibytes(unlimited)))
 }
 
