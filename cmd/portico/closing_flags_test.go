@@ -76,6 +76,10 @@ var flagsWithoutSamples = []string{
 
 const electedInEveryMode = `
 apiVersion: v1
+kind: Namespace
+metadata: {name: default, annotations: {portico/idle-timeout: 3h}}
+---
+apiVersion: v1
 kind: Service
 metadata: {name: db, annotations: {portico/expose: "5432,SNI,Tunneling", portico/hostnames: db.example.com, portico/active: elect}}
 spec: {ports: [{port: 5432}]}
@@ -93,6 +97,8 @@ type served struct {
 	listeners map[string]*listenerv3.Listener
 	// active has the elected cluster, and the address of its host's check.
 	active []proto.Message
+	// probePort is where the kubelet asks whether Envoy is ready.
+	probePort uint32
 }
 
 // servedWith sets one flag, or with no value leaves it out.
@@ -126,6 +132,9 @@ func servedWith(t *testing.T, name, value string) served {
 	}
 	s := served{listeners: map[string]*listenerv3.Listener{}}
 	for _, r := range slices.Concat(resources, translator.SNI()) {
+		if l, is := r.Message.(*listenerv3.Listener); is && r.Name == model.StatsListener {
+			s.probePort = l.Address.GetSocketAddress().GetPortValue()
+		}
 		if r.Name == model.StatsListener {
 			continue
 		}
@@ -144,8 +153,12 @@ func servedWith(t *testing.T, name, value string) served {
 	return s
 }
 
-// closesOnChangeTo follows Envoy's rule: a listener may only gain filter chains.
+// closesOnChangeTo follows Envoy's rule: a listener may only gain filter chains. And some
+// balancers close the connections of a pod that is no longer ready.
 func (s served) closesOnChangeTo(next served) bool {
+	if s.probePort != next.probePort {
+		return true
+	}
 	for name, old := range s.listeners {
 		now := proto.CloneOf(next.listeners[name])
 		if now == nil {
@@ -191,7 +204,7 @@ func TestFlagsThatCloseConnections(t *testing.T) {
 		if slices.Sort(closesWhen); closesWhen != nil {
 			closing = append(closing, name)
 			chartFile.WriteString(name + ": [" + strings.Join(closesWhen, ", ") + "]\n")
-		} else if !slices.EqualFunc(without.active, first.active, proto.Equal) {
+		} else if !slices.EqualFunc(without.active, first.active, proto.Equal) || !slices.EqualFunc(first.active, last.active, proto.Equal) {
 			detaching = append(detaching, name)
 		}
 	}
