@@ -127,8 +127,10 @@ func restartPortico(t *testing.T, pod *rig.RunningPod) {
 	if code := portico.Wait(); code != 0 || len(portico.Lines("draining")) > 0 {
 		t.Fatalf("exit code %d, or a drain although the pod stays", code)
 	}
+	served := func() int { return len(portico.Lines("new version", `"1.0.0+`)) }
+	before := served()
 	portico.Start()
-	rig.Becomes(t, "how often Portico has served", 2, func() int { return min(2, len(portico.Lines("new version", `"1.0.0+`))) })
+	rig.Becomes(t, "whether Portico serves again", true, func() bool { return served() > before })
 	rig.Eventually(t, pod.Ready)
 }
 
@@ -145,13 +147,15 @@ func (u *upgrade) runApart() *rig.RunningPod {
 }
 
 func testSidecarUpgrade(u *upgrade) {
+	u.helm("upgrade", "--reuse-values", "--set-json=namespaces=[]") // As by default, so that it may read its Node.
 	old := u.runApart()
 	udp := u.serveUDP(old.Addr)
 	before := u.connect(old.Addr)
 	restartPortico(u.t, old)
 
 	u.newVersion()
-	after := u.connect(u.runApart().Addr)
+	next := u.runApart()
+	after := u.connect(next.Addr)
 	old.Terminate()
 	old.Containers["portico"].Term()
 	old.Containers["portico"].WaitLog("draining")
@@ -161,6 +165,12 @@ func testSidecarUpgrade(u *upgrade) {
 	before.checkSteady()
 	before.endDrain(u.t, old.Containers["portico"])
 	after.checkSteady()
+
+	// A kubelet that shuts its node down stops the pod without deleting it.
+	u.node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Message: "node is shutting down"}}
+	rig.Must(u.t, u.Client.Status().Update(u.t.Context(), u.node))
+	next.Containers["portico"].Term()
+	next.Containers["portico"].WaitLog("draining")
 }
 
 func testCentralUpgrade(u *upgrade) {
@@ -248,27 +258,42 @@ func testHostNetworkUpgrade(u *upgrade) {
 	u.primary.SetReady(false)
 	c.held[len(c.held)-1].WaitClosed()
 	c.endDrain(u.t, old.Containers["portico"])
+	old.Containers["envoy"].Kill()
 
 	next.Containers["envoy"].Start()
 	testHandoverWithUDP(u, next)
 }
 
-// testHandoverWithUDP shows that a UDP port is served throughout the drain: by the new
-// Envoy, or from 1.40 by the old one, which cannot free it.
+// testHandoverWithUDP shows that UDP ports hold up no TCP port. The old Envoy serves them
+// until it exits, also one that is added meanwhile and across a restart of the new Portico.
 func testHandoverWithUDP(u *upgrade, old *rig.RunningPod) {
-	udp := u.serveUDP(old.Addr)
-	c := clients{held: []*rig.Held{rig.Hold(u.t, rig.At(old.Addr, 7000))}}
-	u.runDaemonSet()
+	udp, tcp := u.serveUDP(old.Addr), rig.At(old.Addr, 7000)
+	c, session := clients{held: []*rig.Held{rig.Hold(u.t, tcp)}}, rig.Hold(u.t, udp)
+	next := u.runDaemonSet()
 	old.Terminate()
 	old.Containers["portico"].Term()
-	if rig.Release(u.t, "envoy") < "1.40" {
-		old.Containers["portico"].WaitLog("handed this node's ports over")
-	} else {
-		old.Containers["portico"].WaitLog("serves all ports until the drain ends")
-	}
-	rig.Reaches(u.t, udp, u.pod)
-	c.outlast(u.t, func() error { _, err := udp.Greeting(); return err })
+	next.Containers["portico"].WaitLog("serves this node's UDP ports until it exits")
+	rig.Reaches(u.t, tcp, u.pod)
+	onNext := rig.Hold(u.t, tcp)
+
+	restartPortico(u.t, next)
+	added, addedUDP := balanced(u.Env, "added", 55), rig.At(old.Addr, 55).UDP()
+	added.WaitCondition(u.name+"/Exposed", "Serving")
+	rig.Reaches(u.t, addedUDP, u.pod)
+	c.outlast(u.t, session.Ping)
+
 	c.endDrain(u.t, old.Containers["portico"])
-	old.Containers["envoy"].Kill()
+	if lines := next.Containers["envoy"].Lines("cannot bind"); len(lines) > 0 {
+		u.t.Errorf("the new Envoy came too early: %s", lines)
+	}
+	old.Containers["envoy"].Term()
+	old.Containers["envoy"].Wait()
 	rig.Reaches(u.t, udp, u.pod)
+	rig.Reaches(u.t, addedUDP, u.pod)
+	rig.Must(u.t, onNext.Ping())
+
+	// A restart of Portico does not take the UDP ports from its own Envoy.
+	restartPortico(u.t, next)
+	balanced(u.Env, "last", 56)
+	rig.Reaches(u.t, rig.At(old.Addr, 56).UDP(), u.pod)
 }

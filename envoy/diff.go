@@ -58,6 +58,9 @@ func (d *resourceDiff) fixed() {
 	if d.PlaceholderPort != 0 && !d.static {
 		d.put(listenerType, model.PlaceholderListener, d.placeholderListener())
 	}
+	if d.Handover {
+		d.put(listenerType, model.HandoverListener, d.handoverListener())
+	}
 	if d.TunnelPort != 0 && !d.static {
 		d.put(listenerType, model.TunnelingListener, d.tunnelListener(nil))
 	}

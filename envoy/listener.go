@@ -76,6 +76,9 @@ func (b *builder) listener(name string, addresses []netip.Addr, port model.Port)
 	if l.Address == nil {
 		b.fail(errors.New("no address to bind"))
 	}
+	if b.Handover && port.Protocol == model.TCP {
+		l.TrafficDirection = corev3.TrafficDirection_INBOUND // Envoy can stop these apart from the others.
+	}
 	if b.ExclusivePorts {
 		// Two processes that both set SO_REUSEPORT, as Envoy does by default,
 		// split a port's clients between them and neither sees an error.

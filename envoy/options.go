@@ -52,7 +52,7 @@ type Options struct {
 	SmallBuffers bool
 	// Descriptors is Envoy's limit on open files, if it should cap each port's connections.
 	Descriptors uint32
-	// Handover is for an Envoy that closes its listeners before it stops, and keeps
+	// Handover is for an Envoy that closes its TCP listeners before it stops, and keeps
 	// its connections. It needs AdminSocket.
 	Handover bool
 	// TunnelConnectionIdleTimeout ends a connection to the tunnel port that has

@@ -109,7 +109,7 @@ func (s *Server) addStream(st *stream, node *corev3.Node) {
 	s.log.Debug("xDS stream opened", zap.String("node", e.Node), zap.String("address", e.Address), zap.String("protocol", e.Protocol))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st.watches[listeners].held = s.listenersHeld
+	st.watches[listeners].held, st.watches[listeners].withheld = s.listenersHeld, s.withheld
 	if st.client = s.acks.findClient(st, e.Node); st.client == nil {
 		st.client = &client{Envoy: e}
 		s.acks.clients = append(s.acks.clients, st.client)

@@ -58,7 +58,8 @@ type Server struct {
 	acks     ackTracker
 	limits   limits
 
-	listenersHeld bool // see HoldListeners; guarded by mu
+	listenersHeld bool                   // see HoldListeners; guarded by mu
+	withheld      func(name string) bool // see WithholdListeners; likewise
 
 	// unacked counts, by kind, the delta streams that have a response in flight or
 	// waiting to be sent again, and those that ended in that state.

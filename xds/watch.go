@@ -19,6 +19,7 @@ type watch struct {
 	responded bool // and has had its first response
 	held      bool // nothing may be sent for now
 	all       bool
+	withheld  func(name string) bool // if set, the names that the client must not get yet
 	names     map[string]bool
 	nameBytes int
 
@@ -61,7 +62,9 @@ type sentResponse struct {
 // weight is the memory that r takes, in names. The struct itself counts as two.
 func (r sentResponse) weight() int { return len(r.names) + 2 }
 
-func (w *watch) wants(name string) bool { return w.all || w.names[name] }
+func (w *watch) wants(name string) bool {
+	return (w.all || w.names[name]) && (w.withheld == nil || !w.withheld(name))
+}
 
 // markDirty records that the client needs the current state of a name.
 func (w *watch) markDirty(name string, held *entry, since updateRef) {

@@ -7,13 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-proxy/portico/internal/handover"
-	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/store"
 )
 
 // nodePorts are the ports of a pod that shares its node with the pod before it or
@@ -34,7 +31,10 @@ func (p *process) startHandover(ctx context.Context, group *errgroup.Group) erro
 		return fmt.Errorf("opening -handover-socket: %w", err)
 	}
 	addresses := slices.Concat(p.Envoy.StatsAddresses, p.Envoy.BindAddresses, []netip.Addr{netip.IPv4Unspecified()})
-	pod := &handover.Pod{Envoy: p.sidecar, Stats: netip.AddrPortFrom(addresses[0], p.Envoy.StatsPort), Log: p.log}
+	pod := &handover.Pod{
+		Envoy: p.sidecar, XDS: p.server, Log: p.log,
+		Stats: netip.AddrPortFrom(addresses[0], p.Envoy.StatsPort), UDPOwner: p.Envoy.HandoverAddress(),
+	}
 	taking, stopTaking := context.WithCancel(ctx)
 	serving, closeAdmin := context.WithCancel(ctx)
 	p.ports = &nodePorts{pod: pod, stopTaking: stopTaking, taken: make(chan bool, 1), closeAdmin: closeAdmin}
@@ -42,7 +42,7 @@ func (p *process) startHandover(ctx context.Context, group *errgroup.Group) erro
 	p.server.HoldListeners(true)
 	group.Go(func() error { return pod.ServeProbes(ctx, l) })
 	group.Go(func() error {
-		taken := pod.Take(taking, func() { p.server.HoldListeners(false) })
+		taken := pod.Take(taking)
 		p.ports.taken <- taken
 		if !taken || p.Admin == (Socket{}) {
 			return nil
@@ -75,21 +75,7 @@ func (p *process) serveAdminOnceFree(ctx context.Context) error {
 // givePorts hands the ports to the next pod, if this one has them and that one comes
 // before ctx ends.
 func (p *process) givePorts(ctx context.Context) {
-	if <-p.ports.taken && p.ports.pod.Give(ctx, p.canFreePorts) {
+	if <-p.ports.taken && p.ports.pod.Give(ctx) {
 		p.ports.closeAdmin()
 	}
-}
-
-// keepsUDPSockets is the first Envoy that does not close the socket of a UDP listener
-// which it stops. Nobody would serve such a port until the old pod has gone.
-var keepsUDPSockets = semver.MustParse("1.40.0")
-
-func (p *process) canFreePorts() bool {
-	if envoys := p.server.Envoys(); len(envoys) == 1 {
-		if version, err := semver.NewVersion(envoys[0].Build); err == nil && version.LessThan(keepsUDPSockets) {
-			return true
-		}
-	}
-	isUDP := func(f model.Frontend) bool { return f.Port.Protocol == model.UDP }
-	return p.store.IsSynced() && !slices.ContainsFunc(p.store.All(), func(e store.Entry) bool { return slices.ContainsFunc(e.Frontends, isUDP) })
 }

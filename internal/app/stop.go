@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"os"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -84,10 +85,32 @@ func (p *process) stopCause(ctx context.Context) stopCause {
 	case err != nil:
 		p.log.Info("cannot tell whether the pod is being deleted, and assumes so", zap.Error(err))
 		return unknownCause
-	case pod.DeletionTimestamp == nil:
-		return containerRestart
+	case pod.DeletionTimestamp != nil:
+		return podDeletion
+	case p.nodeMayStopPods(ctx, pod.Spec.NodeName):
+		p.log.Info("the pod is not being deleted, but its node may be shutting down or evicting it")
+		return unknownCause
 	}
-	return podDeletion
+	return containerRestart
+}
+
+// nodeMayStopPods reports whether the node is not ready or is under pressure. A kubelet
+// that shuts its node down, or evicts, stops a pod without deleting it. It is false
+// for an installation that may not read Nodes.
+func (p *process) nodeMayStopPods(ctx context.Context, name string) bool {
+	var nodes corev1.NodeList // The chart grants list, and not get.
+	if err := p.Cluster.Client.List(ctx, &nodes, client.MatchingFields{"metadata.name": name}); err != nil || len(nodes.Items) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(nodes.Items[0].Status.Conditions, func(c corev1.NodeCondition) bool {
+		switch c.Type {
+		case corev1.NodeReady:
+			return c.Status == corev1.ConditionFalse
+		case corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure:
+			return c.Status == corev1.ConditionTrue
+		}
+		return false
+	})
 }
 
 // tellReplicas gives up the lead. A replica that will be back does not report that

@@ -6,9 +6,10 @@
 //     the DaemonSet deletes the old pod.
 //  2. The new Portico listens on an abstract Unix socket, which all pods on the
 //     host network can reach. The old one dials it throughout its drain.
-//  3. The new Portico answers with a byte. The old one closes Envoy's listeners,
+//  3. The new Portico answers with a byte. The old one closes Envoy's TCP listeners,
 //     and hangs up when they are closed.
-//  4. The new Envoy gets its listeners.
+//  4. The new Envoy gets its TCP listeners.
+//  5. The old Envoy exits, and the new one gets its UDP listeners: see udp.go.
 //
 // Step 4 follows as soon as the stats port is free, for whatever reason. So the
 // old pod may also crash, or be of a release that knows nothing of this.
@@ -31,6 +32,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/sidecar"
 	"github.com/portico-proxy/portico/internal/sockethttp"
+	"github.com/portico-proxy/portico/xds"
 )
 
 const (
@@ -42,19 +44,23 @@ const (
 // Pod is one pod's part in handovers: it takes the ports once, and gives them up once.
 type Pod struct {
 	Envoy *sidecar.Admin
+	// XDS must hold its listeners from the start.
+	XDS *xds.Server
 	// Stats is the address of the stats port, which every pod of an installation
 	// has in turn. It stands for all of the ports.
 	Stats netip.AddrPort
-	Log   *zap.Logger
+	// UDPOwner is the address of the handover listener, which stands for the UDP ports.
+	UDPOwner string
+	Log      *zap.Logger
 
 	waiting atomic.Bool // Envoy lacks only its listeners, and another has the ports
 }
 
 func (p *Pod) meetingPoint() string { return "@portico-handover-" + p.Stats.String() }
 
-// Take calls bind once Envoy may have its listeners, and returns when Envoy serves
-// them. It reports false if ctx ended before bind was called.
-func (p *Pod) Take(ctx context.Context, bind func()) bool {
+// Take gives Envoy its listeners once their ports are free, and returns when Envoy serves
+// the TCP ones. It reports false if ctx ended before Envoy was given any.
+func (p *Pod) Take(ctx context.Context) bool {
 	defer p.waiting.Store(false)
 	state, ok := p.awaitState(ctx, sidecar.AwaitsListeners)
 	if !ok {
@@ -78,7 +84,10 @@ func (p *Pod) Take(ctx context.Context, bind func()) bool {
 		}
 		p.Log.Info("taking over this node's ports")
 	}
-	bind()
+	if !p.takeUDPOnceFree(ctx) {
+		return false
+	}
+	p.XDS.HoldListeners(false)
 	p.awaitState(ctx, sidecar.Live)
 	return true
 }
@@ -107,8 +116,10 @@ func (p *Pod) heldByEnvoy(ctx context.Context) bool {
 	return response.Header.Get("Server") == "envoy"
 }
 
-func (p *Pod) held(ctx context.Context) bool {
-	conn, err := (&net.Dialer{Timeout: exchangeTimeout}).DialContext(ctx, "tcp", p.Stats.String())
+func (p *Pod) held(ctx context.Context) bool { return isHeld(ctx, "tcp", p.Stats.String()) }
+
+func isHeld(ctx context.Context, network, address string) bool {
+	conn, err := (&net.Dialer{Timeout: exchangeTimeout}).DialContext(ctx, network, address)
 	if err == nil {
 		_ = conn.Close()
 	}
@@ -143,18 +154,15 @@ func meetPredecessor(l *net.UnixListener) {
 	}
 }
 
-// Give waits until Envoy can free the ports and a pod is ready to take them, and closes
-// them. Until then Envoy accepts connections. It reports false if ctx ended first.
-func (p *Pod) Give(ctx context.Context, canFree func() bool) bool {
-	if !canFree() {
-		p.Log.Info("this Envoy would keep its UDP ports bound and unread, so it serves all ports until the drain ends")
-	}
-	for !canFree() || !p.meetSuccessor(ctx) {
+// Give waits until a pod is ready to take the TCP ports, and closes them.
+// Until then Envoy accepts connections. It reports false if ctx ended first.
+func (p *Pod) Give(ctx context.Context) bool {
+	for !p.meetSuccessor(ctx) {
 		if !pause(ctx) {
 			return false
 		}
 	}
-	p.Log.Info("handed this node's ports over; open connections stay until the drain ends")
+	p.Log.Info("handed this node's ports over; open connections and UDP ports stay until the drain ends")
 	return true
 }
 
@@ -168,7 +176,7 @@ func (p *Pod) meetSuccessor(ctx context.Context) bool {
 	if _, err := conn.Read(make([]byte, 1)); err != nil {
 		return false
 	}
-	if err := p.Envoy.CloseListeners(ctx); err != nil {
+	if err := p.Envoy.CloseInboundListeners(ctx, func(name string) bool { return !staysUntilExit(name) }); err != nil {
 		p.Log.Warn("cannot close Envoy's listeners", zap.Error(err))
 		return false
 	}

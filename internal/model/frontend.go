@@ -29,6 +29,7 @@ const (
 	SNIListener         = "sni_listener"
 	TunnelingListener   = "tunneling_listener"
 	PlaceholderListener = "placeholder_listener"
+	HandoverListener    = "handover_listener"
 )
 
 // Frontend is a listening port with its routes. In a shared mode it is one

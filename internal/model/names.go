@@ -29,6 +29,13 @@ func OnAddress(listener string, address netip.Addr) string {
 	return listener + "@" + address.String()
 }
 
+// IsUDP reports whether a listener or cluster is for a UDP port.
+func IsUDP(resource string) bool {
+	plain, _, _ := strings.Cut(resource, "@")
+	base, _, _ := strings.Cut(plain, ":")
+	return strings.HasSuffix(base, "-udp")
+}
+
 // Owner returns the Service that a listener or cluster belongs to, and the name
 // without what OnAddress added. The fixed resources have no owner.
 func Owner(resource string) (service Name, plain string, ok bool) {

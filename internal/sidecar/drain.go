@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"strings"
 	"syscall"
@@ -76,18 +77,32 @@ func (a *Admin) Drain(ctx context.Context, mode DrainMode, minimum time.Duration
 	}
 }
 
-// CloseListeners makes Envoy free all its ports, for good, and keep its connections.
-// Removing the listeners by xDS would close those too.
-func (a *Admin) CloseListeners(ctx context.Context) error {
+// Listeners returns the names of the listeners that Envoy has bound, stopped ones included.
+func (a *Admin) Listeners(ctx context.Context) (map[string]bool, error) {
+	names := map[string]bool{}
+	return names, a.call(ctx, http.MethodGet, "/listeners", func(line string) {
+		name, _, _ := strings.Cut(line, "::")
+		names[name] = true
+	})
+}
+
+// CloseInboundListeners makes Envoy free the ports of its INBOUND listeners, for good, and keep
+// their connections. Removing the listeners by xDS would close those too.
+func (a *Admin) CloseInboundListeners(ctx context.Context, isInbound func(listener string) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := a.call(ctx, http.MethodPost, "/drain_listeners", nil); err != nil {
+	inbound, err := a.Listeners(ctx)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(inbound, func(name string, _ bool) bool { return !isInbound(name) })
+	if err := a.call(ctx, http.MethodPost, "/drain_listeners?inboundonly", nil); err != nil {
 		return err
 	}
 	// Envoy answers before its workers have let go of the sockets.
+	const stopped = "listener_manager.listener_stopped"
 	for ; ; sleep(ctx, 10*time.Millisecond) {
-		stats, err := a.Stats(ctx, `^listener_manager\.`)
-		if err != nil || stats["listener_manager.listener_stopped"] >= stats["listener_manager.total_listeners_active"] {
+		if stats, err := a.Stats(ctx, stopped); err != nil || stats[stopped] >= uint64(len(inbound)) {
 			return err
 		}
 	}

@@ -250,9 +250,12 @@ so there "auto" does not add the flag to an installation that lacks it.
     {{ include "portico.probe" (list . "/healthz") }}
     periodSeconds: 1
     failureThreshold: 300
+    {{- /* Otherwise a Portico that hangs would be killed only after the time for a whole drain. */}}
+    terminationGracePeriodSeconds: {{ add (include "portico.delay" .) 10 }}
   livenessProbe:
     {{ include "portico.probe" (list . "/healthz") }}
     failureThreshold: 6
+    terminationGracePeriodSeconds: {{ add (include "portico.delay" .) 10 }}
   {{- if include "portico.central" . }}
   readinessProbe:
     {{ include "portico.probe" (list . "/readyz") }}

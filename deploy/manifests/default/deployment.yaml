@@ -170,10 +170,12 @@ spec:
             timeoutSeconds: 5
             periodSeconds: 1
             failureThreshold: 300
+            terminationGracePeriodSeconds: 30
           livenessProbe:
             httpGet: {port: 8003, path: /healthz}
             timeoutSeconds: 5
             failureThreshold: 6
+            terminationGracePeriodSeconds: 30
           # It has no readiness probe: Envoy serves on while Portico waits for the API.
           lifecycle:
             preStop:

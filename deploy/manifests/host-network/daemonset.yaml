@@ -132,10 +132,12 @@ spec:
             timeoutSeconds: 30
             periodSeconds: 1
             failureThreshold: 300
+            terminationGracePeriodSeconds: 10
           livenessProbe:
             exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /healthz]}
             timeoutSeconds: 30
             failureThreshold: 6
+            terminationGracePeriodSeconds: 10
           # Whether Envoy serves, or is ready to take the old pod's ports.
           readinessProbe:
             exec: {command: [portico, probe, "-admin-address=unix:/run/portico/probes.sock", /readyz]}
