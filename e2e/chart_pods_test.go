@@ -126,3 +126,17 @@ func TestChartLetsTheClusterAutoscalerEvict(t *testing.T) {
 		}
 	}
 }
+
+func TestChartReplacesPodsWithoutHandoverOneByOne(t *testing.T) {
+	t.Parallel()
+	eachApplyMethod(t, func(i *installation, method string) {
+		i.mustHelm("install", releasedChart, method, "--set=topology=hostNetwork")
+		for _, want := range []int{0, 1} {
+			i.helm("upgrade", "--reuse-values")
+			d := &appsv1.DaemonSet{ObjectMeta: i.AtHome().Meta(i.name)}
+			if i.Refresh(d); d.Spec.UpdateStrategy.RollingUpdate.MaxSurge.IntValue() != want {
+				i.t.Errorf("the strategy is %v, want a surge of %d", d.Spec.UpdateStrategy.RollingUpdate, want)
+			}
+		}
+	})
+}

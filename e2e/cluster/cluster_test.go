@@ -106,7 +106,7 @@ func (r *release) await(what string, done func() bool) {
 	r.t.Logf("%s after %v", what, time.Since(start).Round(time.Second))
 }
 
-// deploy installs or upgrades, and waits until only new pods are left undeleted.
+// deploy installs or upgrades.
 func (r *release) deploy(chart, image string, values ...string) {
 	r.t.Helper()
 	tag := strings.LastIndexByte(image, ':')
@@ -120,9 +120,15 @@ func (r *release) deploy(chart, image string, values ...string) {
 		args = append(args, "--set="+value)
 	}
 	r.run("", "helm", args...)
+}
+
+// awaitRollout waits for the new pods. For a DaemonSet it also waits until the old ones have
+// drained, because its status counts only the oldest pod of each node.
+func (r *release) awaitRollout() {
+	r.t.Helper()
 	start := time.Now()
 	r.kubectl("rollout", "status", "deployments,daemonsets", "--timeout="+patience.String())
-	r.t.Logf("%s rolled out after %v", image, time.Since(start).Round(time.Second))
+	r.t.Logf("rolled out after %v", time.Since(start).Round(time.Second))
 }
 
 // envoyPods returns a field of each pod that holds an Envoy, and has it.
@@ -135,6 +141,7 @@ func (r *release) testUpgrade() {
 	t, sameChart := r.t, *fromChart == ""
 	r.run(strings.ReplaceAll(workloads, "RELEASE", r.name), "kubectl", "apply", "-f=-")
 	r.deploy(cmp.Or(*fromChart, chart), cmp.Or(*fromImage, *image))
+	r.awaitRollout()
 	r.kubectl("wait", "--for=condition=Ready", "pod/server", "pod/client", "--timeout="+patience.String())
 	r.kubectl("wait", "--for=condition="+r.name+"/Exposed", "service/plain", "service/elected", "service/balanced", "--timeout="+patience.String())
 
@@ -151,12 +158,15 @@ func (r *release) testUpgrade() {
 	steady := r.steady(address)
 	r.deploy(chart, *image, "portico.extraArgs={-remote-ttl=6m}")
 	if r.topology == "central" && sameChart {
+		r.awaitRollout()
 		if now := r.envoyPods("metadata.name"); !slices.Equal(now, old) {
 			t.Errorf("the upgrade replaced the Envoy pods %v by %v", old, now)
 		}
 		r.kubectl("rollout", "restart", "deployment/"+r.name)
 	}
-	r.await("the old pods are being deleted", func() bool { return len(r.envoyPods("metadata.deletionTimestamp")) == len(old) })
+	r.await("the pod with the held connections is being deleted", func() bool {
+		return r.kubectl("get", "pod", old[0], "-o=jsonpath={.metadata.deletionTimestamp}") != ""
+	})
 	for end := time.Now().Add(delay + 15*time.Second); time.Now().Before(end); time.Sleep(2 * time.Second) {
 		held.check()
 	}
@@ -171,6 +181,7 @@ func (r *release) testUpgrade() {
 	if r.topology != "central" || sameChart {
 		r.await("the old pods have ended, with an hour of their drain left", func() bool { return len(r.envoyPods("metadata.deletionTimestamp")) == 0 })
 	}
+	r.awaitRollout()
 	r.holdEveryMode(address).close()
 	failed, gap := steady.stop()
 	if r.topology != "hostNetwork" && failed > 0 {

@@ -8,9 +8,9 @@ metadata:
     app.kubernetes.io/name: portico
     app.kubernetes.io/instance: "portico"
 spec:
-  # The new pod starts beside the old one, which then hands it the node's ports.
   minReadySeconds: 10
   updateStrategy:
+    # The new pod starts beside the old one, which then hands it the node's ports.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
