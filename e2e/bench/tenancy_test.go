@@ -171,7 +171,8 @@ func (c *tenancy) watchNeighbour() (report func(out *figures, name, tenant, resu
 	to := c.portico.At(neighbourPort)
 	held, done := rig.Hold(c.t, to), make(chan struct{})
 	var client sync.WaitGroup
-	connections := 0
+	var connections int
+	var longest time.Duration
 	client.Go(func() {
 		for last := false; !last; connections++ {
 			select {
@@ -179,10 +180,12 @@ func (c *tenancy) watchNeighbour() (report func(out *figures, name, tenant, resu
 				last = true
 			case <-time.After(50 * time.Millisecond):
 			}
+			start := time.Now()
 			if _, err := to.Greeting(); err != nil {
 				c.t.Errorf("the neighbour refuses a client: %v", err)
 				return
 			}
+			longest = max(longest, time.Since(start))
 		}
 	})
 	stop := sync.OnceFunc(func() { close(done); client.Wait() })
@@ -197,8 +200,8 @@ func (c *tenancy) watchNeighbour() (report func(out *figures, name, tenant, resu
 		if c.peakEnvoy() > envoyLimit || *full && c.peakAnon() > porticoLimit {
 			c.t.Errorf("Envoy took %s and Portico %s", mebibytes(c.peakEnvoy()), mebibytes(c.peakAnon()))
 		}
-		out.table(name, "One Service has", "Result", "Envoy's peak", "Portico's peak", "New connections to the neighbour, none failed").
-			row(tenant, result, mebibytes(c.peakEnvoy()), mebibytes(c.peakAnon()), count(connections))
+		out.table(name, "One Service has", "Result", "Envoy's peak", "Portico's peak", "New connections to the neighbour, none failed", "The slowest of them").
+			row(tenant, result, mebibytes(c.peakEnvoy()), mebibytes(c.peakAnon()), count(connections), figure(longest.Seconds())+" s")
 	}
 }
 
