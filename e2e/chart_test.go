@@ -26,7 +26,7 @@ func TestChart(t *testing.T) {
 	if !rig.Alone(t) {
 		return
 	}
-	cluster, kubelet := rig.StartCluster(t), rig.NewKubelet(t)
+	cluster, kubelet := rig.StartCluster(t, "--enable-aggregator-routing"), rig.NewKubelet(t) // No kube-proxy leads to the webhook.
 	for _, variant := range []struct {
 		name string
 		test func(*installation)
@@ -37,6 +37,9 @@ func TestChart(t *testing.T) {
 		{"a front for each protocol", testChartWithTwoFronts},
 		{"one namespace with every feature", testFullChart},
 		{"host network without privileges or roles", testLeastChart},
+		{"admission", testAdmission},
+		{"admission in the central topology", testCentralAdmission},
+		{"admission on the host network", testHostNetworkAdmission},
 		{"plain manifests", testPlainManifests},
 		{"plain host-network manifests", testPlainHostNetwork},
 	} {

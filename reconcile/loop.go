@@ -8,6 +8,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -119,18 +120,25 @@ func (l *Loop) pass() Batch {
 // Explain asks the running Loop about a Service. It reports false if there is no
 // such Service.
 func (l *Loop) Explain(ctx context.Context, name model.Name) (e model.Explanation, found bool, err error) {
+	err = l.ReadPlanner(ctx, func(p *plan.Planner) { e, found = p.Explain(name) })
+	return e, found, err
+}
+
+// ReadPlanner calls read between two passes of the running Loop. The next pass waits
+// for it, so it must be brief, and it must not change the Planner.
+func (l *Loop) ReadPlanner(ctx context.Context, read func(*plan.Planner)) error {
 	select {
 	case <-l.synced:
 	default:
-		return e, false, errors.New("the first list of Services has not arrived yet")
+		return errors.New("the first list of Services has not arrived yet")
 	}
 	done := make(chan struct{})
 	select {
-	case l.requests <- func() { e, found = l.planner.Explain(name); close(done) }:
+	case l.requests <- func() { read(l.planner); close(done) }:
 		<-done
-		return e, found, nil
+		return nil
 	case <-ctx.Done():
-		return e, false, ctx.Err()
+		return fmt.Errorf("the planner is busy: %w", ctx.Err())
 	}
 }
 

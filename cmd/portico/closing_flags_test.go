@@ -70,6 +70,7 @@ var flagSamples = map[string][]string{
 var flagsWithoutSamples = []string{
 	"f", "kubeconfig", "name", "namespace", "remote-ttl", "external-names", "front-service", "envoy-placeholder-port", "publish-address",
 	"listen-address", "admin-address", "envoy-node-name", "tls-cert", "tls-key", "tls-client-ca", "drain-timeout", "log-debug", "log-format",
+	"admission-address", "admission-cert", "admission-key",
 	"handover-socket", // It comes with a new pod, and so with a new Envoy.
 	"default",         // Its keys have the samples.
 }

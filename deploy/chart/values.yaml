@@ -128,6 +128,19 @@ central:
   # Lets the upgrade that makes this revision of the release change a CLOSES value.
   closeConnectionsAtRevision: 0
 
+# A webhook that denies a Service with a new mistake at kubectl apply. While Portico
+# is down, it admits everything.
+admission:
+  enabled: false
+  # The API server must reach it on the pods; for hostNetwork, on the nodes' addresses.
+  # No Service can have this TCP port.
+  port: 8004
+  # Take the certificate from cert-manager. Without it, the chart makes one, once.
+  # Set it under Argo CD or helm template, which would make a new one every time.
+  certManager: false
+  # Such as {kind: ClusterIssuer, name: internal}. Empty is a self-signed Issuer.
+  issuerRef: {}
+
 # Each feature that writes, or reads more than Services, has a role of its own.
 rbac:
   # Conditions, Events and LoadBalancer addresses on Services.

@@ -26,8 +26,8 @@ type Options struct {
 	Cluster    reconcile.Cluster
 	Plan       plan.Config
 	Envoy      envoy.Options
-	// XDS and Admin are Portico's own sockets.
-	XDS, Admin Socket
+	// XDS, Admin and Admission are Portico's own sockets.
+	XDS, Admin, Admission Socket
 }
 
 // ServeOptions describe a long-running process.
@@ -36,6 +36,7 @@ type ServeOptions struct {
 	Logging          LogOptions
 	NodeID           string
 	TLS              struct{ Cert, Key, ClientCA string }
+	AdmissionTLS     struct{ Cert, Key string }
 	PublishAddresses []string
 	DrainTimeout     time.Duration
 	HandoverSocket   string

@@ -189,6 +189,10 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 		group.Go(func() error { return server.Serve(ctx, l) })
 		fields = append(fields, zap.Stringer("admin", l.Addr()))
 	}
+	if p.Admission != (Socket{}) {
+		go p.serveAdmission(ctx)
+		fields = append(fields, zap.Stringer("admission", p.Admission))
+	}
 	p.log.Info("started", fields...)
 
 	// As envoy-manager, there is nobody to report to.

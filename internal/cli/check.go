@@ -34,6 +34,10 @@ func check(o *app.Options) error {
 		return needsCluster("namespace")
 	case files && len(o.Plan.Fronts) > 0:
 		return needsCluster("front-service")
+	case files && o.Admission != app.Socket{}:
+		return needsCluster("admission-address")
+	case o.Admission != app.Socket{} && o.Admission.Port == 0:
+		return UsageErrorf("-admission-address needs a TCP port, as in :8004, since the API server connects to it")
 	case o.Plan.ExternalNames && len(o.Plan.BackendCIDRs) == 0:
 		return UsageErrorf("-external-names needs -backend-cidrs: without it, whoever writes a Service could send Envoy to any address")
 	}
@@ -66,6 +70,7 @@ func ownPorts(o *app.Options) []ownPort {
 	ports := []ownPort{
 		socketPort(o.XDS, "listen-address"),
 		socketPort(o.Admin, "admin-address"),
+		socketPort(o.Admission, "admission-address"),
 		{flag: "envoy-stats-port", number: e.StatsPort, addresses: stats},
 		{flag: "envoy-placeholder-port", number: e.PlaceholderPort, addresses: bind},
 		{flag: "envoy-sni-port", number: e.SNIPort, addresses: bind, shared: true},

@@ -26,6 +26,7 @@ func Declare(f *Flags, o *app.Options) {
 	Value(f, &o.XDS, "listen-address", DefaultXDSAddress, ParseSocket, "ADDRESS: Where xDS is served, as HOST:PORT or unix:PATH.")
 	Value(f, &o.Admin, "admin-address", DefaultAdminAddress, OrNone(ParseSocket),
 		"ADDRESS: Where /healthz, /readyz, /metrics and /status are served, as HOST:PORT or unix:PATH. Empty turns them off.")
+	Value(f, &o.Admission, "admission-address", "", OrNone(ParseSocket), "ADDRESS: Where the admission webhook is served, as HOST:PORT. Without it, there is none.")
 }
 
 func declareSource(f *Flags, o *app.Options) {

@@ -16,6 +16,8 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	f.StringVar(&o.TLS.Cert, "tls-cert", "", "FILE: Serve xDS over TLS with this certificate, which is read again when it changes.")
 	f.StringVar(&o.TLS.Key, "tls-key", "", "FILE: The key of -tls-cert.")
 	f.StringVar(&o.TLS.ClientCA, "tls-client-ca", "", "FILE: Serve only the Envoys that have a certificate from these authorities.")
+	f.StringVar(&o.AdmissionTLS.Cert, "admission-cert", "", "FILE: The certificate of -admission-address, which is read again when it changes.")
+	f.StringVar(&o.AdmissionTLS.Key, "admission-key", "", "FILE: The key of -admission-cert.")
 	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names under which clients reach Envoy. They are published on Services, in place of the nodes' or the front Service's.")
 	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
 		"DURATION: On SIGTERM, unless the pod stays, drain the sidecar and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
@@ -38,6 +40,8 @@ func CompleteServe(o *app.ServeOptions, given []string) error {
 		return UsageErrorf("-tls-cert and -tls-key go together")
 	case o.TLS.ClientCA != "" && o.TLS.Cert == "":
 		return UsageErrorf("-tls-client-ca needs -tls-cert and -tls-key")
+	case (o.Admission == app.Socket{}) != (o.AdmissionTLS.Cert == "") || (o.AdmissionTLS.Cert == "") != (o.AdmissionTLS.Key == ""):
+		return UsageErrorf("-admission-address, -admission-cert and -admission-key go together")
 	case len(o.PublishAddresses) > 0 && len(o.Files) > 0:
 		return needsCluster("publish-address")
 	case o.HandoverSocket != "" && (o.Plan.NodeName == "" || o.Envoy.AdminSocket == "" || o.XDS.Network != "unix" || o.DrainTimeout == 0):

@@ -216,6 +216,7 @@ so there "auto" does not add the flag to an installation that lacks it.
 {{- if $v.accessLog }}
 - -access-log
 {{- end }}
+{{- include "portico.admissionArgs" . }}
 {{- range $v.portico.extraArgs }}
 - {{ quote . }}
 {{- end }}
@@ -271,11 +272,15 @@ so there "auto" does not add the flag to an installation that lacks it.
   {{- end }}
   resources: {{- toYaml .Values.portico.resources | nindent 4 }}
   {{- include "portico.unprivileged" . | nindent 2 }}
-  {{- if include "portico.central" . }}
+  {{- if or (ne .Values.topology "sidecar") (include "portico.admits" .) }}
   volumeMounts:
+    {{- if include "portico.central" . }}
     - {name: tls, mountPath: /etc/portico/tls, readOnly: true}
-  {{- else if include "portico.onNodes" . }}
-  volumeMounts:
+    {{- else if include "portico.onNodes" . }}
     - {name: run, mountPath: /run/portico}
+    {{- end }}
+    {{- if include "portico.admits" . }}
+    - {name: admission, mountPath: /etc/portico/admission, readOnly: true}
+    {{- end }}
   {{- end }}
 {{- end }}

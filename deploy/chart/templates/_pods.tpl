@@ -106,6 +106,9 @@ spec:
     {{- include "portico.serveContainer" . | nindent 4 }}
   volumes:
     - {name: run, emptyDir: {}}
+    {{- if include "portico.admits" . }}
+    {{- include "portico.admissionVolume" . | nindent 4 }}
+    {{- end }}
   {{- end }}
 {{- end }}
 

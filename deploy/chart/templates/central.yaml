@@ -13,6 +13,9 @@ spec:
       containers: {{- include "portico.serveContainer" . | nindent 8 }}
       volumes:
         - {name: tls, secret: {secretName: {{ .Values.central.serverSecret | default (print .Release.Name "-xds-server") | quote }}}}
+        {{- if include "portico.admits" . }}
+        {{- include "portico.admissionVolume" . | nindent 8 }}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service
