@@ -36,8 +36,10 @@ func Files(flags Flags, files manifest.Inspection, live *Live) report.Check {
 	for _, e := range files.Malformed {
 		c.add(e.Position, "", model.Problem{Reason: invalidManifest, Message: e.Message})
 	}
-	for _, e := range files.Skipped {
-		c.add(e.Position, "", model.Problem{Reason: skipped, Message: e.Message, Warning: true})
+	for _, s := range files.Skipped {
+		// A document without a kind may be a chart's values, which can hold annotations too.
+		unchecked := s.Tree.Has("kind") && mentionsPortico(s.Tree)
+		c.add(s.Tree.Position, "", model.Problem{Reason: skipped, Message: s.Why, Warning: !unchecked})
 	}
 	for _, d := range files.Definitions {
 		switch o := d.Object.(type) {

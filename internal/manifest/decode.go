@@ -165,7 +165,7 @@ func (d *decoder) faultf(n *tree.Node, format string, args ...any) {
 	if len(d.faults) < maxFaults {
 		fault := n.Errorf("%s: %s %s", d.id, d.path(n), fmt.Sprintf(format, args...))
 		if d.faults = append(d.faults, fault.Error()); d.file.onMistake != nil {
-			d.file.onMistake(fault)
+			d.file.onMistake(n, fault)
 		}
 	}
 }

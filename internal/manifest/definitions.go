@@ -19,11 +19,16 @@ type Definition struct {
 	Invalid bool
 }
 
+// Skipped is a document that may be meant as one of our kinds, and is not.
+type Skipped struct {
+	Tree *tree.Node
+	Why  string
+}
+
 // Inspection is what Inspect finds, in the order of the files.
 type Inspection struct {
 	Definitions []Definition
-	// Skipped are the documents that may be meant as one of our kinds, and are not.
-	Skipped []tree.Error
+	Skipped     []Skipped
 	// Malformed has the first syntax error of each file, after which nothing of it is read.
 	Malformed []tree.Error
 	// Unreadable has an error for each path that gave no text.
@@ -46,7 +51,7 @@ func Inspect(paths []string, stdin io.Reader, namespace string) Inspection {
 			continue
 		}
 		f := &file{
-			onMistake: func(skipped tree.Error) { in.Skipped = append(in.Skipped, skipped) },
+			onMistake: func(n *tree.Node, e tree.Error) { in.Skipped = append(in.Skipped, Skipped{n, e.Message}) },
 			onObject:  func(t metav1.TypeMeta, n *tree.Node) { in.define(t, n, namespace) },
 		}
 		switch err := f.decode(e.source(), text, !e.named); {
@@ -66,7 +71,7 @@ func (in *Inspection) define(t metav1.TypeMeta, n *tree.Node, namespace string) 
 		return
 	}
 	d := Definition{Tree: n}
-	o := decodeObject(&file{namespace: namespace, onMistake: func(e tree.Error) { d.Mistakes = append(d.Mistakes, e) }}, t, n)
+	o := decodeObject(&file{namespace: namespace, onMistake: func(_ *tree.Node, e tree.Error) { d.Mistakes = append(d.Mistakes, e) }}, t, n)
 	d.Object, d.Invalid = o.value, len(o.faults) > 0
 	in.Definitions = append(in.Definitions, d)
 }

@@ -58,7 +58,7 @@ type file struct {
 	// These are for Inspect. onObject takes each object in place of the decoder, and
 	// onMistake sees each warning and fault. namespace is for the objects that name none.
 	onObject  func(metav1.TypeMeta, *tree.Node)
-	onMistake func(tree.Error)
+	onMistake func(*tree.Node, tree.Error)
 	namespace string
 }
 
@@ -193,7 +193,7 @@ var coreKinds = sync.OnceValue(func() *runtime.Scheme {
 func (f *file) warnf(n *tree.Node, format string, args ...any) {
 	switch {
 	case f.onMistake != nil:
-		f.onMistake(n.Errorf(format, args...))
+		f.onMistake(n, n.Errorf(format, args...))
 	case len(f.warnings) < maxWarnings:
 		f.warnings = append(f.warnings, n.Errorf(format, args...).Error())
 	case len(f.warnings) == maxWarnings:
