@@ -33,7 +33,8 @@ func TestChart(t *testing.T) {
 	}{
 		{"default", testDefaultChart},
 		{"central", testCentralChart},
-		{"zones", testChartFindsTheZone},
+		{"the zone of the Node", func(i *installation) { testChartFindsTheZone(i, true) }},
+		{"the zone of the pod", func(i *installation) { testChartFindsTheZone(i, false) }},
 		{"a front for each protocol", testChartWithTwoFronts},
 		{"one namespace with every feature", testFullChart},
 		{"host network without privileges or roles", testLeastChart},

@@ -115,12 +115,17 @@ func expectExplainedInUse(t *testing.T, p *rig.Portico, s *rig.Service, pod stri
 	}
 }
 
-// testChartFindsTheZone installs the chart with its defaults, and says nothing of zones.
-func testChartFindsTheZone(i *installation) {
+// testChartFindsTheZone installs the chart with values that say nothing of zones.
+func testChartFindsTheZone(i *installation, readsNodes bool) {
 	i.Update(i.node, func() { inZone("a")(i.node) })
 	far := i.Node("far", rig.Addr(), inZone("b"))
-	i.install("restricted")
-	pod := i.runDeployment("")
+	i.install("restricted", fmt.Sprint("rbac.nodes=", readsNodes))
+	template := i.deployment("").Spec.Template
+	if !readsNodes {
+		// Kubernetes copies the Node's label from 1.35 on, and the tests' is older.
+		template.Labels[corev1.LabelTopologyZone] = "a"
+	}
+	pod := i.kubelet.Run(i.Env, template, i.node)
 	distant := i.Pod("far", "web", rig.OnNode(far.Name))
 	near := i.Pod("near", "web", rig.OnNode(i.node.Name))
 	web := i.Service("web", rig.ClusterIP, rig.Annotate(i.name+"/expose", "80"))

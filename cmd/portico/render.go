@@ -44,7 +44,7 @@ var renderCommand = cli.Command{
 }
 
 func render(options envoy.Options, planner *plan.Planner, keys *keyring.Ring, c cli.Call) error {
-	problems := report.Problems(planner.Outcomes()...)
+	problems := report.Problems(planner.OnNode()...)
 	_, _ = io.WriteString(c.Stderr, report.ProblemsText(problems, cli.StyleOf(c.Stderr)))
 	config, err := envoy.Static(options, planner.OnNode())
 	if err != nil {

@@ -129,7 +129,7 @@ func measureHostnames(t *testing.T, out *figures) {
 	c := startTenancy(t, tenancyOptions{})
 	report := c.watchNeighbour()
 	limited := costBeside(c)
-	c.plane.WaitLog("OverBudget", "is not served")
+	c.plane.WaitLog("OverBudget", "not served")
 	served := strings.Count(string(c.envoy.Listeners()["sni_listener"]), " from 198.18.0.0/32")
 	if served == 0 || served == s.tenantNames {
 		t.Errorf("%d of %d names are served", served, s.tenantNames)

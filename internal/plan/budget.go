@@ -3,7 +3,9 @@ package plan
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
@@ -21,6 +23,8 @@ type budget struct {
 	// maxClusters is set for a Service that elects its active pod. It limits elected, which
 	// counts the clusters but for those of single pods.
 	maxClusters, elected int
+	// hints returns the pods' topology hints, if they are followed.
+	hints func() map[netip.Addr]hints
 }
 
 // pay takes the memory of a way to a Service port, and that of the port's cluster if it
@@ -55,6 +59,7 @@ func fitBudget(v *view, s *service, policy *policy, o *model.Outcome) (*service,
 // fitBudgetWithin is fitBudget for a given share of the UDP budget. nil is room for all.
 func fitBudgetWithin(room *udpRoom, v *view, s *service, policy *policy, o *model.Outcome) (*service, *budget) {
 	b := &budget{envoy: v.Envoy, memory: v.Envoy.ServiceMemory(), clusters: map[*servicePort]bool{}}
+	b.hints = sync.OnceValue(func() map[netip.Addr]hints { return readHints(v, s) })
 	if s.request.elects() {
 		b.maxClusters = cost.MaxElectedPorts
 	}
@@ -87,9 +92,9 @@ func (b *budget) fitListeners(v *view, s *service, room *udpRoom, o *model.Outco
 		req.dropPorts(refused)
 		wanted = wanted[:room.listeners]
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s is not served: Envoy needs memory for each pair of a UDP port and any other port, and the %d MiB for that are taken; "+
+			"%s: Envoy needs memory for each pair of a UDP port and any other port, and the %d MiB for that are taken; "+
 				"use fewer ports, or ask for a higher -envoy-memory or an installation of its own",
-			listOf(refused), b.envoy.MaxUDPMemory(req.isSmall())>>20))
+			notServed(refused), b.envoy.MaxUDPMemory(req.isSmall())>>20))
 	}
 
 	var refused []model.Port
@@ -103,7 +108,7 @@ func (b *budget) fitListeners(v *view, s *service, room *udpRoom, o *model.Outco
 		req.listeners = append(req.listeners, l)
 	}
 	req.dropPorts(refused)
-	b.reportRefused(o, listOf(refused), len(refused))
+	b.reportRefused(o, notServed(refused), len(refused))
 }
 
 func (req *request) dropPorts(ports []model.Port) {
@@ -136,11 +141,11 @@ func (b *budget) fitServerNames(v *view, s *service, policy *policy, o *model.Ou
 	req.namesOverBudget = slices.Concat(tooSlow, tooLarge)
 	if tooSlow != nil {
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s is not served: hostnames times source ranges make %d filter chains, and a Service may have %d, since they slow every change "+
+			"%s: hostnames times source ranges make %d filter chains, and a Service may have %d, since they slow every change "+
 				"on the shared SNI port; merge some ranges, or use a wildcard name or a port of its own",
-			listOf(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains))
+			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains))
 	}
-	b.reportRefused(o, listOf(tooLarge), len(tooLarge))
+	b.reportRefused(o, notServed(tooLarge), len(tooLarge))
 }
 
 // serverNamesByRecord returns the names in the order of the Claims condition, which lists
@@ -172,7 +177,7 @@ func (b *budget) fitTunnels(req *request, o *model.Outcome) {
 		}
 	}
 	req.tunnels = served
-	b.reportRefused(o, "the tunnel to "+listOf(refused), len(refused))
+	b.reportRefused(o, byCount(refused, "the tunnel to ", "the tunnels to ")+notServed(refused), len(refused))
 }
 
 func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
@@ -180,11 +185,11 @@ func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
 	case count == 0:
 	case b.maxClusters > 0 && b.elected == b.maxClusters:
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s is not served: Envoy checks every port of an active pod all the time, so a Service that elects one may have %d ports; split it into several",
+			"%s: Envoy checks every port of an active pod all the time, so a Service that elects one may have %d ports; split it into several",
 			what, b.maxClusters))
 	default:
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s is not served: the Service has used the %d MiB of Envoy's memory that one may take; use fewer ports or source ranges, or ask for a higher -envoy-memory",
+			"%s: the Service has used the %d MiB of Envoy's memory that one may take; use fewer ports or source ranges, or ask for a higher -envoy-memory",
 			what, b.envoy.ServiceMemory()>>20))
 	}
 }

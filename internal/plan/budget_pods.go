@@ -2,7 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -44,20 +46,22 @@ func (b *budget) fitEndpoints(s *service, backend *model.Backend) (cut bool) {
 	if backend.Balance == model.SourceIP || s.localTraffic {
 		seed = s.name.String()
 	}
-	backend.Endpoints = stableSubset(backend.Endpoints, limit, seed)
+	backend.Endpoints = stableSubset(backend.Endpoints, limit, seed, b.hints())
 	return true
 }
 
 // stableSubset picks endpoints by a hash of their addresses, so that a pod that comes or
 // goes changes at most one. Each tier, pool member and cluster gets as many as the
-// others, and keeps its share of the traffic.
-func stableSubset(endpoints []model.Endpoint, limit int, seed string) []model.Endpoint {
+// others, and keeps its share of the traffic. Within each, the zones and nodes that pods are
+// hinted for take turns, so that every Envoy keeps some near it if the limit allows.
+func stableSubset(endpoints []model.Endpoint, limit int, seed string, hinted map[netip.Addr]hints) []model.Endpoint {
 	type group struct {
 		tier    uint16
 		cluster string
 		service model.Name
+		near    string // the zones or nodes in the hints
 	}
-	groupOf := func(e *model.Endpoint) group { return group{e.Tier, e.Origin.Cluster, e.Origin.Service} }
+	groupOf := func(e *model.Endpoint) group { return group{e.Tier, e.Origin.Cluster, e.Origin.Service, ""} }
 	type ranked struct {
 		*model.Endpoint
 		hash uint64
@@ -68,19 +72,31 @@ func stableSubset(endpoints []model.Endpoint, limit int, seed string) []model.En
 		all[i] = ranked{Endpoint: &endpoints[i], hash: addressHash(&endpoints[i], seed)}
 	}
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(a.hash, b.hash)) })
-	counts, before, after := map[group]int{}, map[group]float64{}, map[group]float64{}
-	for i, e := range all {
-		g := groupOf(e.Endpoint)
-		all[i].rank = counts[g]
-		counts[g]++
+	// takeTurns puts the first of each group ahead of the second of any.
+	takeTurns := func(namesIn func(hints) []string) {
+		counts := map[group]int{}
+		for i, e := range all {
+			g := groupOf(e.Endpoint)
+			g.near = strings.Join(namesIn(hinted[e.Address.Addr()]), ",")
+			all[i].rank = counts[g]
+			counts[g]++
+		}
+		slices.SortStableFunc(all, func(a, b ranked) int {
+			return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(a.rank, b.rank), cmp.Compare(a.Tier, b.Tier))
+		})
+	}
+	if len(hinted) > 0 {
+		takeTurns(hints.forNodes)
+		takeTurns(hints.forZones)
+	}
+	takeTurns(func(hints) []string { return nil })
+
+	before, after := map[group]float64{}, map[group]float64{}
+	for _, e := range all {
 		if e.State == model.Open {
-			before[g] += float64(e.Weight)
+			before[groupOf(e.Endpoint)] += float64(e.Weight)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b ranked) int {
-		return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(a.rank, b.rank), cmp.Compare(a.Tier, b.Tier))
-	})
-
 	kept := make([]candidate, limit)
 	for i, e := range all[:limit] {
 		if kept[i].Endpoint = *e.Endpoint; e.State == model.Open {

@@ -73,12 +73,13 @@ func TestWhatOneServiceMayTake(t *testing.T) {
 		"no budgets":            {0, given(withPorts("x", 1000, 1000, "udp")), 1000, 0, ""},
 		"too many ports":        {16, given(withPorts("x", 1000, 100, "tcp")), 66, 0, "1066/tcp, 1067/tcp"},
 		"too many UDP ports":    {1024, given(withPorts("x", 1000, 1000, "udp")), 294, 0, "the 341 MiB"},
-		"too many tunnels":      {1024, given(svc("x", numbered("p%[1]d=%[1]d", 1, 1000), "expose: Tunneling")), 835, 0, "the tunnel to 836/tcp"},
+		"too many tunnels":      {1024, given(svc("x", numbered("p%[1]d=%[1]d", 1, 1000), "expose: Tunneling")), 835, 0, "the tunnels to 836/tcp"},
 		"too many elected":      {1024, given(withPorts("x", 1000, 102, "tcp", "active: elect")), 101, 0, "may have 101 ports"},
 		"ports times pods":      {16, given(withPorts("x", 1000, 20, "tcp"), podsOf("x", 1000, 20, 100)), 20, 74, "warning: each port leads to only 74"},
 		"too many checks":       {1024, given(withPorts("x", 1000, 200, "tcp", "health-check: tcp"), podsOf("x", 1000, 200, 25)), 200, 25, "warning: pods are checked every 8s"},
-		"names times ranges":    {1024, given(svc("x", "80", "expose: SNI", ranges, "hostnames: "+numbered("h%d.example.com", 0, 16))), 2, 0, "make 4096 filter chains"},
+		"names times ranges":    {1024, given(svc("x", "80", "expose: SNI", ranges, "hostnames: "+numbered("h%d.example.com", 0, 16))), 2, 0, "more are not served: hostnames times source ranges make 4096 filter chains"},
 		"held ports come first": {16, given(withPorts("x", 1000, 67, "tcp").with(holding("1066/tcp"))), 66, 0, "1065/tcp is not served"},
+		"two ports too many":    {16, given(withPorts("x", 1000, 68, "tcp")), 66, 0, "1066/tcp, 1067/tcp are not served"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := outcomeOf(planAll(sized(c.mebibytes), c.objects), "x")
@@ -142,7 +143,7 @@ func TestASubsetKeepsTiersAndShares(t *testing.T) {
 	add("canary", 0, 10)
 	add("standby", 1, 1)
 	weights := map[string]uint32{}
-	for _, e := range stableSubset(all, 9, "") {
+	for _, e := range stableSubset(all, 9, "", nil) {
 		weights[e.Origin.Service.Name] += e.Weight
 	}
 	if weights["main"] != 9*weights["canary"] || weights["canary"] == 0 || weights["standby"] == 0 {

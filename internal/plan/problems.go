@@ -29,6 +29,19 @@ const maxListed = 10
 // listOf joins items for a message.
 func listOf[T any](items []T) string { return cmp.Or(model.List(items, maxListed), "none") }
 
+// byCount picks the singular or the plural for a list.
+func byCount[T any](items []T, one, several string) string {
+	if len(items) == 1 {
+		return one
+	}
+	return several
+}
+
+// notServed begins a message about some ports or names.
+func notServed[T any](items []T) string {
+	return listOf(items) + byCount(items, " is", " are") + " not served"
+}
+
 // conditionBuilder builds one condition from a message for each pool or cluster.
 type conditionBuilder []model.Problem
 

@@ -96,7 +96,7 @@ func TestTLSCountsAgainstTheBudget(t *testing.T) {
 		p := New(config)
 		p.Set(withPorts("db", 100, 60, "tcp", annotation).fact(&config))
 		p.Flush()
-		if got := overBudget(outcomeOf(p, "db")); strings.Contains(got, "is not served") == fits {
+		if got := overBudget(outcomeOf(p, "db")); strings.Contains(got, "not served") == fits {
 			t.Errorf("with %s: %q", annotation, got)
 		}
 	}

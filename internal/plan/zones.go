@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -27,6 +28,9 @@ type Locality struct {
 
 // hints are an endpoint's topology hints: the nodes and zones that should use it.
 type hints struct{ nodes, zones []string }
+
+func (h hints) forNodes() []string { return h.nodes }
+func (h hints) forZones() []string { return h.zones }
 
 // parseHints returns nil for an endpoint that has none.
 func parseHints(from *discoveryv1.EndpointHints) *hints {
@@ -106,17 +110,23 @@ func preferNearby(v *view, s *service, o *model.Outcome) *model.Outcome {
 		return o
 	}
 	hinted := readHints(v, s)
-	if len(hinted) == 0 {
+	if len(hinted) == 0 && s.request.hintsRequestedBy == "" {
 		return o
 	}
-	here := v.Locality
+	near, here := *o, v.Locality
 	if here.Zone == AutoZone {
 		here.Zone = ""
 		if node := get[*Node](v, Key{nodeObject, "", here.Node}); node != nil {
 			here.Zone = node.Labels[corev1.LabelTopologyZone]
 		}
 	}
-	near := *o
+	hasZones := func(h hints) bool { return h.zones != nil }
+	if here.Zone == "" && (len(hinted) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(hinted)), hasZones)) {
+		// This differs between replicas, so it reaches the log and explain, and not the status.
+		near.Problems = slices.Clip(o.Problems)
+		warnf(&near, model.SettingIgnored, "this replica's Envoy uses the pods of all zones, since -zone=auto finds no label %s on the Node %s; "+
+			"label the Node and let Portico read it, or name the zone", corev1.LabelTopologyZone, here.Node)
+	}
 	near.Backends = slices.Clone(o.Backends)
 	for i := range near.Backends {
 		near.Backends[i].Endpoints = here.splitTier(o.Backends[i].Endpoints, hinted)
@@ -124,9 +134,12 @@ func preferNearby(v *view, s *service, o *model.Outcome) *model.Outcome {
 	return &near
 }
 
-// readHints returns the hints of a Service's ready endpoints. Those of a terminating
-// one are not kept up to date.
+// readHints returns the hints of a Service's ready endpoints, unless they are ignored.
+// Those of a terminating one are not kept up to date.
 func readHints(v *view, s *service) map[netip.Addr]hints {
+	if v.whyHintsAreIgnored(s.request) != "" {
+		return nil
+	}
 	hinted := map[netip.Addr]hints{}
 	for _, each := range read[*slice](v, s.id.as(slicesTopic)) {
 		for _, a := range each.subset.addresses {
@@ -150,8 +163,8 @@ func (here Locality) splitTier(endpoints []model.Endpoint, hinted map[netip.Addr
 			nearer = append(nearer, forHere)
 		}
 	}
-	consider(here.Node, func(h hints) []string { return h.nodes })
-	consider(here.Zone, func(h hints) []string { return h.zones })
+	consider(here.Node, hints.forNodes)
+	consider(here.Zone, hints.forZones)
 	if len(nearer) == 0 {
 		return endpoints
 	}

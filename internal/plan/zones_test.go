@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -43,12 +44,17 @@ func prefersZone(s *corev1.Service) {
 	s.Spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameZone)
 }
 
+func byController(s *discoveryv1.EndpointSlice) {
+	s.Labels[discoveryv1.LabelManagedBy] = "endpointslice-controller.k8s.io"
+}
+
 func TestHints(t *testing.T) {
 	web, inA := svc("web", "80", "expose: 80"), locatedIn("a")
 	leadsTo := func(endpoints string) []string {
 		return []string{"80/tcp ...", "backend shop/web-80 [" + endpoints + "]", "Claims=..."}
 	}
 	all := leadsTo("10.0.0.1:80 10.0.0.2:80 10.0.0.3:80")
+	noZone := []string{all[0], all[1], "warning SettingIgnored: ...no label topology.kubernetes.io/zone on the Node n...", all[2]}
 	secondFirst := leadsTo("10.0.0.2:80 10.0.0.1:80^1 10.0.0.3:80^1")
 	runCases(t, []planCase{
 		{name: "this zone goes first", config: inA, objects: given(web, threePods("b", "a", "c")), want: secondFirst},
@@ -66,7 +72,10 @@ func TestHints(t *testing.T) {
 		{name: "terminating pods serve alike", config: inA, want: leadsTo("10.0.0.1:80 10.0.0.2:80"),
 			objects: given(web, pods("web", "80", "10.0.0.1 terminating", "10.0.0.2 terminating").with(hintedFor("a", "b")))},
 		{name: "the zone of the Node", config: locatedIn(AutoZone), objects: given(web, threePods("b", "a", "c"), nodeInZone("a")), want: secondFirst},
-		{name: "the Node is unknown", config: locatedIn(AutoZone), objects: given(web, threePods("b", "auto", "c")), want: all},
+		{name: "the Node is unknown", config: locatedIn(AutoZone), objects: given(web, threePods("b", "auto", "c")), want: noZone},
+		{name: "the Node has no zone", config: locatedIn(AutoZone), objects: given(web, threePods("b", "a", "c"), node("n", "192.0.2.1")), want: noZone},
+		{name: "nor have the pods", config: locatedIn(AutoZone), objects: given(svc("web", "80", "expose: 80").with(prefersZone), threePods().with(byController)), want: noZone},
+		{name: "which is nothing to a Service that does not ask", config: locatedIn(AutoZone), objects: given(web, threePods()), want: all},
 		{name: "without the flag", config: locatedIn(""), objects: given(web, threePods("b/x", "a/n", "c/y")), want: all},
 		{name: "Local goes before hints", config: func(c *Config) { inA(c); c.NodeName = "n" }, want: leadsTo("10.0.0.1:80 10.0.0.2:80"),
 			objects: given(svc("web", "80").with(loadBalancer).with(localTraffic), pods("web", "80", "10.0.0.1 node=n", "10.0.0.2 node=n").with(hintedFor("b", "a")))},
@@ -88,9 +97,6 @@ func TestWarningsOfIgnoredHints(t *testing.T) {
 	}
 	const field = "spec.trafficDistribution has no effect ..."
 	inA, quiet := locatedIn("a"), []string{"80/tcp ...", "Claims=..."}
-	byController := func(s *discoveryv1.EndpointSlice) {
-		s.Labels[discoveryv1.LabelManagedBy] = "endpointslice-controller.k8s.io"
-	}
 	runCases(t, []planCase{
 		{name: "no zone", objects: given(web()), want: warns(field + "-zone...")},
 		{name: "no zone, and the annotation", objects: given(svc("web", "80", "expose: 80", corev1.AnnotationTopologyMode+": Auto")),
@@ -116,5 +122,27 @@ func TestTheZoneChangesNoOutcome(t *testing.T) {
 	}
 	if diffOutcomes(planners[0].OnNode(), planners[1].OnNode()) == "" {
 		t.Error("both zones' Envoys get the same")
+	}
+}
+
+// The budget leaves each port ten of the sixty pods.
+func TestTheSubsetOfPodsHasSomeNearEachEnvoy(t *testing.T) {
+	for name, hintOf := range map[string]func(pod int) string{
+		"a zone with one pod": func(pod int) string { return []string{"a", "b", "c"}[min(pod, 2)] },
+		"a node with one pod": func(pod int) string { return []string{"a/n", "a/x", "a/y", "b/z"}[min(pod, 1+pod%3)] },
+	} {
+		config := sized(6)
+		locatedIn("a")(&config)
+		var list, hints []string
+		for pod := range 60 {
+			list, hints = append(list, fmt.Sprint("10.0.0.", pod+1)), append(hints, hintOf(pod))
+		}
+		p := planAll(config, given(withPorts("x", 1000, 20, "tcp"), pods("x", numbered("p%[1]d=%[1]d", 1000, 20), list...).with(hintedFor(hints...))))
+		for _, b := range p.OnNode()[0].Backends {
+			if got := describeEndpoints(b.Endpoints); len(b.Endpoints) != 10 || !strings.HasPrefix(got, fmt.Sprintf("[10.0.0.1:%d ", b.Port.Port.Number)) || b.Endpoints[1].Tier == 0 {
+				t.Errorf("%s: %s has %s", name, b.Name, got)
+				break
+			}
+		}
 	}
 }

@@ -67,7 +67,7 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	for _, change := range slices.Concat(changes, onNode) {
 		moved[change.Service] = moved[change.Service] || !reachedAlike(change)
 	}
-	for _, change := range changes {
+	for i, change := range changes {
 		entry, _ := p.store.Get(change.Service)
 		entry.Outcome, entry.Invalid = change.New, ""
 		if _, held := p.sni.waiting[change.Service]; held {
@@ -80,7 +80,7 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 			p.log.Error("a Service's configuration is not valid for Envoy; its last one stays", zap.Stringer("service", change.Service), zap.Error(err))
 		}
 		entries[change.Service] = entry
-		p.logProblems(change)
+		p.logProblems(onNode[i])
 	}
 	if !p.translator.SNIPending() {
 		p.releaseSNI(entries, sequence)
