@@ -45,6 +45,16 @@ func (c *Config) parseExternalName(spec *corev1.ServiceSpec) *externalName {
 	return e
 }
 
+// listeningFamilies returns the IP families in which a Service's clients may come. An
+// ExternalName Service has none of its own, so it gets IPv6 wherever the flags show that Envoy has it.
+func (c *Config) listeningFamilies(s *service) families {
+	if s.external == nil || !c.ExternalNames {
+		return s.families
+	}
+	return families{ipv4: true, ipv6: slices.ContainsFunc(c.BindAddresses, netip.Addr.Is6) ||
+		slices.ContainsFunc(c.BackendCIDRs, func(p netip.Prefix) bool { return p.Addr().Is6() })}
+}
+
 // Answer is the Fact of what DNS says about a Service's external name. It belongs to the
 // Service, so after an edit the old name's addresses serve until the new one is looked up.
 type Answer struct {

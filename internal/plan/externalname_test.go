@@ -44,6 +44,12 @@ func TestExternalNames(t *testing.T) {
 	}
 	runCases(t, []planCase{
 		{name: "both families", config: on, objects: given(db, answer("192.0.2.1,2001:db8::1", "")), want: leadsTo("192.0.2.1:80 [2001:db8::1]:80")},
+		{name: "it listens on IPv6 where Envoy has that", config: on, objects: given(db), want: []string{"80/tcp ... on [::]", "Claims=..."}},
+		{name: "and not elsewhere", config: externalNamesIn("192.0.2.0/24"), objects: given(db), want: []string{"80/tcp shop/db-80 -> shop/db-80", "Claims=..."}},
+		{name: "it listens on every bind address", config: func(c *Config) {
+			externalNamesIn("192.0.2.0/24")(c)
+			c.BindAddresses = addresses("198.51.100.1, 2001:db8::1")
+		}, objects: given(db), want: []string{"80/tcp ... on [198.51.100.1 2001:db8::1]", "Claims=..."}},
 		{name: "a targetPort", config: on, objects: given(named("db.example.com.").with(target(intstr.FromInt32(81))), answer("192.0.2.1", "")), want: leadsTo("192.0.2.1:81")},
 		{name: "a named targetPort", config: on, objects: given(named("db.example.com").with(target(intstr.FromString("sql"))), answer("192.0.2.1", "")), want: leadsTo("192.0.2.1:80")},
 		{name: "its slices do not count", config: on, objects: given(db, pods("db", "80", "192.0.2.9")), want: nowhere("first look-up")},

@@ -54,7 +54,7 @@ func (c *Config) ownFrontend(s *service, l listener) model.Frontend {
 		Name:        name,
 		Mode:        l.mode,
 		Port:        l.port,
-		Addresses:   c.bindAddresses(s.families),
+		Addresses:   c.bindAddresses(c.listeningFamilies(s)),
 		AcceptProxy: isTCP(l.target) && (c.AcceptProxy || s.request.AcceptProxyProtocol),
 		Routes:      []model.Route{route},
 	}

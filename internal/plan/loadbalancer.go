@@ -60,7 +60,7 @@ func filterForNode(v *view, s *service, o *model.Outcome) *model.Outcome {
 		case f.Mode.Shared():
 			here.Frontends = append(here.Frontends, f)
 		case f.Mode != model.LoadBalancer || selected:
-			here.Frontends = append(here.Frontends, node.listeners(v.Config, f, s.families)...)
+			here.Frontends = append(here.Frontends, node.listeners(v.Config, f, v.listeningFamilies(s))...)
 		}
 	}
 	if o.Balancer != nil && o.Balancer.Local {
