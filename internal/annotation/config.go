@@ -152,7 +152,7 @@ func (c *Config) Invalid(key Key) bool { return c.Has(key) && c.Settings[key].Er
 func (c *Config) Reject(key Key, cause error) {
 	// A Setting may be shared with a Policy, or with a copy of the Config.
 	if s := *c.Settings[key]; s.Error == "" {
-		s.reject(cause, table[key].ifInvalid)
+		s.reject(cause, c.effectOf(key))
 		c.Settings[key] = &s
 	}
 }

@@ -2,6 +2,7 @@ package annotation
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -11,6 +12,18 @@ import (
 type PodRange struct {
 	Listen PortRange
 	Port   PortRef
+}
+
+// PodChoiceKeys choose among a Service's pods, or add others. They do not apply to the
+// port of a single pod, which a mistake in them therefore leaves open.
+var PodChoiceKeys = []Key{PoolAllow, PoolWeights, Clusters, Active}
+
+// effectOf returns what a mistake in a setting leads to, for its message.
+func (c *Config) effectOf(key Key) Effect {
+	if c.ExposePods != nil && slices.Contains(PodChoiceKeys, key) {
+		return ClosesService + ", except for the ports of single pods"
+	}
+	return table[key].ifInvalid
 }
 
 func parseExposePods(c *Config, in Setting) (err error) {

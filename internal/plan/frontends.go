@@ -13,7 +13,7 @@ import (
 // frontends returns a Service's Frontends for the claims that it won. A closed
 // Service keeps only its hostnames, without a Backend, so that their clients do not
 // reach another Service's wildcard.
-func (c *Config) frontends(s *service, won map[claim]bool, closed bool) []model.Frontend {
+func (c *Config) frontends(s *service, won map[claim]bool, closed, podPortsClosed bool) []model.Frontend {
 	req := s.request
 	var frontends []model.Frontend
 	var names, tunnels []model.Route
@@ -32,10 +32,10 @@ func (c *Config) frontends(s *service, won map[claim]bool, closed bool) []model.
 			route.Host = fmt.Sprintf("%s.%s.svc.%s:%d", s.name.Name, s.name.Namespace, cmp.Or(c.ClusterDomain, "cluster.local"), p.Port.Number)
 			tunnels = append(tunnels, route)
 		}
-		for _, l := range req.listeners {
-			if won[portClaim(l.port)] {
-				frontends = append(frontends, c.ownFrontend(s, l))
-			}
+	}
+	for _, l := range req.listeners {
+		if won[portClaim(l.port)] && (!closed || l.mode == model.PodPort && !podPortsClosed) {
+			frontends = append(frontends, c.ownFrontend(s, l))
 		}
 	}
 	frontends = appendShared(frontends, model.SNIListener, model.SNI, c.SNIPort, names)

@@ -35,21 +35,22 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		s = v.withDefaults(s, policy)
 	}
 	req := s.request
-	invalid := reportInvalid(v, s, o)
+	reportInvalid(v, s, o)
 	sources := readEndpointSources(v, s, o)
 	// If one of these is invalid, it is not known which endpoints should get traffic.
-	sources.disabled = invalid || req.Invalid(annotation.Active) || req.Invalid(annotation.Clusters)
+	sources.disabled = isInvalid(v, s) || req.Invalid(annotation.Active) || req.Invalid(annotation.Clusters)
 	// The record outlives a typo in the mode, so that fixing the typo keeps the active pod.
 	if req.elects() || req.Invalid(annotation.Active) {
 		sources.elect(v, o)
 	}
 	if o.Exposing {
 		o.Problems = append(o.Problems, policy.namespace.unknown...)
-		closed := invalid || req.HasEffect(annotation.ClosesService) || policy.namespace.unknown != nil
+		closed := policy.closes(v, s)
+		podPortsClosed := closed && policy.closes(v, s.withoutPodChoice())
 		planAssignments(v, s, &policy, closed, o)
 		s, budget := fitBudget(v, s, &policy, o)
 		won := resolveClaims(v, s, &policy, o)
-		o.Frontends = v.frontends(s, won, closed)
+		o.Frontends = v.frontends(s, won, closed, podPortsClosed)
 		v.planTermination(s, o)
 		o.HeldPorts = heldPorts(s, won, o.Frontends)
 		planPodBackends(sources, o)
@@ -76,12 +77,20 @@ func sortOrder(p model.Problem) int {
 	return 0
 }
 
-// reportInvalid reports what is wrong with the Service by itself, and returns
-// whether the whole object is invalid, because of errors in its file or its size.
-func reportInvalid(v *view, s *service, o *model.Outcome) (invalid bool) {
+// isInvalid reports whether the whole object is, because of errors in its file or its size.
+func isInvalid(v *view, s *service) bool {
+	return get[*fileErrors](v, s.id.as(fileErrorsObject)) != nil || len(s.ports) > annotation.MaxServicePorts
+}
+
+// closes reports whether a mistake closes an exposed Service, which must have its defaults filled in.
+func (p *policy) closes(v *view, s *service) bool {
+	return isInvalid(v, s) || s.request.HasEffect(annotation.ClosesService) || p.namespace.unknown != nil
+}
+
+// reportInvalid reports what is wrong with the Service by itself.
+func reportInvalid(v *view, s *service, o *model.Outcome) {
 	req, problems := s.request, s.request.problems
 	if f := get[*fileErrors](v, s.id.as(fileErrorsObject)); f != nil {
-		invalid = true
 		// The invalid fields were dropped, which may be the only cause of these errors.
 		problems = nil
 		for _, message := range f.messages[:min(len(f.messages), maxListed)] {
@@ -89,13 +98,11 @@ func reportInvalid(v *view, s *service, o *model.Outcome) (invalid bool) {
 		}
 	}
 	if len(s.ports) > annotation.MaxServicePorts && (o.Exposing || req.elects() || req.Companion != "") {
-		invalid = true
 		problem := problemf(model.InvalidAnnotation, "the Service has %d ports, and the limit is %d; split it into several", len(s.ports), annotation.MaxServicePorts)
 		problem.Warning = !o.Exposing
 		o.Problems = append(o.Problems, problem)
 	}
 	o.Problems = slices.Concat(o.Problems, req.Problems(o.Exposing), problems)
-	return invalid
 }
 
 // planBackends adds a Backend for each Service port that a Route uses.

@@ -57,28 +57,32 @@ func (req *request) podPorts(c *Config, s *service, unmatched map[claim]bool) (w
 	return wanted
 }
 
-// ordinalOf returns the number at the end of the name of a StatefulSet's pod.
-func ordinalOf(pod string) (ordinal int, ok bool) {
+// splitPodName returns the StatefulSet and the ordinal in the name of one of its pods.
+func splitPodName(pod string) (statefulSet string, ordinal int, ok bool) {
 	dash := strings.LastIndexByte(pod, '-')
 	ordinal, err := strconv.Atoi(pod[dash+1:])
-	return ordinal, dash > 0 && err == nil && strconv.Itoa(ordinal) == pod[dash+1:]
+	return pod[:max(dash, 0)], ordinal, dash > 0 && err == nil && strconv.Itoa(ordinal) == pod[dash+1:]
 }
 
 // podsByOrdinal is a Service's own endpoints, divided among its pods.
 type podsByOrdinal struct {
-	names   map[int][]string // sorted; more than one is a mistake
+	names   map[int][]string // sorted
 	subsets map[int][]subset
 	// unnumbered are the pods whose names have no ordinal, and the addresses that are no pod's.
 	unnumbered []string
-	// lowest and highest are the ordinals in use. A StatefulSet may start above 0.
+	// statefulSets are those with a pod that has a port, sorted. More than one is a mistake.
+	statefulSets []string
+	// lowest and highest are their ordinals. A StatefulSet may start above 0.
 	lowest, highest int
 }
 
-func groupByOrdinal(subsets []subset) podsByOrdinal {
+// groupByOrdinal is given the number of ordinals that have a port.
+func groupByOrdinal(subsets []subset, ports int) podsByOrdinal {
 	pods := podsByOrdinal{names: map[int][]string{}, subsets: map[int][]subset{}, highest: -1}
+	ordinalsOf := map[string][]int{}
 	for _, set := range subsets {
 		for i, a := range set.addresses {
-			ordinal, ok := ordinalOf(a.pod)
+			statefulSet, ordinal, ok := splitPodName(a.pod)
 			if !ok {
 				pods.unnumbered = append(pods.unnumbered, cmp.Or(a.pod, a.ip.String()))
 				continue
@@ -86,16 +90,21 @@ func groupByOrdinal(subsets []subset) podsByOrdinal {
 			one := set
 			one.addresses = set.addresses[i : i+1]
 			pods.subsets[ordinal], pods.names[ordinal] = append(pods.subsets[ordinal], one), append(pods.names[ordinal], a.pod)
+			ordinalsOf[statefulSet] = append(ordinalsOf[statefulSet], ordinal)
 		}
 	}
 	for ordinal, names := range pods.names {
 		pods.names[ordinal] = sortedSet(names)
 	}
-	if ordinals := slices.Sorted(maps.Keys(pods.names)); ordinals != nil {
-		pods.lowest, pods.highest = ordinals[0], ordinals[len(ordinals)-1]
+	for _, name := range slices.Sorted(maps.Keys(ordinalsOf)) {
+		if ordinals := ordinalsOf[name]; slices.Min(ordinals) < ports {
+			pods.statefulSets, pods.lowest, pods.highest = append(pods.statefulSets, name), slices.Min(ordinals), slices.Max(ordinals)
+		}
 	}
 	return pods
 }
+
+func compareSize(a, b annotation.PodRange) int { return cmp.Compare(a.Listen.Size(), b.Listen.Size()) }
 
 func sortedSet[T cmp.Ordered](items []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(items)))
@@ -107,8 +116,11 @@ func sortedSet[T cmp.Ordered](items []T) []T {
 func (s *service) withoutPodChoice() *service {
 	plain, req := *s, *s.request
 	plain.request = &req
-	if req.Active != "" {
+	if req.Active != "" || req.Invalid(annotation.Active) {
 		req.HealthCheck = nil
+	}
+	for _, key := range annotation.PodChoiceKeys {
+		req.Settings[key] = nil
 	}
 	req.Active, req.Clusters, req.PoolAllow = "", nil, nil
 	return &plain
@@ -120,13 +132,13 @@ func planPodBackends(sources *endpointSources, o *model.Outcome) {
 	if sources.service.request.ExposePods == nil {
 		return
 	}
-	s, pods := sources.service.withoutPodChoice(), groupByOrdinal(sources.local)
+	s := sources.service.withoutPodChoice()
+	pods := groupByOrdinal(sources.local, slices.MaxFunc(s.request.ExposePods, compareSize).Listen.Size())
 	targets := map[model.Port]*podTarget{}
 	for _, l := range s.request.listeners {
 		targets[l.port] = l.target.pod
 	}
 	planned := map[*podTarget]bool{}
-	var shared []string
 	var waiting []model.Port
 	var skipped []model.Skipped
 	for _, f := range o.Frontends {
@@ -137,38 +149,36 @@ func planPodBackends(sources *endpointSources, o *model.Outcome) {
 		b := s.emptyBackend(target.port)
 		b.Name, b.Pod = model.OfPod(b.Name, target.ordinal), &model.Pod{Ordinal: target.ordinal}
 		f.Routes[0].Backend = b.Name
-		names := pods.names[target.ordinal]
-		if len(names) == 1 {
-			one := &endpointSources{Config: sources.Config, service: s, local: pods.subsets[target.ordinal], disabled: sources.disabled}
+		// Nothing says which of several StatefulSets is meant, and while a pod of one
+		// restarts, the other's would be alone with its ordinal.
+		if names := pods.names[target.ordinal]; names != nil && len(pods.statefulSets) == 1 {
+			one := &endpointSources{Config: sources.Config, service: s, local: pods.subsets[target.ordinal]}
 			b.Pod.Name = names[0]
 			b.Endpoints, b.Skipped = one.endpoints(target.port)
 		}
-		switch {
-		case len(names) > 1:
-			shared = append(shared, names...)
-		case !b.HasReady() && (pods.highest < 0 || pods.lowest <= target.ordinal && target.ordinal <= pods.highest):
+		if !b.HasReady() && (pods.highest < 0 || pods.lowest <= target.ordinal && target.ordinal <= pods.highest) {
 			waiting, skipped = append(waiting, f.Port), append(skipped, b.Skipped...)
 		}
 		if !planned[target] {
 			o.Backends, planned[target] = append(o.Backends, b), true
 		}
 	}
-	if shared != nil {
+	switch {
+	case len(planned) == 0:
+		return
+	case len(pods.statefulSets) > 1:
 		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints,
-			"a port leads to no pod while several have its ordinal, as %s do; make the selector match one StatefulSet", listOf(sortedSet(shared))))
-	}
-	if waiting != nil {
+			"no port leads to a pod while there are pods named after %s, whose ordinals may be the same; make the selector match one StatefulSet", listOf(pods.statefulSets)))
+	case waiting != nil:
 		own := &endpointSources{service: s, hasFQDN: sources.hasFQDN}
-		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "the pod of %s is not ready; %s", listOf(waiting), own.noEndpointsAdvice(skipped)))
+		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no pod is ready for %s; %s", listOf(waiting), own.noEndpointsAdvice(skipped)))
 	}
-	if len(planned) > 0 {
-		pods.warnOfPodsWithoutPort(s.request, o)
-	}
+	pods.warnOfPodsWithoutPort(s.request, o)
 }
 
 func (pods podsByOrdinal) warnOfPodsWithoutPort(req *request, o *model.Outcome) {
 	key := req.Settings[annotation.ExposePods].From
-	shortest := slices.MinFunc(req.ExposePods, func(a, b annotation.PodRange) int { return cmp.Compare(a.Listen.Size(), b.Listen.Size()) }).Listen
+	shortest := slices.MinFunc(req.ExposePods, compareSize).Listen
 	var beyond []string
 	for _, ordinal := range slices.Sorted(maps.Keys(pods.names)) {
 		if ordinal >= shortest.Size() {

@@ -3,6 +3,8 @@ package plan
 import (
 	"reflect"
 	"testing"
+
+	"github.com/portico-proxy/portico/internal/model"
 )
 
 func TestPodPorts(t *testing.T) {
@@ -20,13 +22,21 @@ func TestPodPorts(t *testing.T) {
 		{name: "by ordinal, with room to grow", objects: given(kafka(), brokers("10.0.0.1 pod=kafka-1", "10.0.0.2 pod=kafka-0")),
 			want: withPorts(pod0+"[10.0.0.2:9092]", pod1+"[10.0.0.1:9092]", pod2+"[]", claims)},
 		{name: "an unready or missing pod has no stand-in", objects: given(kafka(), brokers("10.0.0.1 pod=kafka-0 unready", "10.0.0.3 pod=kafka-2")),
-			want: withPorts(pod0+"[]", pod1+"[]", pod2+"[10.0.0.3:9092]", "NoReadyEndpoints: the pod of 9094/tcp, 9095/tcp is not ready...", claims)},
+			want: withPorts(pod0+"[]", pod1+"[]", pod2+"[10.0.0.3:9092]", "NoReadyEndpoints: no pod is ready for 9094/tcp, 9095/tcp;...", claims)},
 		{name: "no pod at all", objects: given(kafka()), want: withPorts(pod0+"[]", pod1+"[]", pod2+"[]", "NoReadyEndpoints: ...", claims)},
 		{name: "a terminating pod serves until it is replaced", objects: given(kafka(),
 			brokers("10.0.0.1 pod=kafka-1 terminating", "10.0.0.2 pod=kafka-2 terminating", "10.0.0.3 pod=kafka-2")),
 			want: withPorts(pod0+"[]", pod1+"[10.0.0.1:9092]", pod2+"[10.0.0.3:9092]", claims)},
 		{name: "two pods with one ordinal", objects: given(kafka(), brokers("10.0.0.1 pod=kafka-0", "10.0.0.2 pod=zk-0", "10.0.0.3 pod=kafka-1")),
-			want: withPorts(pod0+"[]", pod1+"[10.0.0.3:9092]", pod2+"[]", "NoReadyEndpoints: ...as kafka-0, zk-0 do...", claims)},
+			want: withPorts(pod0+"[]", pod1+"[]", pod2+"[]", "NoReadyEndpoints: ...named after kafka, zk...", claims)},
+		{name: "another StatefulSet's pod does not stand in", objects: given(kafka(), brokers("10.0.0.2 pod=zk-0", "10.0.0.3 pod=kafka-1")),
+			want: withPorts(pod0+"[]", pod1+"[]", pod2+"[]", "NoReadyEndpoints: ...named after kafka, zk...", claims)},
+		{name: "a Deployment's pod with digits at the end is no StatefulSet", objects: given(kafka(), brokers("10.0.0.1 pod=kafka-0", "10.0.0.2 pod=ui-7d4b9-24567")),
+			want: withPorts(pod0+"[10.0.0.1:9092]", pod1+"[]", pod2+"[]", "warning PodWithoutPort: ...", claims)},
+		{name: "a typo in the choice of pods closes only the other ports", objects: given(kafka("expose: 80", "clusters: local >"), brokers("10.0.0.1 pod=kafka-0")),
+			want: withPorts(pod0+"[10.0.0.1:9092]", pod1+"[]", pod2+"[]", "InvalidAnnotation: portico/clusters: ...closed, except for the ports of single pods", "Claims=...")},
+		{name: "one in who may connect closes all", objects: given(kafka("active: elcet", "source-ranges: x"), brokers("10.0.0.1 pod=kafka-0")),
+			want: []string{"InvalidAnnotation: portico/source-ranges: ...", "InvalidAnnotation: portico/active: ...", claims}},
 		{name: "pods without a port", objects: given(kafka(), brokers("10.0.0.1 pod=kafka-3", "10.0.0.2 pod=kafka-01", "10.0.0.3", "10.0.0.4 pod=7")),
 			want: withPorts("warning PodWithoutPort: ...kafka-3, since 9094-9096 ends at ordinal 2...", "warning PodWithoutPort: ...10.0.0.3, 7, kafka-01: ...", claims)},
 		{name: "traffic settings apply", objects: given(
@@ -67,5 +77,19 @@ func TestScalingChangesNoFrontend(t *testing.T) {
 	changes, _ := p.Flush()
 	if before, after := changes[0].Sides(); len(after.Frontends) != 10 || len(before.Backends) != 10 || !reflect.DeepEqual(before.Frontends, after.Frontends) {
 		t.Errorf("the Frontends went from %v to %v", before.Frontends, after.Frontends)
+	}
+}
+
+func TestATypoInTheChoiceOfPodsChangesNoPodPort(t *testing.T) {
+	for valid, typo := range map[string]string{"active: probe": "active: prboe", "clusters: local": "clusters: local >", "pool-allow: *": "pool-allow: a b/c/d"} {
+		var outcomes []*model.Outcome
+		for _, setting := range []string{valid, typo} {
+			db := svc("db", "5432", "expose-pods: 6000-6001", "health-check: tcp", setting)
+			outcomes = append(outcomes, outcomeOf(planAll(testConfig(), given(db, pods("db", "5432", "10.0.0.1 pod=db-0", "10.0.0.2 pod=db-1"))), "db"))
+		}
+		before, after := outcomes[0], outcomes[1]
+		if after.Problems[0].Reason != model.InvalidAnnotation || !reflect.DeepEqual(before.Frontends, after.Frontends) || !reflect.DeepEqual(before.Backends, after.Backends) {
+			t.Errorf("%s gives %q, and %s gives %q", valid, describe(before), typo, describe(after))
+		}
 	}
 }
