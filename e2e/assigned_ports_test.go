@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,10 +55,16 @@ func TestManyServicesAskForAPortWhileTheLeaderIsKilled(t *testing.T) {
 	const count = 200
 	env := rig.New(t)
 	pods := []*rig.Pod{env.Pod("a", "app-0"), env.Pod("b", "app-1")}
-	first := env.Portico(assigning("5000-5209"))
+	options := assigning("5000-5209")
+	options.API = env.APIProxy()
+	first := env.Portico(options)
 	waitLeader(t, env, first)
-	second := env.Portico(assigning("5000-5209"))
+	second := env.Portico(options)
 	envoys := []*rig.Envoy{first.Envoy(), second.Envoy()}
+
+	// New Leases are let through a few at a time, so that the kill cannot come too late.
+	const newLease = "POST /apis/coordination.k8s.io"
+	release := options.API.Stall(newLease)
 
 	var creating sync.WaitGroup
 	for i := range count {
@@ -70,10 +78,18 @@ func TestManyServicesAskForAPortWhileTheLeaderIsKilled(t *testing.T) {
 			}
 		})
 	}
-	rig.Becomes(t, "whether assignment has begun", true, func() bool { return len(portRecords(t, env)) > 0 })
-	first.Kill()
-	t.Logf("the leader was killed with %d numbers recorded", len(portRecords(t, env)))
 	creating.Wait()
+	rig.Becomes(t, "whether assignment is under way", true, func() bool {
+		releaseWaiting := release
+		release = options.API.Stall(newLease)
+		releaseWaiting()
+		return len(portRecords(t, env)) >= count/5
+	})
+	first.Kill()
+	if recorded := len(portRecords(t, env)); recorded >= count {
+		t.Fatalf("%d numbers were recorded before the leader was killed, so none was left to assign", recorded)
+	}
+	release()
 	waitLeader(t, env, second)
 	first.Start()
 
@@ -178,4 +194,78 @@ func TestAssignedPortStays(t *testing.T) {
 	for _, h := range held {
 		h.Check()
 	}
+}
+
+func TestAssignedPortsWithAFullFrontAndForbiddenLeases(t *testing.T) {
+	t.Parallel()
+	env := rig.New(t)
+	pod, front := env.Pod("a", "web"), newFront(env, "front", "max-ports", "2")
+	env.UpdateStatus(front.Service, func() { front.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.1"}} })
+	frontPorts := func() string {
+		var numbers []int32
+		for _, p := range front.Refresh().Spec.Ports {
+			numbers = append(numbers, p.Port)
+		}
+		return fmt.Sprint(numbers)
+	}
+	chosen := chosenPort(env, "chosen", 5001)
+	portico := env.Portico(behindFronts([]*rig.Service{front}, "-auto-ports=5000-5001"))
+	portico.Envoy()
+	chosen.WaitCondition(exposedCondition, "Serving")
+
+	t.Log("a full front leaves the Service its number, and takes that once there is room")
+	db := chosenPort(env, "db", "auto")
+	db.WaitCondition(exposedCondition, "FrontFull", "5000/tcp")
+	db.WaitCondition("portico/Claims", "Held", "5000/tcp")
+	chosen.Delete()
+	db.WaitCondition(exposedCondition, "Serving")
+	rig.Becomes(t, "the front's ports", "[9 5000]", frontPorts)
+	rig.Reaches(t, portico.At(5000), pod)
+	held, version := rig.Hold(t, portico.At(5000)), front.ResourceVersion
+
+	t.Log("without the Leases, render prints no number")
+	var roles rbacv1.RoleList
+	env.AtHome().List(&roles)
+	role, rules := &roles.Items[0], slices.Clone(roles.Items[0].Rules)
+	env.Update(role, func() {
+		role.Rules = slices.DeleteFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return r.Resources[0] == "leases" })
+	})
+	rig.Eventually(t, func() error {
+		result := rig.Run(t, rig.Command{Path: rig.Binary(t), Args: []string{"render", "-kubeconfig=" + portico.Kubeconfig, "-namespace=" + env.Namespace, "-auto-ports=5000-5001"}})
+		if result.Code != 1 || !strings.Contains(result.Stderr, "list the Leases") || strings.Contains(result.Stdout, db.String()) {
+			return fmt.Errorf("render: %+v", result)
+		}
+		return nil
+	})
+
+	t.Log("and a replica that starts leaves Envoy and the front as they are")
+	portico.Restart()
+	portico.WaitLog("nothing is served until their Leases can be read", "forbidden")
+	env.Update(role, func() { role.Rules = rules })
+	waitInStep(t, portico, 1)
+	held.Check()
+	if ports := frontPorts(); front.ResourceVersion != version {
+		t.Errorf("the front was written, and has the ports %s", ports)
+	}
+}
+
+func TestAssignedPortsFromFiles(t *testing.T) {
+	t.Parallel()
+	manifest := func(name, annotation string, mock *rig.Mock) string {
+		return strings.Replace(nodePortManifest(name, 30080, mock), `portico/expose: "true"`, annotation, 1)
+	}
+	// Both Services have 5000 as their first choice, and at a start "a" would get it.
+	early, late := rig.NewMock(t), rig.NewMock(t)
+	file := rig.File(t, "services.yaml", manifest("b", "portico/expose: auto", early))
+	portico := rig.PorticoOnFiles(t, file, rig.Options{Args: []string{"-auto-ports=5000-5001"}})
+	portico.Envoy()
+	rig.Reaches(t, portico.At(5000), early)
+
+	other := strings.Replace(manifest("a", "portico/expose: auto", late), "30080", "30081", 1)
+	writeFile(t, file, manifest("b", "portico/expsoe: auto", early)+other)
+	rig.Reaches(t, portico.At(5001), late)
+	rig.Closed(t, portico.At(5000))
+	writeFile(t, file, manifest("b", "portico/expose: auto", early)+other)
+	rig.Reaches(t, portico.At(5000), early)
+	rig.Reaches(t, portico.At(5001), late)
 }

@@ -94,10 +94,9 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 		leasesListed = w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.ElectionLabel + "=" + w.config.Installation()},
 			"Services that elect an active pod are not served")
 	}
+	awaitAssignments := func() {}
 	if allFeatures && w.config.AssignsPorts() {
-		// A first plan without these Leases would close every assigned port.
-		required = append(required, w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.AssignmentLabel + "=" + w.config.Installation()},
-			"Services that ask for an assigned port are not served"))
+		awaitAssignments = w.startAssignments(ctx, c.Home, needs)
 	}
 	if !awaitAll(ctx, required...) {
 		return
@@ -114,6 +113,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 			needed = append(needed, leasesListed)
 		}
 	}
+	awaitAssignments()
 	awaitZone()
 	for _, listed := range frontsListed {
 		w.awaitOptional(ctx, listed, "the front Service")

@@ -145,6 +145,7 @@ func (l *Loop) ReadPlanner(ctx context.Context, read func(*plan.Planner)) error 
 // Once plans what the source holds now.
 func Once(ctx context.Context, config plan.Config, source Source, log *zap.Logger) (*plan.Planner, error) {
 	config.ElectAlone = true // Nothing will write an election Lease.
+	_, config.RecordedPortsOnly = source.(Cluster)
 	l := NewLoop(config, source, log)
 	if err := source.load(ctx, l.inbox); err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 )
 
 // needs passes the local cluster's facts on to the inbox, and notes which
-// Services need election Leases or remote clusters.
+// Services need Leases or remote clusters.
 //
 // Remote clusters are read only while some Service names one. The fact of such a
 // Service is held back until they have been read: planned any earlier, it would
@@ -21,6 +21,7 @@ type needs struct {
 
 	mu                     sync.Mutex
 	electing, usingRemotes map[plan.Key]struct{}
+	withAssignedPorts      map[plan.Key]struct{}
 	holding                bool
 	held                   map[plan.Key]plan.Fact
 	stopRemotes            context.CancelFunc // nil while they are not read
@@ -30,7 +31,8 @@ type needs struct {
 func newNeeds(in *inbox, readsRemotes bool) *needs {
 	return &needs{
 		inbox: in, send: in.put, remotesNamed: make(chan struct{}, 1), holding: readsRemotes,
-		electing: map[plan.Key]struct{}{}, usingRemotes: map[plan.Key]struct{}{}, held: map[plan.Key]plan.Fact{},
+		electing: map[plan.Key]struct{}{}, usingRemotes: map[plan.Key]struct{}{}, withAssignedPorts: map[plan.Key]struct{}{},
+		held: map[plan.Key]plan.Fact{},
 	}
 }
 
@@ -41,8 +43,12 @@ func (n *needs) put(items ...item) {
 	for _, each := range items {
 		delete(n.electing, each.id)
 		delete(n.usingRemotes, each.id)
+		delete(n.withAssignedPorts, each.id)
 		delete(n.held, each.id)
 		needed := plan.NeedsOf(each.fact)
+		if needed.AssignmentLeases {
+			n.withAssignedPorts[each.id] = struct{}{}
+		}
 		if needed.ElectionLease {
 			n.electing[each.id] = struct{}{}
 		}
@@ -67,6 +73,12 @@ func (n *needs) anyElects() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return len(n.electing) > 0
+}
+
+func (n *needs) anyHoldsAssignedPort() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.withAssignedPorts) > 0
 }
 
 // whileRemotesNamed returns a context that ends once no Service names a remote

@@ -44,7 +44,8 @@ const permissionRequired = ""
 
 // start runs a watch, and returns a channel that is closed after its first list.
 // If the permission is missing, it logs the consequence and counts as listed, so that
-// the rest goes on working. With permissionRequired it keeps waiting instead.
+// the rest goes on working. With permissionRequired it keeps waiting instead, and
+// a query that has a Forbidden callback deals with the 403 itself.
 func (w *watches) start(ctx context.Context, q query, consequence string) <-chan struct{} {
 	key := fmt.Sprintf("%T %s %s %s", q.List, q.Namespace, q.Labels, q.Fields)
 	if w.feeds[key] == nil {
@@ -57,8 +58,11 @@ func (w *watches) start(ctx context.Context, q query, consequence string) <-chan
 	q.Parse = func(o client.Object) item { return itemOf(w.config.Parse(w.cluster, o)) }
 	q.Replace = func(items []item) { feed.replace(items); markListed() }
 	q.Put, q.Delete = feed.put, feed.remove
+	onForbidden := q.Forbidden
 	q.Forbidden = func(err error) {
 		switch {
+		case onForbidden != nil:
+			onForbidden(err)
 		case consequence != permissionRequired:
 			w.log.Info("without a permission, "+consequence, zap.Error(err))
 			markListed()

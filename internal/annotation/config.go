@@ -213,7 +213,7 @@ func (c *Config) checkKeys(o *corev1.Service, installation string, exposeKeys []
 		names = append(names, strings.TrimPrefix(key, Prefix))
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
-		if meant := keyMeantBy(key, installation); meant != "" && !slices.Contains(exposeKeys, key) {
+		if meant := KeyMeantBy(key, installation); meant != "" && !slices.Contains(exposeKeys, key) {
 			c.warnOfKey("%s is ignored; did you mean %s?", model.Quote(key), meant)
 		}
 		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {

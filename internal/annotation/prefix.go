@@ -24,16 +24,16 @@ const maxEdits = 2
 // and does not start with Prefix, such as portico.io/expose.
 func HasWrongPrefix(o *corev1.Service, installation string) bool {
 	for key := range o.Annotations {
-		if keyMeantBy(key, installation) != "" {
+		if KeyMeantBy(key, installation) != "" {
 			return true
 		}
 	}
 	return false
 }
 
-// keyMeantBy returns the key that one with a wrong prefix was meant to be. It is empty for
+// KeyMeantBy returns the key that one with a wrong prefix was meant to be. It is empty for
 // a key that Portico reads, and for any that may be another program's or another installation's.
-func keyMeantBy(key, installation string) string {
+func KeyMeantBy(key, installation string) string {
 	prefix, name, found := strings.Cut(strings.ToLower(key), "/")
 	if !found && strings.HasPrefix(prefix, ownPrefix) { // as in portico.expose
 		prefix, name = ownPrefix, strings.TrimLeft(prefix[len(ownPrefix):], ".-_")

@@ -42,7 +42,7 @@ func TestKeyMeantBy(t *testing.T) {
 		{"edge", "edge/owner", ""},
 		{"edge", "edge/port", ""},
 	} {
-		if got := keyMeantBy(row.key, row.installation); got != row.want {
+		if got := KeyMeantBy(row.key, row.installation); got != row.want {
 			t.Errorf("%s, in the installation %s: got %q, want %q", row.key, row.installation, got, row.want)
 		}
 	}

@@ -48,6 +48,8 @@ func ReadAssignment(installation string, l *coordinationv1.Lease) (a model.Assig
 type autoRequest struct {
 	// keepsAll is set while a mistake hides which Service ports are meant.
 	keepsAll bool
+	// inStatus is set if the Claims condition has a number of the range that the Service has not chosen.
+	inStatus bool
 
 	// parsed is the Service before its numbers were filled in. It and the rest are set by withAssignments.
 	parsed *service
@@ -79,7 +81,7 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 		}
 	}
 	if unsupported != nil {
-		req.addProblem(model.UnsupportedProtocol, "%s is not served, since Envoy carries only TCP and UDP; move it to another Service", listOf(unsupported))
+		req.addProblem(model.UnsupportedProtocol, "%s, since Envoy carries only TCP and UDP; use another Service for that protocol", notServed(unsupported))
 	}
 	if len(wanted) > annotation.MaxChosenPorts {
 		req.Reject(annotation.Expose, fmt.Errorf("it asks for %d ports, and the limit is %d", len(wanted), annotation.MaxChosenPorts))
@@ -91,8 +93,12 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 		req.addProblem(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "auto:SERVICE_PORT"`,
 			expose.From, model.Quote(expose.Value), model.Quote("auto:"+string(unmatched[0])), listOf(s.ports))
 	}
-	if req.Expose.Auto != nil || req.Invalid(annotation.Expose) {
-		req.auto = &autoRequest{keepsAll: unmatched != nil || req.Invalid(annotation.Expose)}
+	if m := req.misspelling; m != nil {
+		req.addProblem(model.InvalidAnnotation, "%s is a wrong key; rename it to %s. Until then the Service keeps its assigned numbers, and they are closed",
+			model.Quote(m.key), m.meant)
+	}
+	if keepsAll := unmatched != nil || req.Invalid(annotation.Expose) || req.misspelling != nil; keepsAll || req.Expose.Auto != nil {
+		req.auto = &autoRequest{keepsAll: keepsAll}
 	}
 	return wanted
 }
@@ -180,12 +186,10 @@ func (p *Planner) knownAssignments(service Key, remembered []model.Assignment) m
 func (req *request) claimAssigned(a model.Assignment, asked []model.Protocol) {
 	for _, protocol := range []model.Protocol{model.TCP, model.UDP} {
 		port := model.Port{Number: a.Number, Protocol: protocol}
-		// A protocol that was added later has no precedence: another Service may be using it.
+		// A protocol that was added later has no precedence until it is held: another Service may be using it.
 		c, r := portClaim(port), wanted
-		if slices.Contains(a.Protocols, protocol) {
+		if slices.Contains(a.Protocols, protocol) || req.auto.listed[c] {
 			r = assigned
-		} else if req.auto.listed[c] {
-			r = recorded
 		}
 		if (slices.Contains(asked, protocol) || asked == nil && r != wanted) && !slices.Contains(req.reserved, port) {
 			req.claims[c] = r

@@ -61,12 +61,27 @@ func TestAssignedPorts(t *testing.T) {
 			want: []string{"NoFreePort: Service port 2 gets no number: none is free in -auto-ports 20000-20001...", pending, "assign 20000 to 1 [TCP]"}},
 		{name: "a chosen port loses to an assigned number", config: wide,
 			objects: given(svc("old", "80", "expose: 20005").with(createdIn(2020)).with(holding("20005/tcp")), db(), lease), want: []string{"PortInUse: 20005/tcp is held by shop/db..."}},
-		{name: "but not to a protocol that was added later", config: wide,
+		{name: "so does a nodePort", config: wide,
+			objects: given(svc("old", "80:20005", "expose: true").with(createdIn(2020)), db(), lease), want: []string{"PortInUse: 20005/tcp is held by shop/db..."}},
+		{name: "even in a protocol that was added later, once that is held", config: wide,
+			objects: given(svc("game", "7:20005/udp", "expose: true"), svc("db", "t=5432, u=5432/udp", "expose: auto").with(holding("20005/tcp, 20005/udp")), lease),
+			want:    []string{"PortInUse: 20005/udp is held by shop/db..."}},
+		{name: "an exposed nodePort is skipped", config: wide, objects: given(db(), svc("a", "80:29935", "expose: true")), want: []string{pending, "assign 29936 to 5432 [TCP]"}},
+		{name: "no port loses to a protocol that was added later", config: wide,
 			objects: given(svc("db", "t=5432, u=5432/udp", "expose: auto"), lease, svc("game", "7/udp", "expose: 20005").with(holding("20005/udp"))),
 			want:    []string{open, "PortInUse: 20005/udp is held by shop/game...", held}},
 		{name: "nor to a record whose Service is gone", config: wide, objects: given(svc("db", "5432", "expose: 20005"), portLease(20005, 1, "gone", 1)), want: []string{open, held}},
 		{name: "a typo keeps the number", config: wide, objects: given(db("expose: auot"), lease), want: []string{"InvalidAnnotation: ...", held}},
 		{name: "so does one in the port's name", config: wide, objects: given(db("expose: auto:gp"), lease), want: []string{`InvalidAnnotation: ...no Service port fits "auto:gp"...`, held}},
+		{name: "so does one in the key", config: wide, objects: given(svc("db", "5432", "expsoe: auto"), lease),
+			want: []string{`InvalidAnnotation: "portico/expsoe" ...portico/expose...`, "warning UnknownAnnotation: ...", held}},
+		{name: "and in a key of the operator's choice", config: autoPorts(20000, 29999, func(c *Config) { c.ExposeKeys = []string{"edge/expose"} }),
+			objects: given(svc("db", "5432", "edge/Expose: 80, Auto:5432").with(holding("80/tcp")), lease),
+			want:    []string{`InvalidAnnotation: "edge/Expose" ...`, "Claims=true Held: 80/tcp, 20005/tcp"}},
+		{name: "and in its prefix", config: wide, objects: given(svc("db", "5432", "protico/expose: auto").with(holding("20005/tcp")), lease),
+			want: []string{`InvalidAnnotation: "protico/expose" ...`, "warning UnknownAnnotation: ...", held}},
+		{name: "another installation's key frees it", config: wide, objects: given(svc("db", "5432", "portico2/expose: auto").with(holding("20005/tcp")), lease)},
+		{name: "so does false, whatever else there is", config: wide, objects: given(svc("db", "5432", "expose: false", "expsoe: auto"), lease), want: []string{"warning UnknownAnnotation: ..."}},
 		{name: "a closed Service gets none", config: wide, objects: given(db("deny-ranges: x")), want: []string{"InvalidAnnotation: ..."}},
 		{name: "a damaged record counts for nothing", config: wide,
 			objects: given(db(), portLease(20005, 1, "db", 5432).with(func(l *coordinationv1.Lease) { l.Name = "portico-port-7" })), want: []string{pending, "assign 29935..."}},
@@ -80,6 +95,10 @@ func TestAssignedPorts(t *testing.T) {
 			want: []string{"NotAllowed: 20005/tcp is not allowed..."}},
 		{name: "no number past max-ports", config: autoPorts(20000, 29999, withoutNamespaces("max-ports=2")),
 			objects: given(db(), svc("chosen", "80", "expose: 80"), svc("older", "80", "expose: auto").with(createdIn(2020))), want: []string{"NotAllowed: Service port 5432 gets no number: ...max-ports..."}},
+		{name: "an older Service that needs more than is left blocks nothing", config: autoPorts(20000, 29999, withoutNamespaces("max-ports=1")),
+			objects: given(db(), svc("older", "t=53, u=53/udp", "expose: auto").with(createdIn(2020))), want: []string{pending, "assign 29935..."}},
+		{name: "nor does one that is closed for its size", config: autoPorts(20000, 29999, withoutNamespaces("max-ports=1")),
+			objects: given(db(), svc("older", numbered("p%[1]d=%[1]d", 1, annotation.MaxServicePorts+1), "expose: auto:p1").with(createdIn(2020))), want: []string{pending, "assign 29935..."}},
 		{name: "an assigned port counts for max-ports", config: autoPorts(20000, 29999, withoutNamespaces("max-ports=1")),
 			objects: given(svc("old", "80", "expose: 80").with(createdIn(2020)), svc("db", "5432", "expose: auto").with(createdIn(2022)).with(holding("20005/tcp")), lease),
 			want:    []string{"NotAllowed: 80/tcp is past the limit..."}},
@@ -166,4 +185,18 @@ func TestNewAssignmentReplansNoServiceThatHasOne(t *testing.T) {
 	if mode := s.Outcomes()[0].Frontends[0].Mode; mode != model.AssignedPort {
 		t.Errorf("the mode is %s", mode)
 	}
+}
+
+func TestAServiceWithErrorsInItsFileTakesNoNumber(t *testing.T) {
+	s := newStory(t, autoPorts(20000, 20000, alone))
+	s.Set(Fault(model.Name{Namespace: "shop", Name: "a"}, []string{"a.yaml:3: a mistake"}))
+	s.put(svc("a", "80", "expose: auto"), svc("b", "80", "expose: auto"))
+	s.expect("a", "InvalidAnnotation: a.yaml:3: a mistake")
+	s.expect("b", "20000/tcp ...", "Claims=...")
+
+	s.remove(svc("b", "80"))
+	id, _ := Fault(model.Name{Namespace: "shop", Name: "a"}, nil)
+	s.Set(id, nil)
+	s.Flush()
+	s.expect("a", "20000/tcp ...", "Claims=...")
 }

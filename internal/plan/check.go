@@ -47,7 +47,7 @@ type Check struct {
 func (c *Config) NewCheck(edits ...Edit) *Check {
 	k := &Check{config: *c, edits: edits, edited: sets.New[Key](), facts: map[Key]Fact{}, excess: map[string]sets.Set[claim]{}}
 	// A port that waits for its number is checked with one that is made up.
-	k.config.ElectAlone = true
+	k.config.ElectAlone, k.config.RecordedPortsOnly = true, false
 	for _, e := range edits {
 		k.edited.Insert(keyOf(serviceObject, "", e.New))
 		for _, o := range []*corev1.Service{e.Old, e.New} {

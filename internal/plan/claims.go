@@ -45,10 +45,10 @@ func (c claim) compare(other claim) int {
 type rank uint8
 
 const (
-	allocated rank = iota // the API server gave it this nodePort
-	assigned              // a Lease gives it this number
-	recorded              // its status says that it holds it
-	wanted                // it only asks for it
+	assigned  rank = iota + 1 // a Lease gives it this number
+	allocated                 // the API server gave it this nodePort
+	recorded                  // its status says that it holds it
+	wanted                    // it only asks for it
 )
 
 // collectClaims lists what the Service claims, whether or not it is closed.
@@ -76,7 +76,7 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 			continue
 		}
 		// A typo in an annotation must not release a claim to another Service.
-		if unmatchedPorts[held] || held.isPort() && (req.Invalid(annotation.Expose) || req.Invalid(annotation.ExposePods)) {
+		if unmatchedPorts[held] || held.isPort() && req.portsUnknown() {
 			req.claims[held] = recorded
 			if s.hasNodePort(held.port()) {
 				req.claims[held] = allocated
@@ -85,6 +85,8 @@ func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[clai
 			(req.Invalid(annotation.Expose) || req.Expose.SNI && req.Invalid(annotation.Hostnames)) {
 			req.claims[held] = recorded
 			req.serverNames = append(req.serverNames, serverName{name: name})
+		} else if n := held.port().Number; req.auto != nil && c.AutoPorts.First <= n && n <= c.AutoPorts.Last {
+			req.auto.inStatus = true
 		}
 	}
 	if c.mayLimitPorts() {
@@ -197,7 +199,7 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 			closed = append(closed, string(c)) // They are listed last, for fitServerNames.
 			continue
 		}
-		// No other Service can take a nodePort, but one can take its place under max-ports or a budget.
+		// No other Service can choose a nodePort, but one can take its place under max-ports or a budget.
 		if s.request.claims[c] != allocated || policy.limits.MaxPorts.Exists() || v.Envoy.Memory > 0 {
 			held = append(held, string(c))
 		}

@@ -70,6 +70,9 @@ type Config struct {
 	// ElectAlone applies each proposed election and assigned port at once, without waiting
 	// for its Lease. It is for a process that writes no Leases.
 	ElectAlone bool
+	// RecordedPortsOnly leaves assigned ports out of ElectAlone. It is for a process that
+	// reads a cluster in which another one assigns them, and may give other numbers.
+	RecordedPortsOnly bool
 }
 
 // Source is the kind of object that a Service's endpoints are read from.

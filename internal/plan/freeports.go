@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,6 +16,9 @@ import (
 // freedPorts is read by the Services that found no free number, in place of the whole range.
 var freedPorts = Key{kind: freedPortsTopic}
 
+// assignsAlone reports whether numbers are used at once, and kept only in memory.
+func (c *Config) assignsAlone() bool { return c.ElectAlone && !c.RecordedPortsOnly }
+
 // planAssignments proposes a number for each Service port that lacks one, and the
 // Leases that are lost. Nothing listens on a number until it comes back from its Lease.
 func planAssignments(v *view, s *service, policy *policy, closed bool, o *model.Outcome) {
@@ -25,24 +27,39 @@ func planAssignments(v *view, s *service, policy *policy, closed bool, o *model.
 		return
 	}
 	o.Assignments = auto.assignments
-	if !v.ElectAlone {
+	if !v.assignsAlone() {
 		o.ProposedAssignments = auto.unrecorded
 	}
 	if closed || auto.missing == nil {
 		return
 	}
-	proposed, problems := proposeNumbers(v, s, policy)
-	o.ProposedAssignments, o.Problems = slices.Concat(o.ProposedAssignments, proposed), append(o.Problems, problems...)
-	if proposed != nil {
-		o.Problems = append(o.Problems, problemf(model.Pending,
-			"a free number is not recorded yet; if this lasts, let Portico read and write Leases in its namespace"))
+	allowed, overLimit := missingWithinMaxPorts(v, s, policy)
+	var proposed []model.Assignment
+	if !v.assignsAlone() { // Otherwise assignAlone has found all that there are.
+		proposed = findNumbers(v, policy, allowed)
 	}
+	if most := policy.limits.MaxPorts; overLimit != nil {
+		reportNoNumber(o, overLimit, model.NotAllowed,
+			"%s is %s, which counts the ports of all the namespace's Services; give up another port, or ask the cluster's operator for more", most.From, model.Quote(most.Value))
+	}
+	if left := allowed[len(proposed):]; len(left) > 0 {
+		reportRangeUsedUp(v, policy, left, o)
+	}
+	if proposed == nil {
+		return
+	}
+	advice := "if this lasts, let Portico read and write Leases in its namespace"
+	if v.RecordedPortsOnly {
+		advice = "if `portico serve` has assigned one, set POD_NAMESPACE to its namespace, and use an account that may list the Leases there"
+	}
+	o.ProposedAssignments = slices.Concat(o.ProposedAssignments, proposed)
+	o.Problems = append(o.Problems, problemf(model.Pending, "a free number is not recorded yet; %s", advice))
 }
 
 // assignAlone gives the Services that are about to be planned their numbers at once,
 // in a process that writes no Leases.
 func (p *Planner) assignAlone() {
-	if !p.config.ElectAlone {
+	if !p.config.assignsAlone() {
 		return
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(p.dirty), Key.compare) {
@@ -51,106 +68,126 @@ func (p *Planner) assignAlone() {
 			continue
 		}
 		s, v := p.facts[id].(*service), &view{Config: &p.config, planner: p}
-		if policy := readPolicy(v, s); policy.namespace.unknown == nil && !s.request.HasEffect(annotation.ClosesService) {
-			proposed, _ := proposeNumbers(v, s, &policy)
-			p.Set(id, p.withAssignments(auto.parsed, slices.Concat(auto.assignments, proposed)))
+		if policy := readPolicy(v, s); !policy.closes(v, v.withDefaults(s, policy)) {
+			allowed, _ := missingWithinMaxPorts(v, s, &policy)
+			p.Set(id, p.withAssignments(auto.parsed, slices.Concat(auto.assignments, findNumbers(v, &policy, allowed))))
 		}
 	}
 }
 
-// proposeNumbers finds numbers within the namespace's limits, so that a Service cannot
-// use up the range with ports that it may not open.
-func proposeNumbers(v *view, s *service, policy *policy) (proposed []model.Assignment, problems []model.Problem) {
-	ports, most := policy.limits.Ports, policy.limits.MaxPorts
-	search := newNumberSearch(v, ports)
-	room := roomUnderMaxPorts(v, s, policy)
-	var overLimit, noNumber []uint16
-	for _, a := range s.request.auto.missing {
-		if room < len(a.Protocols) {
-			overLimit = append(overLimit, a.ServicePort)
-		} else if a.Number = search.find(a); a.Number == 0 {
-			noNumber = append(noNumber, a.ServicePort)
-		} else {
-			proposed, room = append(proposed, a), room-len(a.Protocols)
-		}
-	}
-	report := func(servicePorts []uint16, reason model.Reason, format string, args ...any) {
-		problems = append(problems, problemf(reason, "Service port %s gets no number: %s", listOf(servicePorts), fmt.Sprintf(format, args...)))
-	}
-	if overLimit != nil {
-		report(overLimit, model.NotAllowed, "%s is %s, which counts the ports of all the namespace's Services; give up another port, or ask the cluster's operator for more",
-			most.From, model.Quote(most.Value))
-	}
-	switch {
-	case noNumber == nil:
-	case len(search.candidates) == 0:
-		report(noNumber, model.NotAllowed, "%s is %s, which allows none of -auto-ports %s; choose an allowed port, or ask the cluster's operator for more",
-			ports.From, model.Quote(ports.Value), v.AutoPorts)
-	case ports.Exists():
-		report(noNumber, model.NoFreePort, "none is free of those in -auto-ports %s that %s allows; choose a port, or wait: it gets the next that is freed", v.AutoPorts, ports.From)
+// reportRangeUsedUp also has the Service planned again when any number is freed.
+func reportRangeUsedUp(v *view, policy *policy, left []model.Assignment, o *model.Outcome) {
+	v.reads = append(v.reads, freedPorts)
+	const advice = "choose a port, or wait: it gets the next that is freed"
+	switch ports := policy.limits.Ports; {
+	case !ports.Exists():
+		reportNoNumber(o, left, model.NoFreePort, "none is free in -auto-ports %s; %s", v.AutoPorts, advice)
+	case v.candidateNumbers(policy).count > 0:
+		reportNoNumber(o, left, model.NoFreePort, "none is free of those in -auto-ports %s that %s allows; %s", v.AutoPorts, ports.From, advice)
 	default:
-		report(noNumber, model.NoFreePort, "none is free in -auto-ports %s; choose a port, or wait: it gets the next that is freed", v.AutoPorts)
+		reportNoNumber(o, left, model.NotAllowed, "%s is %s, which allows none of -auto-ports %s; choose an allowed port, or ask the cluster's operator for more",
+			ports.From, model.Quote(ports.Value), v.AutoPorts)
 	}
-	return proposed, problems
 }
 
-// roomUnderMaxPorts returns how many more ports a Service may have. Older Services
-// that also wait for numbers go first.
-func roomUnderMaxPorts(v *view, s *service, policy *policy) int {
-	limit := policy.limits.MaxPorts
-	if !limit.Exists() {
-		return math.MaxInt
+func reportNoNumber(o *model.Outcome, missing []model.Assignment, reason model.Reason, format string, args ...any) {
+	var servicePorts []uint16
+	for _, a := range missing {
+		servicePorts = append(servicePorts, a.ServicePort)
 	}
-	counted, awaited := sets.New[claim](), 0
+	subject := fmt.Sprintf(byCount(missing, "Service port %s gets", "Service ports %s get"), listOf(servicePorts))
+	o.Problems = append(o.Problems, problemf(reason, "%s no number: %s", subject, fmt.Sprintf(format, args...)))
+}
+
+// missingWithinMaxPorts divides the ports that lack a number by the namespace's limit, so that
+// a Service cannot use up the range with ports that it may not open. Older Services that
+// also wait go first, and take only the room that they can use.
+func missingWithinMaxPorts(v *view, s *service, policy *policy) (allowed, overLimit []model.Assignment) {
+	if !policy.limits.MaxPorts.Exists() {
+		return s.request.auto.missing, nil
+	}
+	counted := sets.New[claim]()
+	var older []*service
 	for _, other := range read[*service](v, portsTopicOf(s.name.Namespace)) {
 		for c := range other.request.claims {
 			if c.isPort() && policy.breachOfLists(other, c) == noBreach {
 				counted.Insert(c)
 			}
 		}
-		if auto := other.request.auto; auto != nil && other.compareAge(s) < 0 && !other.request.HasEffect(annotation.ClosesService) {
-			for _, a := range auto.missing {
-				awaited += len(a.Protocols)
-			}
+		if auto := other.request.auto; auto != nil && auto.missing != nil && other.compareAge(s) < 0 && !policy.closes(v, v.withDefaults(other, *policy)) {
+			older = append(older, other)
 		}
 	}
-	return limit.Allowed - len(counted) - awaited
+	room := policy.limits.MaxPorts.Allowed - len(counted)
+	takeRoom := func(s *service) (fit, rest []model.Assignment) {
+		for _, a := range s.request.auto.missing {
+			if len(a.Protocols) > room {
+				rest = append(rest, a)
+			} else {
+				fit, room = append(fit, a), room-len(a.Protocols)
+			}
+		}
+		return fit, rest
+	}
+	slices.SortFunc(older, (*service).compareAge)
+	for _, other := range older {
+		takeRoom(other)
+	}
+	return takeRoom(s)
+}
+
+// numberList is a list of numbers that need not be in memory.
+type numberList struct {
+	count int
+	at    func(index int) uint16
+}
+
+// candidateNumbers returns those of the range that a namespace may have.
+func (c *Config) candidateNumbers(policy *policy) numberList {
+	all := numberList{c.AutoPorts.Size(), func(i int) uint16 { return c.AutoPorts.First + uint16(i) }}
+	if !policy.limits.Ports.Exists() {
+		return all
+	}
+	var listed []uint16
+	for i := range all.count {
+		if policy.limits.Ports.Admits(false, func(allowed annotation.AllowedPorts) bool { return allowed.Has(all.at(i)) }) {
+			listed = append(listed, all.at(i))
+		}
+	}
+	return numberList{len(listed), func(i int) uint16 { return listed[i] }}
+}
+
+// findNumbers gives each of a Service's ports in turn a free number, until none is left.
+func findNumbers(v *view, policy *policy, missing []model.Assignment) (proposed []model.Assignment) {
+	search := numberSearch{v, v.candidateNumbers(policy), sets.New[uint16]()}
+	for _, a := range missing {
+		if a.Number = search.find(a); a.Number == 0 {
+			break
+		}
+		proposed = append(proposed, a)
+	}
+	return proposed
 }
 
 // numberSearch finds free numbers for the ports of one Service.
 type numberSearch struct {
 	*view
-	candidates []uint16 // those of the range that the namespace may have
+	candidates numberList
 	proposed   sets.Set[uint16]
-	exhausted  bool
-}
-
-func newNumberSearch(v *view, limit annotation.Limit[annotation.AllowedPorts]) *numberSearch {
-	n := &numberSearch{view: v, candidates: make([]uint16, 0, v.AutoPorts.Size()), proposed: sets.New[uint16]()}
-	for i := range v.AutoPorts.Size() {
-		number := v.AutoPorts.First + uint16(i)
-		if limit.Admits(false, func(allowed annotation.AllowedPorts) bool { return allowed.Has(number) }) {
-			n.candidates = append(n.candidates, number)
-		}
-	}
-	return n
 }
 
 // find returns the first free number from the port's first choice on, or 0. A change
 // to the hash would give other numbers to Services that are made again, and to those in files.
 func (n *numberSearch) find(a model.Assignment) uint16 {
-	if n.exhausted {
-		return 0
-	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s:%d", a.Service, a.ServicePort))
-	start, readBefore := uint64(binary.BigEndian.Uint32(sum[:])), len(n.reads)
-	for i := range uint64(len(n.candidates)) {
-		if number := n.candidates[(start+i)%uint64(len(n.candidates))]; n.isFree(number) {
+	start, count, readBefore := uint64(binary.BigEndian.Uint32(sum[:])), uint64(n.candidates.count), len(n.reads)
+	for i := range count {
+		if number := n.candidates.at(int((start + i) % count)); n.isFree(number) {
 			n.proposed.Insert(number)
 			return number
 		}
 	}
-	n.reads, n.exhausted = append(slices.Clone(n.reads[:readBefore]), freedPorts), true
+	n.reads = slices.Clone(n.reads[:readBefore]) // The plan reads freedPorts instead.
 	return 0
 }
 

@@ -20,6 +20,8 @@ type request struct {
 	loadBalancer bool // of a class that this installation serves
 	// hintsRequestedBy names the field or annotation that asks for nearby pods, if any.
 	hintsRequestedBy string
+	// misspelling is set if the Service asks for assigned ports under a wrong key.
+	misspelling *misspelling
 
 	listeners   []listener
 	serverNames []serverName
@@ -45,13 +47,15 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 	loadBalancer := c.isOurLoadBalancer(o) && s.front == nil
 	hasExposeKey := slices.ContainsFunc(c.exposeKeys(), func(key string) bool { return metav1.HasAnnotation(o.ObjectMeta, key) }) ||
 		metav1.HasAnnotation(o.ObjectMeta, annotation.ExposePods.In(c.Installation()))
-	if !loadBalancer && !hasExposeKey && !annotation.Mentions(o) && !annotation.HasWrongPrefix(o, c.Installation()) {
+	misspelling := c.findMisspelling(s, o)
+	if !loadBalancer && !hasExposeKey && misspelling == nil && !annotation.Mentions(o) && !annotation.HasWrongPrefix(o, c.Installation()) {
 		return nil
 	}
 	req := &request{
 		Config:       annotation.Parse(o, c.Installation(), c.exposeKeys()),
-		managed:      loadBalancer || hasExposeKey || c.Installation() == defaultName,
+		managed:      loadBalancer || hasExposeKey || misspelling != nil || c.Installation() == defaultName,
 		loadBalancer: loadBalancer,
+		misspelling:  misspelling,
 	}
 	req.checkProxyProtocol(s)
 	if req.exposing() {
@@ -64,7 +68,12 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 
 // exposing reports whether the Service asks to be served, even with an invalid value.
 func (req *request) exposing() bool {
-	return len(req.modes()) > 0 || req.Invalid(annotation.Expose) || req.Invalid(annotation.ExposePods)
+	return len(req.modes()) > 0 || req.portsUnknown()
+}
+
+// portsUnknown reports whether a mistake hides which ports the Service asks for.
+func (req *request) portsUnknown() bool {
+	return req.Invalid(annotation.Expose) || req.Invalid(annotation.ExposePods) || req.misspelling != nil
 }
 
 func (req *request) modes() []model.Mode {
@@ -126,7 +135,11 @@ func (req *request) addProblem(reason model.Reason, format string, args ...any) 
 }
 
 // Needs says what a Service's plan reads besides Services and their endpoints.
-type Needs struct{ RemoteClusters, ElectionLease bool }
+type Needs struct {
+	RemoteClusters, ElectionLease bool
+	// AssignmentLeases is set only if the Service's status shows an assigned port.
+	AssignmentLeases bool
+}
 
 // NeedsOf returns the zero Needs for any Fact but a local Service's.
 func NeedsOf(fact Fact) Needs {
@@ -134,5 +147,10 @@ func NeedsOf(fact Fact) Needs {
 	if !ok || s.request == nil {
 		return Needs{}
 	}
-	return Needs{RemoteClusters: s.request.usesRemotes(), ElectionLease: s.request.elects() || s.request.Invalid(annotation.Active)}
+	req := s.request
+	return Needs{
+		RemoteClusters:   req.usesRemotes(),
+		ElectionLease:    req.elects() || req.Invalid(annotation.Active),
+		AssignmentLeases: req.auto != nil && req.auto.inStatus,
+	}
 }

@@ -72,7 +72,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (done recon
 			return done, err
 		}
 		a := r.untried(name, tried)
-		if a == nil || r.Client.Staleness() > 0 {
+		if a == nil || !r.Client.Current() {
 			return recheck, nil
 		}
 		tried[a.Number] = true

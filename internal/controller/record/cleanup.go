@@ -106,7 +106,7 @@ func (c *cleaner) Reconcile(ctx context.Context, name string) (done reconcile.Re
 		return done, err
 	}
 	if err := c.Client.Get(ctx, controller.ObjectKey(l.service), &corev1.Service{}); err == nil {
-		if l.unusedSince.IsZero() || c.Client.Staleness() > 0 {
+		if l.unusedSince.IsZero() || !c.Client.Current() {
 			l.unusedSince = time.Now()
 		}
 		if left := unusedGrace - time.Since(l.unusedSince); left > 0 {
