@@ -49,9 +49,15 @@ func (b *builder) pack(m message) *anypb.Any {
 	return packed
 }
 
-// packInto differs from anypb.New in that it writes maps in a fixed order.
-func packInto(dst *anypb.Any, m proto.Message) error {
-	return anypb.MarshalFrom(dst, m, proto.MarshalOptions{Deterministic: true})
+// deterministic writes maps in a fixed order, which anypb.New and proto.Marshal do not.
+var deterministic = proto.MarshalOptions{Deterministic: true}
+
+func packInto(dst *anypb.Any, m proto.Message) error { return anypb.MarshalFrom(dst, m, deterministic) }
+
+func (b *builder) encode(m message) []byte {
+	encoded, err := deterministic.Marshal(m)
+	b.fail(err)
+	return encoded
 }
 
 func (b *builder) extension(name string, config message) *corev3.TypedExtensionConfig {

@@ -65,7 +65,7 @@ func (d *resourceDiff) fixed() {
 		d.put(listenerType, model.TunnelingListener, d.tunnelListener(nil))
 	}
 	if d.SNIPort != 0 {
-		d.validate(d.sniListener(nil))
+		d.validate(d.sniListener())
 	}
 }
 

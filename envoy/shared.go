@@ -1,27 +1,49 @@
 package envoy
 
 import (
-	"maps"
 	"slices"
+	"strings"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// sharedRoutes are all Services' routes on one shared listener. They are kept by
-// host, because Envoy rejects the whole listener if a host appears twice.
+// SharedResource is the SNI listener or the routes of the tunnel port, already encoded.
+type SharedResource struct {
+	// The Message of the Resource lacks the Services' routes.
+	Resource
+	// Parts, one after another, are the encoding of the whole resource. Later
+	// results share their bytes, which must not be changed.
+	Parts [][]byte
+}
+
+// decoded returns the whole resource as a proto.
+func (s SharedResource) decoded() Resource {
+	whole := s.Message.ProtoReflect().New().Interface()
+	_ = proto.Unmarshal(slices.Concat(s.Parts...), whole) // what was encoded can be decoded
+	return Resource{s.Type, s.Name, whole}
+}
+
+// sharedRoutes are all Services' routes on one shared listener. Each is encoded once:
+// protobuf reads concatenated messages as one, so a change builds no other route again.
 type sharedRoutes struct {
-	mode    model.Mode
-	byHost  map[string]ownedRoute
+	mode model.Mode
+	// routes are sorted by host. Envoy rejects the whole listener if a host appears twice.
+	routes  []ownedRoute
 	changed bool // since the last take
 }
 
 type ownedRoute struct {
-	owner model.Name
-	route *model.Route
+	owner   model.Name
+	route   *model.Route
+	encoded []byte // nil until the next take
 }
 
-func newSharedRoutes(mode model.Mode) sharedRoutes {
-	return sharedRoutes{mode: mode, byHost: map[string]ownedRoute{}, changed: true}
+func (s *sharedRoutes) find(host string) (int, bool) {
+	return slices.BinarySearchFunc(s.routes, host, func(r ownedRoute, host string) int { return strings.Compare(r.route.Host, host) })
 }
 
 // update replaces a Service's routes. A host may pass from one Service to
@@ -31,15 +53,19 @@ func (s *sharedRoutes) update(c model.Change) {
 	kept := map[string]bool{}
 	for _, r := range s.routesOf(now) {
 		kept[r.Host] = true
-		if held, ok := s.byHost[r.Host]; !ok || !sameRoute(*held.route, *r) {
-			s.changed = true
+		next := ownedRoute{owner: c.Service, route: r}
+		switch i, found := s.find(r.Host); {
+		case !found:
+			s.routes, s.changed = slices.Insert(s.routes, i, next), true
+		case sameRoute(*s.routes[i].route, *r):
+			s.routes[i].owner, s.routes[i].route = c.Service, r
+		default:
+			s.routes[i], s.changed = next, true
 		}
-		s.byHost[r.Host] = ownedRoute{c.Service, r}
 	}
 	for _, r := range s.routesOf(old) {
-		if !kept[r.Host] && s.byHost[r.Host].owner == c.Service {
-			delete(s.byHost, r.Host)
-			s.changed = true
+		if i, found := s.find(r.Host); found && !kept[r.Host] && s.routes[i].owner == c.Service {
+			s.routes, s.changed = slices.Delete(s.routes, i, i+1), true
 		}
 	}
 }
@@ -56,26 +82,47 @@ func (s *sharedRoutes) routesOf(o *model.Outcome) (routes []*model.Route) {
 	return routes
 }
 
-// take returns the routes in the order of their hosts.
-func (s *sharedRoutes) take() []*model.Route {
+// take returns the encoded routes between a head and a tail. It reports no error:
+// Apply has validated every route, and reported that.
+func (s *sharedRoutes) take(b builder, head, tail []byte) [][]byte {
 	s.changed = false
-	routes := make([]*model.Route, 0, len(s.byHost))
-	for _, host := range slices.Sorted(maps.Keys(s.byHost)) {
-		routes = append(routes, s.byHost[host].route)
+	parts := append(make([][]byte, 0, len(s.routes)+2), head)
+	for i := range s.routes {
+		r := &s.routes[i]
+		if r.encoded == nil {
+			r.encoded = b.encode(b.sharedPart(s.mode, r.route))
+		}
+		parts = append(parts, r.encoded)
 	}
-	return routes
+	return append(parts, tail)
+}
+
+// sharedPart is a shared resource that holds nothing but one route.
+func (b *builder) sharedPart(mode model.Mode, r *model.Route) message {
+	if mode == model.Tunneling {
+		return &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{b.tunnelVirtualHost(r)}}
+	}
+	return &listenerv3.Listener{FilterChains: b.sniFilterChains(r)}
 }
 
 // validateShared builds one Service's part of a shared listener by itself, so
 // that an error affects only that Service.
 func (b *builder) validateShared(f *model.Frontend) {
 	for i := range f.Routes {
-		if f.Mode == model.Tunneling {
-			b.validate(b.tunnelVirtualHost(&f.Routes[i]))
-			continue
-		}
-		for _, chain := range b.sniFilterChains(&f.Routes[i]) {
-			b.validate(chain)
-		}
+		b.validate(b.sharedPart(f.Mode, &f.Routes[i]))
 	}
+}
+
+func (t *Translator) takeTunnels() SharedResource {
+	b, config := t.builder, &routev3.RouteConfiguration{Name: model.TunnelingListener}
+	return SharedResource{Resource{routesType, config.Name, config}, t.tunnels.take(b, b.encode(config), nil)}
+}
+
+func (t *Translator) takeSNI() SharedResource {
+	b := t.builder
+	l := b.sniListener()
+	// The names' chains go where an encoding of the whole listener has them, after
+	// its first three fields. The listener's version is a hash of these bytes.
+	encoded, head := b.encode(l), proto.Size(&listenerv3.Listener{Name: l.Name, Address: l.Address, FilterChains: l.FilterChains})
+	return SharedResource{Resource{listenerType, l.Name, l}, t.sni.take(b, encoded[:head], encoded[head:])}
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// sniListener routes TLS by server name. Envoy picks the most specific
-// name first and never goes back, so neither a closed name nor a client outside
-// a name's ranges falls to a wildcard.
-func (b *builder) sniListener(routes []*model.Route) *listenerv3.Listener {
+// sniListener routes TLS by server name, and still lacks the names' chains. Envoy picks
+// the most specific name first and never goes back, so neither a closed name nor a client
+// outside a name's ranges falls to a wildcard.
+func (b *builder) sniListener() *listenerv3.Listener {
 	l := b.tcpListener(model.SNIListener, b.BindAddresses, b.SNIPort, b.AcceptProxy)
 	l.ListenerFilters = append(l.ListenerFilters, b.tlsInspector())
 	if b.logsShared() {
@@ -21,9 +21,6 @@ func (b *builder) sniListener(routes []*model.Route) *listenerv3.Listener {
 	// A chain without filters closes the connection. This one keeps the listener
 	// valid with no names, and leaves no_filter_chain_match to count denied clients.
 	l.FilterChains = []*listenerv3.FilterChain{{Name: "unknown name"}}
-	for _, r := range routes {
-		l.FilterChains = append(l.FilterChains, b.sniFilterChains(r)...)
-	}
 	return l
 }
 

@@ -10,6 +10,7 @@ import (
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"sigs.k8s.io/yaml"
@@ -34,7 +35,8 @@ func Static(o Options, outcomes []*model.Outcome) (*bootstrapv3.Bootstrap, error
 	resources = append(resources, t.SNI()...)
 	b := t.builder
 	if o.TunnelPort != 0 {
-		resources = append(resources, Resource{listenerType, model.TunnelingListener, b.tunnelListener(t.tunnels.take())})
+		routes := t.takeTunnels().decoded().Message.(*routev3.RouteConfiguration)
+		resources = append(resources, Resource{listenerType, model.TunnelingListener, b.tunnelListener(routes)})
 	}
 	slices.SortFunc(resources, func(x, y Resource) int { return cmp.Compare(x.Name, y.Name) })
 

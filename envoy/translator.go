@@ -30,21 +30,25 @@ type Translator struct {
 	// applied has the Outcome behind each Service's present resources.
 	applied      map[model.Name]*model.Outcome
 	sni, tunnels sharedRoutes
+	sniValid     bool // the SNI port is on, and the Options give a valid listener for it
 }
 
 // NewTranslator returns a Translator that knows of no Service.
 func NewTranslator(o Options) *Translator {
+	trial := builder{Options: o.withDefaults()}
+	trial.validate(trial.sniListener())
 	return &Translator{
-		builder: builder{Options: o.withDefaults()},
-		applied: map[model.Name]*model.Outcome{},
-		sni:     newSharedRoutes(model.SNI),
-		tunnels: newSharedRoutes(model.Tunneling),
+		builder:  builder{Options: trial.Options},
+		sniValid: o.SNIPort != 0 && trial.err == nil,
+		applied:  map[model.Name]*model.Outcome{},
+		sni:      sharedRoutes{mode: model.SNI, changed: true},
+		tunnels:  sharedRoutes{mode: model.Tunneling, changed: true},
 	}
 }
 
 // Apply returns what differs in these Services' own resources, and the first call
-// also the fixed ones. What Services share comes from Tunnels and SNI. Of an
-// Outcome it reads only the Frontends and Backends.
+// also the fixed ones. What Services share comes from Shared. Of an Outcome
+// it reads only the Frontends and Backends.
 //
 // Removals come first, so a later entry for a name wins. A Service whose
 // resources fail validation keeps its previous ones and is named in errs. An
@@ -102,33 +106,38 @@ func (t *Translator) ApplyEach(changes []model.Change, emit func(Resource)) (err
 	return errs
 }
 
-// Tunnels returns the routes of the tunnel port if it is on, and they are new or
-// have changed since the last call. Like SNI it costs as much as there are
-// routes, so it is for after a run of calls to Apply.
+// Shared returns the routes of the tunnel port and the SNI listener: each if it is
+// on, and is new or has changed since it was last handed out. It builds only the
+// routes that have changed, and is for after a run of calls to Apply.
+func (t *Translator) Shared() (resources []SharedResource) {
+	if t.tunnelsPending() {
+		resources = append(resources, t.takeTunnels())
+	}
+	if t.SNIPending() {
+		resources = append(resources, t.takeSNI())
+	}
+	return resources
+}
+
+func (t *Translator) tunnelsPending() bool { return t.builder.TunnelPort != 0 && t.tunnels.changed }
+
+// Tunnels is Shared for the routes of the tunnel port alone, as a proto. That costs
+// as much as there are routes.
 func (t *Translator) Tunnels() []Resource {
-	if t.builder.TunnelPort == 0 || !t.tunnels.changed {
+	if !t.tunnelsPending() {
 		return nil
 	}
-	return t.shared(func(d *resourceDiff) {
-		d.put(routesType, model.TunnelingListener, d.tunnelRouteConfiguration(t.tunnels.take()))
-	})
+	return []Resource{t.takeTunnels().decoded()}
 }
 
 // SNIPending reports whether SNI has a listener to hand out.
-func (t *Translator) SNIPending() bool { return t.builder.SNIPort != 0 && t.sni.changed }
+func (t *Translator) SNIPending() bool { return t.sniValid && t.sni.changed }
 
-// SNI returns the SNI listener if it is on, and is new or has changed since the
-// last call. Each rewrite costs Envoy time and memory for all of the listener's
-// names, so the caller should batch.
+// SNI is Tunnels for the SNI listener. Each rewrite costs Envoy time and memory for
+// all of the listener's names, so the caller should batch.
 func (t *Translator) SNI() []Resource {
 	if !t.SNIPending() {
 		return nil
 	}
-	return t.shared(func(d *resourceDiff) { d.put(listenerType, model.SNIListener, d.sniListener(t.sni.take())) })
-}
-
-// shared returns nothing after an error: Apply has validated every part, and reported it.
-func (t *Translator) shared(build func(*resourceDiff)) (resources []Resource) {
-	build(&resourceDiff{t.builder, func(r Resource) { resources = append(resources, r) }})
-	return resources
+	return []Resource{t.takeSNI().decoded()}
 }

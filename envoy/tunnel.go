@@ -22,7 +22,7 @@ const rbacFilter = "envoy.filters.http.rbac"
 
 // tunnelListener ends CONNECT requests. Its routes come by RDS, because a change
 // of inline ones would close every tunnel; only a static configuration reads routes.
-func (b *builder) tunnelListener(routes []*model.Route) *listenerv3.Listener {
+func (b *builder) tunnelListener(routes *routev3.RouteConfiguration) *listenerv3.Listener {
 	// This filter lets everyone in. A virtual host overrides it.
 	hcm := b.httpConnectionManager(tunnelStatPrefix, b.TunnelConnectionIdleTimeout, b.httpFilter(rbacFilter, &httprbacv3.RBAC{}))
 	hcm.UpgradeConfigs = []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "CONNECT"}}
@@ -44,7 +44,7 @@ func (b *builder) tunnelListener(routes []*model.Route) *listenerv3.Listener {
 		hcm.AccessLog = b.accessLog("tunnel", serviceOfCluster, map[string]string{"host": "%REQ(:AUTHORITY)%", "status": "%RESPONSE_CODE%"})
 	}
 	if b.static {
-		hcm.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: b.tunnelRouteConfiguration(routes)}
+		hcm.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes}
 	} else {
 		hcm.RouteSpecifier = &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{
 			RouteConfigName: model.TunnelingListener,
@@ -54,14 +54,6 @@ func (b *builder) tunnelListener(routes []*model.Route) *listenerv3.Listener {
 	l := b.tcpListener(model.TunnelingListener, b.BindAddresses, b.TunnelPort, b.AcceptProxy)
 	l.FilterChains = b.httpFilterChains(hcm)
 	return l
-}
-
-func (b *builder) tunnelRouteConfiguration(routes []*model.Route) *routev3.RouteConfiguration {
-	config := &routev3.RouteConfiguration{Name: model.TunnelingListener}
-	for _, r := range routes {
-		config.VirtualHosts = append(config.VirtualHosts, b.tunnelVirtualHost(r))
-	}
-	return config
 }
 
 func (b *builder) tunnelVirtualHost(r *model.Route) *routev3.VirtualHost {

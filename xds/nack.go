@@ -72,6 +72,7 @@ func (st *stream) handleACKOrNACK(w *watch, nonce string, errorDetail *statuspb.
 	if !ok {
 		return // of an earlier stream, or repeated in a change of subscription
 	}
+	w.startResting(append(skipped, b)...)
 	switch {
 	case errorDetail != nil:
 		st.server.metrics.nacks[w.kind].Inc()

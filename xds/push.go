@@ -32,8 +32,9 @@ func (st *stream) dueResponses(now time.Time) (responses []response, next time.T
 		return nil, next
 	}
 	for _, w := range st.watches {
-		next = earlierTime(next, st.retry(w, now))
+		next = earlierTime(earlierTime(next, st.retry(w, now)), w.releasePaced(now))
 	}
+	st.releaseRemovals()
 	responses, settleAt := st.settle(st.watches[endpoints], now)
 	next = earlierTime(next, settleAt)
 	st.releaseUDPListeners(now)
@@ -143,8 +144,9 @@ func (st *stream) respond(w *watch, present []*entry, absent []string, kept []*e
 		r.removed = absent
 	}
 	w.stopSettling(present)
+	w.startPacing(present)
 	if w.fullState {
-		r.entries = append(st.withOtherEntries(w, present), kept...)
+		r.entries = append(st.withOtherEntries(w, present), st.withHeldRemovals(w, kept)...)
 	}
 
 	// Removals come first, so that they free their ports in time even if the batch is split.
@@ -185,7 +187,7 @@ func (st *stream) withOtherEntries(w *watch, first []*entry) []*entry {
 	all := append(make([]*entry, 0, len(entries)), first...)
 	for name, e := range entries {
 		if !listed[e] && w.wants(name) && !w.deferred[name] {
-			all = append(all, e)
+			all = append(all, w.asSent(e))
 		}
 	}
 	slices.SortFunc(all[len(first):], func(a, b *entry) int { return strings.Compare(a.name, b.name) })

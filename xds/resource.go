@@ -24,6 +24,17 @@ type Resource struct {
 	Message    proto.Message // nil removes the resource
 }
 
+// Assembled is a Message for a large listener or route configuration that changes in
+// small parts. The server neither encodes nor copies it. It also spares each Envoy the
+// versions that come while that Envoy is still busy with an earlier one.
+type Assembled struct {
+	// Message gives the type, and a listener's address. It may lack the rest.
+	proto.Message
+	// Parts, one after another, are the deterministic encoding of the whole resource.
+	// The server keeps them, so they must not change.
+	Parts [][]byte
+}
+
 // Key identifies a Resource.
 type Key struct{ Type, Name string }
 
@@ -107,22 +118,33 @@ func encode(r Resource) (id, *entry, error) {
 	if got := string(proto.MessageName(r.Message)); got != strings.TrimPrefix(r.Type, typePrefix) {
 		return id{}, nil, fmt.Errorf("the message is of type %s", got)
 	}
-	body, err := deterministic.Marshal(r.Message)
+	var (
+		body []byte
+		err  error
+	)
+	whole, assembled := r.Message.(Assembled)
+	switch {
+	case !assembled:
+		whole.Message = r.Message
+		body, err = deterministic.Marshal(r.Message)
+	case k != listeners && k != routes:
+		err = errors.New("only listeners and routes can be assembled")
+	}
 	if err != nil {
 		return id{}, nil, err
 	}
 
-	e := &entry{name: r.Name, hash: hashOf(k, body)}
+	e := &entry{name: r.Name, hash: hashOf(k, body, whole.Parts...)}
 	e.settings = e.hash
-	switch m := r.Message.(type) {
+	switch m := whole.Message.(type) {
 	case *clusterv3.Cluster:
 		e.settings, e.endpoints = hashWithout(body, fieldLoadAssignment), endpointsOf(m)
 	case *listenerv3.Listener:
 		e.port = m.GetAddress().GetSocketAddress().GetPortValue()
 		e.udp = m.GetAddress().GetSocketAddress().GetProtocol() == corev3.SocketAddress_UDP
 	}
-	e.encoded, err = encodeResource(k, e.name, e.version(), body)
-	return id{k, r.Name}, e, err
+	e.encoded = encodeResource(k, e.name, e.version(), body, whole.Parts)
+	return id{k, r.Name}, e, nil
 }
 
 // version depends on the content alone, so that it outlives the process.
@@ -155,7 +177,7 @@ func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*encoded, error) {
 		return cached, nil
 	}
 	var original discoveryv3.DiscoveryResponse
-	if err := proto.Unmarshal(e.sotw, &original); err != nil {
+	if err := proto.Unmarshal(e.appendTo(nil, false).Materialize(), &original); err != nil {
 		return nil, err
 	}
 	m, err := original.Resources[0].UnmarshalNew()
@@ -169,10 +191,7 @@ func (e *entry) withoutADS(k kind, edit func(proto.Message)) (*encoded, error) {
 	}
 	result := &e.encoded
 	if hashOf(k, body) != e.hash {
-		result = new(encoded)
-		if *result, err = encodeResource(k, e.name, e.version(), body); err != nil {
-			return nil, err
-		}
+		result = new(encodeResource(k, e.name, e.version(), body, nil))
 	}
 	e.edited.Store(result)
 	return result, nil

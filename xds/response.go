@@ -1,13 +1,13 @@
 package xds
 
 import (
-	"bytes"
 	"fmt"
+	"slices"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/anypb"
 )
 
 // Protobuf decodes concatenated messages as one. So each resource is marshalled
@@ -16,22 +16,52 @@ import (
 // of the configuration for each client: see BenchmarkLiveHeap.
 
 // encoded is a response that holds one resource, in each protocol.
-type encoded struct{ delta, sotw mem.SliceBuffer }
+type encoded struct {
+	delta, sotw mem.SliceBuffer
+	parts       [][]byte // of an Assembled resource; they follow either
+}
 
-func encodeResource(k kind, name, version string, body []byte) (encoded, error) {
-	packed := &anypb.Any{TypeUrl: typeURLs[k], Value: body}
-	delta, err := proto.Marshal(&discoveryv3.DeltaDiscoveryResponse{
-		Resources: []*discoveryv3.Resource{{Name: name, Version: version, Resource: packed}},
-	})
-	if err != nil {
-		return encoded{}, err
+func (e *encoded) assembled() bool { return e.parts != nil }
+
+// The numbers of the fields that lead from a response to a resource's bytes.
+const (
+	fieldResources                         = 2 // of both responses
+	fieldVersion, fieldResource, fieldName = 1, 2, 3
+	fieldTypeURL, fieldValue               = 1, 2 // of an Any
+)
+
+// encodeResource takes a resource as its body, followed by parts. It writes the fields
+// around them itself, because the generated types would copy the parts.
+func encodeResource(k kind, name, version string, body []byte, parts [][]byte) encoded {
+	size := len(body)
+	for _, part := range parts {
+		size += len(part)
 	}
-	sotw, err := proto.Marshal(&discoveryv3.DiscoveryResponse{Resources: []*anypb.Any{packed}})
-	// The Any has the same field number in both, so they can share its memory.
-	if i := bytes.Index(delta, sotw); i >= 0 {
-		sotw = delta[i : i+len(sotw)]
+	// enclose makes one field of some bytes and of the resource that follows them.
+	enclose := func(b []byte, field protowire.Number, start []byte) []byte {
+		return append(protowire.AppendVarint(protowire.AppendTag(b, field, protowire.BytesType), uint64(len(start)+size)), start...)
 	}
-	return encoded{delta, sotw}, err
+	text := func(b []byte, field protowire.Number, s string) []byte {
+		return protowire.AppendString(protowire.AppendTag(b, field, protowire.BytesType), s)
+	}
+	packed := enclose(text(nil, fieldTypeURL, typeURLs[k]), fieldValue, nil)
+	// The Any has the same field number in both protocols, so they share its memory.
+	sotw := enclose(nil, fieldResource, packed)
+	start := enclose(nil, fieldResources, append(text(text(nil, fieldVersion, version), fieldName, name), sotw...))
+	delta := slices.Concat(start, body)
+	return encoded{delta, delta[len(start)-len(sotw):], parts}
+}
+
+func (e *encoded) appendTo(buffers mem.BufferSlice, delta bool) mem.BufferSlice {
+	start := &e.sotw
+	if delta {
+		start = &e.delta
+	}
+	buffers = append(slices.Grow(buffers, 1+len(e.parts)), start)
+	for i := range e.parts {
+		buffers = append(buffers, (*mem.SliceBuffer)(&e.parts[i]))
+	}
+	return buffers
 }
 
 // response is a message of either protocol, before it is encoded.
@@ -56,11 +86,7 @@ func (r *response) encode(delta bool, edit func(proto.Message)) (mem.BufferSlice
 				return nil, fmt.Errorf("encoding %s %s: %w", r.kind, e.name, err)
 			}
 		}
-		if delta {
-			parts = append(parts, &resource.delta)
-		} else {
-			parts = append(parts, &resource.sotw)
-		}
+		parts = resource.appendTo(parts, delta)
 	}
 	return parts, nil
 }

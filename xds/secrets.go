@@ -30,10 +30,15 @@ func mayReadSecrets(client *peer.Peer) bool {
 
 // hashOf gives a resource's version. Logs and Envoy's config dump show it, so a
 // secret's must reveal nothing of the key.
-func hashOf(k kind, body []byte) uint64 {
-	if k != secrets {
-		return xxhash.Sum64(body)
+func hashOf(k kind, body []byte, parts ...[]byte) uint64 {
+	if k == secrets {
+		sum := sha256.Sum256(body)
+		return binary.BigEndian.Uint64(sum[:])
 	}
-	sum := sha256.Sum256(body)
-	return binary.BigEndian.Uint64(sum[:])
+	digest := xxhash.New()
+	_, _ = digest.Write(body) // never fails
+	for _, part := range parts {
+		_, _ = digest.Write(part)
+	}
+	return digest.Sum64()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -65,13 +66,14 @@ type stream struct {
 	private bool
 
 	// The rest is guarded by lock, or by holding the server's lock for writing.
-	mu       sync.Mutex
-	client   *client // nil once the stream has ended
-	watches  [kinds]*watch
-	nonce    uint64
-	pushedAt time.Time
-	urgent   bool // the client is waiting for what is unsent
-	resuming bool // see resume
+	mu           sync.Mutex
+	client       *client // nil once the stream has ended
+	watches      [kinds]*watch
+	nonce        uint64
+	pushedAt     time.Time
+	urgent       bool          // the client is waiting for what is unsent
+	resuming     bool          // see resume
+	heldRemovals []heldRemoval // oldest first
 }
 
 func (s *Server) newStream(m method, peer net.Addr, fail context.CancelCauseFunc) *stream {
@@ -114,9 +116,11 @@ func (st *stream) wakeSender() {
 // queueChanges marks the changed names that the client wants as dirty, and reports
 // whether there are any.
 func (st *stream) queueChanges(changes []change, update updateRef) (affected bool) {
-	for _, c := range changes {
+	for _, c := range slices.Backward(changes) { // listeners and routes first: see holdBack
 		if w := st.watches[c.kind]; w.wants(c.name) {
-			w.markDirty(c.name, c.before, update)
+			if !st.holdBack(c, update) {
+				w.markDirty(c.name, c.before, update)
+			}
 			affected = true
 		}
 	}
@@ -128,7 +132,7 @@ func (st *stream) queueChanges(changes []change, update updateRef) (affected boo
 }
 
 func (st *stream) checkBacklog() {
-	backlog := 0
+	backlog := len(st.heldRemovals)
 	for _, w := range st.watches {
 		backlog += w.backlog()
 	}
@@ -191,7 +195,7 @@ func (st *stream) handle(r request) error {
 	if !w.active {
 		w.active, st.urgent = true, true
 	}
-	if st.hasUnsent() || !w.retryAt.IsZero() || len(w.settling) > 0 || st.watches[listeners].deferred != nil {
+	if st.hasUnsent() || !w.retryAt.IsZero() || len(w.settling) > 0 || st.oldestHeldBack().sequence != 0 || st.watches[listeners].deferred != nil {
 		st.wakeSender()
 	}
 	return nil

@@ -39,7 +39,8 @@ type watch struct {
 	deferredUntil uint64
 	deferredAt    time.Time
 
-	settling []settling // by time
+	settling []settling       // by time
+	paced    map[string]*pace // the Assembled resources that have been sent
 
 	rejected map[string]string // Envoy's error message, by name
 	retryAt  time.Time         // zero unless a retry is waiting for its time
@@ -119,7 +120,7 @@ func (w *watch) takeInFlight(nonce string) (matched batch, skipped []batch, ok b
 
 // oldestUnacked returns the oldest update that the client has yet to ACK or NACK.
 func (w *watch) oldestUnacked() updateRef {
-	m := olderUpdate(w.dirtySince, w.deferredSince)
+	m := olderUpdate(olderUpdate(w.dirtySince, w.deferredSince), w.oldestHeldBack())
 	for _, b := range w.resend {
 		m = olderUpdate(m, b.since)
 	}

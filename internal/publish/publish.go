@@ -32,7 +32,6 @@ type Publisher struct {
 
 	mu         sync.Mutex // serialises publishing
 	translator *envoy.Translator
-	sni        sniBatch
 
 	placeholderRemoved bool
 }
@@ -40,7 +39,7 @@ type Publisher struct {
 // New returns a Publisher. With neither translator nor server, it only posts to
 // the store.
 func New(translator *envoy.Translator, server *xds.Server, b *store.Store, log *zap.Logger) *Publisher {
-	return &Publisher{translator: translator, server: server, store: b, log: log, sni: sniBatch{waiting: map[model.Name]struct{}{}}}
+	return &Publisher{translator: translator, server: server, store: b, log: log}
 }
 
 // Publish sends one pass of the planner on. onNode has the same Services as
@@ -58,7 +57,7 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	}
 
 	invalid := map[model.Name]error{}
-	sequence, now := p.update(p.translate(onNode, since, invalid), since), time.Now()
+	sequence, now := p.update(p.translate(onNode, invalid), since), time.Now()
 	if err := invalid[model.Name{}]; err != nil {
 		p.log.Error("the flags give a configuration that is not valid for Envoy", zap.Error(err))
 	}
@@ -70,9 +69,7 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	for i, change := range changes {
 		entry, _ := p.store.Get(change.Service)
 		entry.Outcome, entry.Invalid = change.New, ""
-		if _, held := p.sni.waiting[change.Service]; held {
-			entry.Sequence, entry.Since = store.Unpublished, now
-		} else if moved[change.Service] {
+		if moved[change.Service] {
 			entry.Sequence, entry.Since = sequence, now
 		}
 		if err := invalid[change.Service]; err != nil {
@@ -82,14 +79,11 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 		entries[change.Service] = entry
 		p.logProblems(onNode[i])
 	}
-	if !p.translator.SNIPending() {
-		p.releaseSNI(entries, sequence)
-	}
 	p.store.Post(entries)
 }
 
 // translate yields the resources that differ, and fills in invalid as it goes.
-func (p *Publisher) translate(changes []model.Change, since time.Time, invalid map[model.Name]error) iter.Seq[xds.Resource] {
+func (p *Publisher) translate(changes []model.Change, invalid map[model.Name]error) iter.Seq[xds.Resource] {
 	return func(yield func(xds.Resource) bool) {
 		more := true
 		maps.Copy(invalid, p.translator.ApplyEach(changes, func(r envoy.Resource) { more = more && yield(xds.Resource(r)) }))
@@ -101,18 +95,8 @@ func (p *Publisher) translate(changes []model.Change, since time.Time, invalid m
 				return
 			}
 		}
-		shared := p.translator.Tunnels()
-		if p.sniDue(changes, since) {
-			shared = append(shared, p.translator.SNI()...)
-		}
-		named(shared)(yield)
-	}
-}
-
-func named(resources []envoy.Resource) iter.Seq[xds.Resource] {
-	return func(yield func(xds.Resource) bool) {
-		for _, r := range resources {
-			if !yield(xds.Resource(r)) {
+		for _, r := range p.translator.Shared() {
+			if !yield(xds.Resource{Type: r.Type, Name: r.Name, Message: xds.Assembled{Message: r.Message, Parts: r.Parts}}) {
 				return
 			}
 		}

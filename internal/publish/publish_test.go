@@ -3,7 +3,6 @@ package publish
 import (
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -103,35 +102,6 @@ func TestOneLinePerVersion(t *testing.T) {
 	step("a mistake", []runtime.Object{service(1, "yes")},
 		"info <nil> [Cluster team-1/web-30001 Listener team-1/web-30001] <nil>", "warn <nil> <nil> InvalidAnnotation")
 	step("is told once", []runtime.Object{slice(1, 1)})
-}
-
-func TestSNIChangesAreBatched(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p := newPipeline(zap.NewNop())
-		p.see()
-		time.Sleep(sniCalm)
-		if p.see(service(0, "SNI")); p.entry(0).Sequence != 2 {
-			t.Errorf("a lone name has sequence %d, want 2 at once", p.entry(0).Sequence)
-		}
-
-		const names = 300 // in three seconds
-		for n := 1; n <= names; n++ {
-			time.Sleep(10 * time.Millisecond)
-			p.see(service(n, "SNI"))
-		}
-		if p.see(service(names+1, "true")); p.entry(names).Sequence != store.Unpublished || p.entry(names+1).Sequence == store.Unpublished {
-			t.Error("the last name should wait, and a plain port should not")
-		}
-		time.Sleep(sniPause)
-		synctest.Wait()
-		rewrites := map[uint64]bool{}
-		for n := 1; n <= names; n++ {
-			rewrites[p.entry(n).Sequence] = true
-		}
-		if len(rewrites) != 2 || rewrites[store.Unpublished] {
-			t.Errorf("the burst went out in the updates %v, want two", rewrites)
-		}
-	})
 }
 
 func TestNACKsFindTheirServices(t *testing.T) {

@@ -20,7 +20,7 @@ type Entry struct {
 	*model.Outcome
 	// Sequence is the number of the xDS update that last changed how the
 	// Service is reached: its frontends, or whether a backend has any endpoint.
-	// It is Unpublished while part of that change is still held back.
+	// It is Unpublished for an Outcome that has not been posted yet.
 	Sequence uint64
 	// Since is when Sequence last moved.
 	Since time.Time
