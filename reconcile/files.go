@@ -19,9 +19,9 @@ type files struct {
 }
 
 func (f files) follow(ctx context.Context, in *inbox, synced func()) error {
-	feed := fileFeed{inbox: in, facts: in.newFeed()}
+	feed := newFileFeed(in)
 	return manifest.Follow(ctx, f.paths, in.log, func(set manifest.Set) {
-		feed.replace(set)
+		feed.apply(set)
 		synced()
 	})
 }
@@ -31,33 +31,46 @@ func (f files) load(_ context.Context, in *inbox) error {
 	for _, warning := range set.Warnings {
 		in.log.Warn(warning)
 	}
-	feed := fileFeed{inbox: in, facts: in.newFeed()}
-	feed.replace(set)
+	newFileFeed(in).apply(set)
 	return err
 }
 
 // fileFeed puts the facts of some files into the inbox, with the Secrets that they name.
 type fileFeed struct {
-	inbox   *inbox
-	facts   *feed
-	secrets map[model.Name]bool
+	inbox  *inbox
+	faults []item // those of the last Set
+	// secretsOf has the objects that name Secrets, and uses counts how often each is named.
+	secretsOf map[plan.Key][]model.Name
+	uses      map[model.Name]int
 }
 
-// replace adds Secrets before the Services that name them, and removes them after.
-func (f *fileFeed) replace(set manifest.Set) {
-	items, before := itemsOf(f.inbox.config, set), f.secrets
-	f.secrets = map[model.Name]bool{}
+func newFileFeed(in *inbox) *fileFeed {
+	return &fileFeed{inbox: in, secretsOf: map[plan.Key][]model.Name{}, uses: map[model.Name]int{}}
+}
+
+// apply adds Secrets before the Services that name them, and removes them after.
+func (f *fileFeed) apply(set manifest.Set) {
+	for _, name := range set.Secrets {
+		if f.uses[name] > 0 {
+			f.inbox.putSecret(name, secretIn(set, name))
+		}
+	}
+	items := f.itemsOf(set)
+	var released []model.Name
 	for _, each := range items {
+		released = append(released, f.secretsOf[each.id]...)
+		delete(f.secretsOf, each.id)
 		for _, name := range f.inbox.config.SecretsOf(each.fact) {
-			if !f.secrets[name] {
-				f.secrets[name] = true
+			f.secretsOf[each.id] = append(f.secretsOf[each.id], name)
+			if f.uses[name]++; f.uses[name] == 1 {
 				f.inbox.putSecret(name, secretIn(set, name))
 			}
 		}
 	}
-	f.facts.replace(items)
-	for name := range before {
-		if !f.secrets[name] {
+	f.inbox.put(items...)
+	for _, name := range released {
+		if f.uses[name]--; f.uses[name] == 0 {
+			delete(f.uses, name)
 			f.inbox.putSecret(name, nil)
 		}
 	}
@@ -73,19 +86,28 @@ func secretIn(set manifest.Set, name model.Name) *keyring.Secret {
 	return nil
 }
 
-func itemsOf(config *plan.Config, set manifest.Set) []item {
-	items := make([]item, 0, len(set.Objects)+len(set.Faults))
+// itemsOf returns the facts that a Set changes. Of two with one key, the later wins.
+func (f *fileFeed) itemsOf(set manifest.Set) (items []item) {
+	config := f.inbox.config
+	for _, fault := range f.faults {
+		items = append(items, item{id: fault.id})
+	}
+	for _, object := range set.Removed {
+		id, _ := config.Parse("", object)
+		items = append(items, item{id: id})
+	}
 	for _, object := range set.Objects {
 		items = append(items, itemOf(config.Parse("", object)))
 	}
+	f.faults = nil
 	for service, messages := range set.Faults {
-		items = append(items, itemOf(plan.Fault(service, messages)))
+		f.faults = append(f.faults, itemOf(plan.Fault(service, messages)))
 	}
 	if config.NamespacePolicy {
-		// These come last, so that each replaces the Namespace's first definition.
+		// Each has the key of the Namespace, and so replaces its first definition.
 		for name, messages := range set.NamespaceFaults {
-			items = append(items, itemOf(plan.NamespaceFault(name, messages)))
+			f.faults = append(f.faults, itemOf(plan.NamespaceFault(name, messages)))
 		}
 	}
-	return items
+	return append(items, f.faults...)
 }

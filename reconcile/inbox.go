@@ -85,8 +85,6 @@ type feed struct {
 
 func newFeed(send func(...item)) *feed { return &feed{send, map[plan.Key]struct{}{}} }
 
-func (in *inbox) newFeed() *feed { return newFeed(in.put) }
-
 func (f *feed) put(each item) {
 	if each.fact != nil {
 		f.known[each.id] = struct{}{}

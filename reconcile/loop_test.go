@@ -22,7 +22,7 @@ type fakeSource struct {
 }
 
 func (s *fakeSource) follow(ctx context.Context, in *inbox, synced func()) error {
-	s.feed, s.synced = in.newFeed(), synced
+	s.feed, s.synced = newFeed(in.put), synced
 	<-ctx.Done()
 	return nil
 }

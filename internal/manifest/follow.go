@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/internal/model"
 )
 
 // timing is how long Follow waits for what. docs/reference/files.md states the results.
 type timing struct {
 	tick  time.Duration // between checks for events; the scan comes one tick after that
-	poll  time.Duration // between scans, for the changes that raise no event
+	poll  time.Duration // between scans of all files, for the changes that raise no event
 	quiet time.Duration // without changes, before a removal is applied; it waits ten times that at most
 }
 
@@ -33,15 +35,15 @@ func follow(ctx context.Context, paths []string, log *zap.Logger, apply func(Set
 		return fmt.Errorf("watching files: %w", err)
 	}
 	defer w.close()
-	f := follower{paths: paths, log: log, apply: apply, timing: t, watcher: w}
-	var nextScan time.Time
+	f := follower{paths: paths, log: log, apply: apply, timing: t, watcher: w, catalog: newCatalog(), unread: map[string]error{}}
+	var nextStep time.Time
 	for hadEvents := false; ctx.Err() == nil; time.Sleep(t.tick) {
-		if hadEvents || time.Now().After(nextScan) {
-			wait, err := f.step()
+		if hadEvents || time.Now().After(nextStep) {
+			wait, err := f.step(hadEvents)
 			if err != nil {
 				return err
 			}
-			nextScan = time.Now().Add(wait - t.tick)
+			nextStep = time.Now().Add(wait - t.tick)
 		}
 		f.touched, hadEvents = w.changes()
 	}
@@ -55,12 +57,17 @@ type follower struct {
 	timing  timing
 	watcher *watcher
 
-	states  map[string]*fileState // by path
-	touched map[string]bool       // by the events before this scan
-	scanned []*file               // what the last scan returned
-	applied *Set                  // nil until the first
+	found    *listing
+	nextList time.Time
+	touched  map[string]bool       // by the events before this step
+	states   map[string]*fileState // by path
+	unread   map[string]error      // why a file's latest content is not used, by path
+	catalog  *catalog              // each file's last good state
+	// faults are those of the last Set that was applied, and nil until the first.
+	faults map[model.Name][]string
 
 	// Of the changes that have been read and not yet applied:
+	changed                 bool      // one was read in this step
 	firstChange, lastChange time.Time // firstChange is zero if there are none
 	shortened               bool      // one made a file shorter in place
 
@@ -68,38 +75,42 @@ type follower struct {
 	errors, warnings, unwatched []string
 }
 
-// step scans the files, applies what is ready, and says when to scan again.
-func (f *follower) step() (wait time.Duration, err error) {
-	found := list(f.paths)
-	logNew(&f.unwatched, f.watcher.watch(found.folders), f.log.Warn, "cannot watch a folder; scanning it every "+f.timing.poll.String(), "error")
-	files, writing, errs := f.scan(found.entries)
-	now, changed := time.Now(), !slices.Equal(files, f.scanned)
-	f.scanned, wait = files, f.timing.poll
-	if writing {
+// step reads what has changed, applies what is ready, and says when to look again.
+func (f *follower) step(hadEvents bool) (wait time.Duration, err error) {
+	f.changed = false
+	if due := f.faults == nil || time.Until(f.nextList) < f.timing.tick; due || !f.readEdited(hadEvents) {
+		f.found, f.nextList = list(f.paths), time.Now().Add(f.timing.poll)
+		logNew(&f.unwatched, f.watcher.watch(f.found.folders), f.log.Warn, "cannot watch a folder; scanning it every "+f.timing.poll.String(), "error")
+		f.readAll()
+	}
+	writing, errs := f.problems()
+	now := time.Now()
+	if wait = f.nextList.Sub(now); writing {
 		wait = 2 * f.timing.tick
 	}
-	if f.applied == nil { // there is no earlier state to keep, so every file must be read
-		if len(files) == len(found.entries) && len(errs) == 0 {
-			f.publish(combine(files, found.warnings))
+	if f.faults == nil { // there is no earlier state to keep, so every file must be read
+		if len(f.catalog.files) == len(f.found.entries) && len(errs) == 0 {
+			f.publish(f.catalog.set(f.found.warnings))
 		}
-		return 0, errors.Join(errs...) // scan again, for what changed before the folders were watched
+		f.nextList = now // scan again, for what changed before the folders were watched
+		return 0, errors.Join(errs...)
 	}
 	logNew(&f.errors, errs, f.log.Error, "cannot read a manifest; keeping its last good state", "error")
-	if changed || writing {
+	if f.changed || writing {
 		f.lastChange = now
 	}
 	if f.firstChange.IsZero() {
-		if !changed {
+		if !f.changed {
 			return wait, nil
 		}
 		f.firstChange = now
 	}
 	// An editor that saves by renaming, a writer between two appends and an object
 	// on its way to another file all look like a removal for a moment.
-	set := combine(files, found.warnings)
+	set := f.catalog.set(f.found.warnings)
 	hold := min(f.timing.quiet-now.Sub(f.lastChange), 10*f.timing.quiet-now.Sub(f.firstChange))
-	if hold > 0 && (f.shortened || removesAny(*f.applied, set)) {
-		return hold, nil
+	if hold > 0 && (f.shortened || f.removesAny(set)) {
+		return min(hold, wait), nil
 	}
 	f.publish(set)
 	return wait, nil
@@ -107,7 +118,8 @@ func (f *follower) step() (wait time.Duration, err error) {
 
 func (f *follower) publish(set Set) {
 	logNew(&f.warnings, set.Warnings, f.log.Warn, "in a manifest", "warning")
-	f.applied, f.firstChange, f.shortened = &set, time.Time{}, false
+	f.faults, f.firstChange, f.shortened = set.Faults, time.Time{}, false
+	f.catalog.commit()
 	f.apply(set)
 }
 
@@ -124,17 +136,12 @@ func logNew[T any](logged *[]string, current []T, log func(string, ...zap.Field)
 	*logged = texts
 }
 
-// removesAny reports whether next lacks a valid object of old, or has one more invalid Service.
-func removesAny(old, next Set) bool {
+// removesAny reports whether next takes away a valid object, or has one more invalid Service.
+func (f *follower) removesAny(next Set) bool {
 	for name := range next.Faults {
-		if old.Faults[name] == nil {
+		if f.faults[name] == nil {
 			return true
 		}
 	}
-	for id, was := range old.defined {
-		if is := next.defined[id]; is == nil || len(is.faults) > 0 && len(was.faults) == 0 {
-			return true
-		}
-	}
-	return false
+	return f.catalog.losesAny()
 }

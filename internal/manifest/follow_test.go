@@ -27,15 +27,16 @@ var neverRemoves = timing{tick: eventsOnly.tick, poll: time.Hour, quiet: time.Ho
 
 type rig struct {
 	*testing.T
-	dir   string
-	sets  chan Set
-	logs  *observer.ObservedLogs
-	ticks int
+	dir     string
+	sets    chan Set
+	logs    *observer.ObservedLogs
+	ticks   int
+	applied applied
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	return &rig{T: t, dir: t.TempDir(), sets: make(chan Set, 1000)}
+	return &rig{T: t, dir: t.TempDir(), sets: make(chan Set, 1000), applied: applied{}}
 }
 
 func (r *rig) path(name string) string { return filepath.Join(r.dir, name) }
@@ -62,11 +63,13 @@ func (r *rig) follow(t timing, name string) {
 	r.Cleanup(func() { must(r.T, <-done) })
 }
 
-// next requires that the very next Set has these objects.
+// next requires that the very next Set leaves these objects, and returns them all.
 func (r *rig) next(want string) Set {
 	r.Helper()
 	select {
 	case set := <-r.sets:
+		r.applied.add(set)
+		set = r.applied.whole(set)
 		if got := names(set); got != want || len(set.Faults) > 0 {
 			r.Fatalf("got %q %v, want %q", got, set.Faults, want)
 		}
@@ -123,6 +126,42 @@ func TestFollowFolder(t *testing.T) {
 	r.next("a d")
 	must(t, os.Remove(r.path("a.yaml")))
 	r.next("d")
+}
+
+func TestFollowLooksOnlyAtAnEditedFile(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has events")
+	}
+	r := newRig(t)
+	r.write("d/a.yaml", plain("a"))
+	r.write("d/z.yaml", plain("z"))
+	must(t, os.Link(r.path("d/z.yaml"), r.path("unwatched")))
+	r.follow(eventsOnly, "d")
+	r.next("a z")
+	r.write("d/a.yaml", plain("b"))
+	r.next("b z")
+
+	r.write("unwatched", plain("y")) // It raises no event in the folder, so only a scan of all files finds it.
+	must(t, os.Chtimes(r.path("unwatched"), time.Unix(1, 0), time.Unix(1, 0)))
+	r.write("d/a.yaml", plain("c"))
+	r.next("c z")
+	r.write("d/a.yaml.tmp", plain("d"))
+	r.rename("d/a.yaml.tmp", "d/a.yaml")
+	r.next("d z")
+	r.replace("d/e.yaml", plain("e"))
+	r.next("d e y")
+}
+
+func TestFollowSeesALinkedFolderComeAndGo(t *testing.T) {
+	r := newRig(t)
+	r.write("d/a.yaml", plain("a"))
+	r.write("other/b.yaml", plain("b"))
+	r.follow(eventsOnly, "d")
+	r.next("a")
+	r.link("d/more", "../other")
+	r.next("a b")
+	must(t, os.Remove(r.path("d/more")))
+	r.next("a")
 }
 
 func TestFollowNamedFile(t *testing.T) {

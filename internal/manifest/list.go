@@ -61,7 +61,10 @@ func (e entry) read(stdin io.Reader) (string, error) {
 type listing struct {
 	entries  []entry // sorted by path; each file once
 	warnings []string
-	folders  map[string]bool               // in which a change can matter, with symlinks resolved
+	folders  map[string]bool // in which a change can matter, with symlinks resolved
+	// branches are the symlinks and folders that were met there, even those that were ignored.
+	branches map[string]bool
+	byTarget map[string]int                // of the entries; nil if one of them has an error
 	seen     map[sizeAndTime][]fs.FileInfo // so that not every file is compared with every other
 }
 
@@ -72,7 +75,7 @@ func sizeAndTimeOf(info fs.FileInfo) sizeAndTime {
 }
 
 func list(paths []string) *listing {
-	l := &listing{folders: map[string]bool{}, seen: map[sizeAndTime][]fs.FileInfo{}}
+	l := &listing{folders: map[string]bool{}, branches: map[string]bool{}, seen: map[sizeAndTime][]fs.FileInfo{}}
 	for i, path := range paths {
 		switch {
 		case slices.Contains(paths[:i], path):
@@ -83,7 +86,40 @@ func list(paths []string) *listing {
 		}
 	}
 	slices.SortFunc(l.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
+	if !slices.ContainsFunc(l.entries, func(e entry) bool { return e.err != nil }) {
+		l.byTarget = make(map[string]int, len(l.entries))
+		for i, e := range l.entries {
+			l.byTarget[e.target] = i
+		}
+	}
 	return l
+}
+
+// edited looks at some paths in the folders again, and returns the entries among them.
+// It reports false if a new listing could have other entries than this one.
+func (l *listing) edited(targets []string) (entries []entry, ok bool) {
+	if l.byTarget == nil {
+		return nil, false
+	}
+	for _, target := range targets {
+		info, err := os.Lstat(target)
+		isFile, name := err == nil && info.Mode().IsRegular(), filepath.Base(target)
+		switch i, listed := l.byTarget[target]; {
+		case !filepath.IsAbs(target) || l.folders[target] || l.branches[target]: // The first: events were lost.
+			return nil, false
+		case listed && isFile && (os.SameFile(info, l.entries[i].info) || !l.wasSeen(info)):
+			e := l.entries[i]
+			e.info = info
+			entries = append(entries, e)
+		case listed, !isFile && !os.IsNotExist(err), manifestName.MatchString(name) && !ignoredName.MatchString(name):
+			return nil, false
+		}
+	}
+	return entries, true
+}
+
+func (l *listing) wasSeen(info fs.FileInfo) bool {
+	return slices.ContainsFunc(l.seen[sizeAndTimeOf(info)], func(other fs.FileInfo) bool { return os.SameFile(other, info) })
 }
 
 func (l *listing) addNamed(path string) {
@@ -91,7 +127,9 @@ func (l *listing) addNamed(path string) {
 		path = filepath.Clean(path)
 	}
 	if info, err := os.Lstat(path); err != nil || !info.IsDir() {
-		l.folders[resolve(filepath.Dir(path))] = true
+		folder := resolve(filepath.Dir(path))
+		l.folders[folder] = true
+		l.branches[filepath.Join(folder, filepath.Base(path))] = err != nil || !info.Mode().IsRegular()
 	}
 	e := entry{path: path, target: resolve(path), named: true}
 	if e.info, e.err = os.Stat(path); !l.add(e) {
@@ -103,10 +141,10 @@ func (l *listing) addNamed(path string) {
 // false for a folder without manifests.
 func (l *listing) add(e entry) bool {
 	if e.err == nil {
-		key := sizeAndTimeOf(e.info)
-		if slices.ContainsFunc(l.seen[key], func(other fs.FileInfo) bool { return os.SameFile(other, e.info) }) {
+		if l.wasSeen(e.info) {
 			return true
 		}
+		key := sizeAndTimeOf(e.info)
 		if l.seen[key] = append(l.seen[key], e.info); e.info.IsDir() {
 			return l.walk(e.path, e.target)
 		}
@@ -124,6 +162,9 @@ func (l *listing) walk(folder, target string) (found bool) {
 	}
 	for _, child := range children {
 		name, link := child.Name(), child.Type()&fs.ModeSymlink != 0
+		if link || child.IsDir() {
+			l.branches[filepath.Join(target, name)] = true
+		}
 		wanted := manifestName.MatchString(name) || child.IsDir()
 		if ignoredName.MatchString(name) || !wanted && !link {
 			continue

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,17 +28,18 @@ type fileState struct {
 	text string // that good was decoded from
 	err  error  // why its latest content is not used
 
+	target   string      // as in its entry
 	info     fs.FileInfo // when it was last read
 	upToDate bool        // it need not be read again while info stays the same
 }
 
-// scan reads the files that have changed. It returns the last good state of each
-// file, in the order of their paths, and whether any is being written.
-func (f *follower) scan(entries []entry) (good []*file, writing bool, errs []error) {
-	states := make(map[string]*fileState, len(entries))
-	for _, e := range entries {
+// readAll reads those of the listed files that have changed, and drops the files that are gone.
+func (f *follower) readAll() {
+	states := make(map[string]*fileState, len(f.found.entries))
+	clear(f.unread)
+	for _, e := range f.found.entries {
 		if e.err != nil { // keep the file, or all that the folder held
-			errs = append(errs, e.err)
+			f.unread[e.path] = e.err
 			for path, state := range f.states {
 				if path == e.path || e.path == "." || strings.HasPrefix(path, e.path+string(filepath.Separator)) {
 					states[path] = state
@@ -50,24 +52,63 @@ func (f *follower) scan(entries []entry) (good []*file, writing bool, errs []err
 			state = &fileState{}
 		}
 		states[e.path] = state
-		if !state.upToDate || f.touched[e.target] || !unchanged(state.info, e.info) {
-			if err := f.reload(state, e); errors.Is(err, errBeingWritten) {
-				writing = true
-			} else {
-				state.err = err
-			}
-		}
-		if state.err != nil {
-			errs = append(errs, state.err)
+		f.read(state, e)
+	}
+	for path, state := range f.states {
+		if states[path] == nil && state.good != nil {
+			f.catalog.put(path, nil)
+			f.changed = true
 		}
 	}
 	f.states = states
-	for _, path := range slices.Sorted(maps.Keys(states)) {
-		if states[path].good != nil {
-			good = append(good, states[path].good)
+}
+
+// readEdited reads the files that events have named, and those that were being
+// written. It reports false if the events may mean more than an edit of listed files.
+func (f *follower) readEdited(hadEvents bool) bool {
+	if hadEvents && len(f.touched) == 0 {
+		return false // The system does not say what changed.
+	}
+	targets := slices.Collect(maps.Keys(f.touched))
+	for path, err := range f.unread {
+		if errors.Is(err, errBeingWritten) {
+			targets = append(targets, f.states[path].target)
 		}
 	}
-	return good, writing, errs
+	edited, ok := f.found.edited(targets)
+	for _, e := range edited {
+		f.read(f.states[e.path], e)
+	}
+	return ok
+}
+
+// read reloads a file if it may have changed, and notes why it cannot.
+func (f *follower) read(state *fileState, e entry) {
+	var err error
+	if state.target = e.target; !state.upToDate || f.touched[e.target] || !unchanged(state.info, e.info) {
+		if err = f.reload(state, e); !errors.Is(err, errBeingWritten) {
+			state.err = err
+		}
+	}
+	if err = cmp.Or(err, state.err); err != nil {
+		f.unread[e.path] = err
+	} else {
+		delete(f.unread, e.path)
+	}
+}
+
+// problems returns whether any file is being written, and why files cannot be read.
+func (f *follower) problems() (writing bool, errs []error) {
+	for _, path := range slices.Sorted(maps.Keys(f.unread)) {
+		err := f.unread[path]
+		if errors.Is(err, errBeingWritten) {
+			writing, err = true, f.states[path].err
+		}
+		if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return writing, errs
 }
 
 // reload reads a file and decodes it if it differs, or returns errBeingWritten.
@@ -101,7 +142,8 @@ func (f *follower) reload(state *fileState, e entry) error {
 		return end.Errorf("the file seems cut short: if it is whole, add a comment at its end")
 	}
 	f.shortened = f.shortened || inPlace && len(text) < len(state.text)
-	state.good, state.text = next, text
+	state.good, state.text, f.changed = next, text, true
+	f.catalog.put(e.path, next)
 	return nil
 }
 

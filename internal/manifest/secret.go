@@ -33,10 +33,15 @@ func (f *file) addSecret(n *tree.Node) {
 	f.objects = append(f.objects, o)
 }
 
-// Secret returns a Secret, or else the mistake in it. Both are zero if there is none.
+// Secret returns any Secret of the files, or else the mistake in it. Both are zero if
+// there is none. Under Follow, call it only while the Set is being applied.
 func (s Set) Secret(name model.Name) (secret *corev1.Secret, fault string) {
-	if o := s.defined[identity{secretType.Kind, name}]; o != nil && s.secretFaults[name] == "" {
+	id := identity{secretType.Kind, name}
+	if mistakes := s.catalog.mistakes[id]; mistakes != nil {
+		return nil, mistakes[len(mistakes)-1].faults[0]
+	}
+	if o := s.catalog.first(id); o != nil {
 		return o.value.(*corev1.Secret), ""
 	}
-	return nil, s.secretFaults[name]
+	return nil, ""
 }
