@@ -90,12 +90,29 @@ func subsetsOf(v *view, s *service) []subset {
 		return nil
 	}
 	selector := labels.SelectorFromValidatedSet(s.selector)
-	for _, p := range read[*pod](v, Key{podsTopic, s.id.cluster, s.name.Namespace}) {
+	for _, p := range read[*pod](v, rarestLabel(v, s)) {
 		if selector.Matches(p.labels) {
 			subsets = append(subsets, p.subsetFor(s))
 		}
 	}
 	return subsets
+}
+
+// rarestLabel returns the topic of that label of a Service's selector which the fewest
+// pods have. Every selected pod has all of the labels, so the choice changes only the
+// cost of a plan, and which other pods' events replan the Service.
+func rarestLabel(v *view, s *service) Key {
+	return slices.MinFunc(labelTopics(s.id.cluster, s.name.Namespace, s.selector), func(a, b Key) int {
+		return cmp.Or(cmp.Compare(len(v.planner.byTopic[a]), len(v.planner.byTopic[b])), a.compare(b))
+	})
+}
+
+func labelTopics(cluster, namespace string, set labels.Set) []Key {
+	topics := make([]Key, 0, len(set))
+	for key, value := range set {
+		topics = append(topics, Key{podsTopic, cluster, namespace + "/" + key + "=" + value})
+	}
+	return topics
 }
 
 // slice is the Fact of an EndpointSlice.
@@ -173,7 +190,7 @@ func parseEndpoints(cluster string, o *corev1.Endpoints) Fact {
 
 // pod is the Fact of a Pod that has an address and has not finished.
 type pod struct {
-	topic                Key
+	cluster, namespace   string
 	name, node           string
 	labels               labels.Set
 	ips                  []netip.Addr
@@ -181,11 +198,11 @@ type pod struct {
 	serving, terminating bool
 }
 
-func (p *pod) topics() []Key { return []Key{p.topic} }
+func (p *pod) topics() []Key { return labelTopics(p.cluster, p.namespace, p.labels) }
 
 func parsePod(cluster string, o *corev1.Pod) Fact {
 	p := &pod{
-		topic: Key{podsTopic, cluster, o.Namespace}, name: o.Name, node: o.Spec.NodeName,
+		cluster: cluster, namespace: o.Namespace, name: o.Name, node: o.Spec.NodeName,
 		labels: o.Labels, terminating: o.DeletionTimestamp != nil,
 	}
 	for _, ip := range o.Status.PodIPs {

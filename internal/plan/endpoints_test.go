@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 
@@ -80,6 +81,39 @@ func TestSourceLeavesNoTrace(t *testing.T) {
 	for _, source := range []Source{FromSlices, FromEndpoints, FromPods} {
 		if diff := diffOutcomes(want, planAll(Config{BackendsFrom: source}, objects).Outcomes()); diff != "" {
 			t.Errorf("from %s:\n%s", source, diff)
+		}
+	}
+}
+
+func TestAPodReplansOnlyTheServicesThatMaySelectIt(t *testing.T) {
+	config := Config{BackendsFrom: FromPods}
+	labelsOf := func(n int) map[string]string { return map[string]string{"app": "postgres", "instance": fmt.Sprint(n)} }
+	pod := func(name, ip string, instance int) object {
+		p := &corev1.Pod{ObjectMeta: metaOf(name)}
+		p.Labels = labelsOf(instance)
+		p.Status = corev1.PodStatus{PodIP: ip, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+		return api[*corev1.Pod]{value: p}
+	}
+	var objects []object
+	for n := range 10 {
+		objects = append(objects, pod(fmt.Sprint("pod-", n), fmt.Sprint("10.0.0.", n+1), n),
+			svc(fmt.Sprint("db-", n), fmt.Sprint("80:3000", n), "expose: true").with(func(s *corev1.Service) { s.Spec.Selector = labelsOf(n) }))
+	}
+	p := planAll(config, objects)
+	for _, step := range []struct {
+		what     string
+		pod      object
+		services int
+	}{
+		{"a new pod", pod("new", "10.0.1.1", 3), 1},
+		{"a new address", pod("new", "10.0.1.2", 3), 1},
+		{"a new label", pod("new", "10.0.1.2", 4), 2},
+		{"a pod that nobody selects", pod("other", "10.0.1.3", 99), 0},
+	} {
+		p.Set(step.pod.fact(&config))
+		replanned := len(p.dirty)
+		if changes, _ := p.Flush(); replanned != step.services || len(changes) != step.services {
+			t.Errorf("%s replanned %d Services and changed %d, want %d", step.what, replanned, len(changes), step.services)
 		}
 	}
 }

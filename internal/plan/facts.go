@@ -44,7 +44,7 @@ const (
 	udpRoomObject
 
 	slicesTopic      // a Service's EndpointSlices
-	podsTopic        // a namespace's Pods
+	podsTopic        // a namespace's Pods that have one label
 	nodesTopic       // a cluster's Nodes
 	clustersTopic    // all remote clusters
 	claimTopic       // the Services that want a port or a hostname

@@ -61,10 +61,7 @@ func (p *Planner) Set(id Key, fact Fact) {
 	left := sets.New[Key]()
 	if old != nil {
 		delete(p.facts, id)
-		for _, topic := range old.topics() {
-			p.byTopic.remove(topic, id)
-			left.Insert(topic)
-		}
+		left.Insert(old.topics()...)
 	}
 	if fact != nil {
 		p.facts[id] = fact
@@ -77,6 +74,7 @@ func (p *Planner) Set(id Key, fact Fact) {
 		}
 	}
 	for topic := range left {
+		p.byTopic.remove(topic, id)
 		p.dirty.Insert(p.readers[topic]...)
 		if topic.kind == claimTopic || topic.kind == numberTopic {
 			p.dirty.Insert(p.readers[freedPorts]...)
