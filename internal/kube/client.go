@@ -108,12 +108,13 @@ const maxRetryAfter = 3
 
 // retryAfterCap shortens the Retry-After header. While the API server's cache
 // recovers it asks for up to 30 s, the more the longer etcd was gone, and
-// client-go would still be asleep when the cache is back.
+// client-go would still be asleep when the cache is back. Status is patched in bulk
+// and can wait, so a patch obeys the header as it is.
 type retryAfterCap struct{ next http.RoundTripper }
 
 func (s retryAfterCap) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.next.RoundTrip(request)
-	if err == nil {
+	if err == nil && request.Method != http.MethodPatch {
 		if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > maxRetryAfter {
 			response.Header.Set("Retry-After", strconv.Itoa(maxRetryAfter))
 		}

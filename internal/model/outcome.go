@@ -32,6 +32,9 @@ type Outcome struct {
 	Conditions Conditions
 	// Recorded is what the Service's status says now.
 	Recorded Status
+	// BlankVersion is the Service's resourceVersion while its status is empty, so that
+	// the first write needs no read.
+	BlankVersion string
 
 	Balancer  *Balancer  // for a LoadBalancer Service of our class
 	Election  *Election  // for the elect and exclusive modes

@@ -11,7 +11,7 @@ import (
 // planService decides everything about one Service. It returns nil if Portico
 // has nothing to serve, and no status to write or remove.
 func planService(v *view, s *service) *model.Outcome {
-	o := &model.Outcome{Service: s.name, UID: s.uid, Recorded: s.recorded, Front: s.front}
+	o := &model.Outcome{Service: s.name, UID: s.uid, Recorded: s.recorded, BlankVersion: s.blankVersion, Front: s.front}
 	if s.request != nil {
 		reportMembership(v, s, o)
 		if s.request.managed {

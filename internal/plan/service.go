@@ -33,9 +33,10 @@ type service struct {
 
 	external *externalName // only for a local Service of that type
 
-	companionOf string // if this is one of our companions, the UID of its owner
-	recorded    model.Status
-	front       *model.Front
+	companionOf  string // if this is one of our companions, the UID of its owner
+	recorded     model.Status
+	blankVersion string // see model.Outcome
+	front        *model.Front
 	// hiddenClients are the topics of the ports on which a front hides clients' addresses.
 	hiddenClients []Key
 	// request is nil for the many Services that ask nothing of Portico.
@@ -94,6 +95,9 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	}
 	s.external = c.parseExternalName(&o.Spec)
 	s.request = c.parseRequest(s, o)
+	if s.request != nil && len(o.Status.Conditions)+len(o.Status.LoadBalancer.Ingress) == 0 {
+		s.blankVersion = o.ResourceVersion
+	}
 	return s
 }
 

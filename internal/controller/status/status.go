@@ -12,6 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -26,7 +28,10 @@ import (
 // Subject is what the log says cannot be written without this controller.
 const Subject = "the status of Services"
 
-var options = controller.Options{Subject: Subject, Workers: 4, Rate: 50, Burst: 100, MaxBackoff: 10 * time.Second}
+// The burst is as many Services as Kubernetes supports in a cluster, so a backlog goes as
+// fast as the API takes it. A worker that gets a 429 waits for as long as the API asks.
+// The rate bounds what goes on and on, such as a fight with another writer.
+var options = controller.Options{Subject: Subject, Workers: 8, Rate: 50, Burst: 10_000, MaxBackoff: 10 * time.Second}
 
 // WatchReplicas calls update with every replica's report, until ctx ends.
 type WatchReplicas func(ctx context.Context, update func(map[string]status.Replica))
@@ -87,8 +92,14 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (reconcile.
 }
 
 // write decides again on the Service as the API has it, because the store may
-// not have seen our last write yet.
+// not have seen our last write yet. A first write can do without reading that.
 func (r *reconciler) write(ctx context.Context, name model.Name) error {
+	if entry, ok := r.Store.Get(name); ok && entry.BlankVersion != "" && r.announced.Get(name).uid != entry.UID {
+		blank := metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name, ResourceVersion: entry.BlankVersion}
+		if err := r.patch(ctx, entry, corev1.Service{ObjectMeta: blank}); !apierrors.IsConflict(err) {
+			return err
+		}
+	}
 	var service corev1.Service
 	if err := r.Client.Get(ctx, controller.ObjectKey(name), &service); err != nil {
 		return err
@@ -97,6 +108,12 @@ func (r *reconciler) write(ctx context.Context, name model.Name) error {
 	if !ok || entry.UID != string(service.UID) || entry.Balancer != nil && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return nil // The store is about to change.
 	}
+	return r.patch(ctx, entry, service)
+}
+
+// patch writes what differs from this version of a Service, unless the API has another.
+func (r *reconciler) patch(ctx context.Context, entry store.Entry, service corev1.Service) error {
+	name := entry.Service
 	current := plan.ReadStatus(r.Installation, &service)
 	result := r.decide(entry, current)
 	if !result.Write {

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/portico-proxy/portico/internal/controller"
@@ -36,6 +37,16 @@ type leader struct {
 	mu      sync.Mutex
 	service corev1.Service
 	writes  []string
+	reads   int
+}
+
+func lead(t *testing.T) *leader {
+	l := &leader{store: store.New(), replicas: map[string]status.Replica{}, start: time.Now()}
+	env := &controller.Env{Client: &kube.Client{WithWatch: api{leader: l}}, Store: l.store, Log: zap.NewNop(), Installation: "portico"}
+	go Run(t.Context(), env, status.Network{}, func(_ context.Context, update func(map[string]status.Replica)) { l.update = update })
+	synctest.Wait()
+	l.ack(0)
+	return l
 }
 
 type api struct {
@@ -46,6 +57,7 @@ type api struct {
 func (a api) Get(_ context.Context, _ client.ObjectKey, object client.Object, _ ...client.GetOption) error {
 	a.leader.mu.Lock()
 	defer a.leader.mu.Unlock()
+	a.leader.reads++
 	a.leader.service.DeepCopyInto(object.(*corev1.Service))
 	return nil
 }
@@ -56,6 +68,9 @@ func (a api) Status() client.SubResourceWriter                                  
 func (l *leader) Patch(_ context.Context, object client.Object, _ client.Patch, _ ...client.SubResourcePatchOption) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if object.GetResourceVersion() != l.service.ResourceVersion {
+		return apierrors.NewConflict(corev1.Resource("services"), db.Name, nil)
+	}
 	l.service = *object.(*corev1.Service)
 	l.writes = append(l.writes, fmt.Sprint(time.Since(l.start), " ", l.service.Status.Conditions[0].Reason))
 	l.post(func(e *store.Entry) { e.Recorded = plan.ReadStatus("portico", &l.service) })
@@ -153,17 +168,31 @@ func TestWhenStatusIsWritten(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				l := &leader{store: store.New(), replicas: map[string]status.Replica{}, start: time.Now()}
-				env := &controller.Env{Client: &kube.Client{WithWatch: api{leader: l}}, Store: l.store, Log: zap.NewNop(), Installation: "portico"}
-				go Run(t.Context(), env, status.Network{}, func(_ context.Context, update func(map[string]status.Replica)) { l.update = update })
-				synctest.Wait()
-				l.ack(0)
+				l := lead(t)
 				tt.story(l)
 				pass(time.Minute)
 				if diff := cmp.Diff(tt.want, l.writes); diff != "" {
 					t.Errorf("(-want +got):\n%s", diff)
 				}
 			})
+		})
+	}
+}
+
+func TestAFirstWriteReadsOnlyAServiceThatHasChanged(t *testing.T) {
+	for version, wantReads := range map[string]int{"7": 0, "8": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			l := lead(t)
+			l.service.ResourceVersion = version
+			l.ack(1)
+			l.post(func(e *store.Entry) {
+				e.UID, e.BlankVersion, e.Problems = "uid", "7", []model.Problem{{Reason: model.PortInUse}}
+				l.service.UID = "uid"
+			})
+			pass(time.Minute)
+			if len(l.writes) != 1 || l.reads != wantReads {
+				t.Errorf("at version %s: wrote %q after %d reads, want one write after %d", version, l.writes, l.reads, wantReads)
+			}
 		})
 	}
 }
