@@ -74,8 +74,8 @@ fuzz: ## Run each fuzzer for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
 .PHONY: bench
-bench: tools ## Measure, and rewrite docs/reference/performance.md; PEER= names a control plane to compare with, RUN= picks sections
-	go test ./e2e/bench -count=1 -timeout=2h -v -run='Bench/($(RUN))' -full -peer='$(PEER)' | grep --line-buffered -v '^=== '
+bench: tools ## Measure, and rewrite docs/reference/performance.md; PEER= and PREVIOUS= name binaries to compare with, RUN= picks sections
+	go test ./e2e/bench -count=1 -timeout=2h -v -run='Bench/($(RUN))' -full -peer='$(PEER)' -previous='$(abspath $(PREVIOUS))' | grep --line-buffered -v '^=== '
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint

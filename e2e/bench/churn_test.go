@@ -25,7 +25,7 @@ const smallLimit = "GOMEMLIMIT=36MiB"
 func measureChurn(t *testing.T, out *figures) {
 	s := size()
 	f := newFleet(t, newCluster(t), s.usual)
-	p := withEnvoy(t, f, startPortico(t, f, rig.Options{Rights: rig.WithStatus(), Env: []string{smallLimit}}))
+	p := withEnvoy(t, f, f.env.Portico(rig.Options{AllNamespaces: true, Args: f.statusFlags(), Rights: rig.WithStatus(), Env: []string{smallLimit}}))
 	waitExposed(f)
 	unexposed := f.add(s.few, rig.Unannotate(f.key))
 	p.settle()
@@ -99,8 +99,8 @@ func underChurn(p *proxy, services []*corev1.Service, disturb func(*corev1.Servi
 	return c
 }
 
-// waitExposed waits until every Service has its condition. Portico limits its
-// rate of writes, so each Service gets a wait of its own.
+// waitExposed waits until every Service has its condition. The first release limits
+// its rate of writes, so each Service gets a wait of its own.
 func waitExposed(f *fleet) {
 	for _, s := range f.services {
 		latest := &corev1.Service{ObjectMeta: s.ObjectMeta}

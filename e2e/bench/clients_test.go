@@ -25,12 +25,11 @@ type fanOut struct {
 func measureClients(t *testing.T, out *figures) {
 	s := size()
 	f := newFleet(t, newCluster(t), s.few)
-	a := &audience{fleet: f, portico: startPortico(t, f, rig.Options{}), arrivals: make(chan int, s.clients)}
-	a.portico.WaitReady()
+	a := newAudience(t, startPortico(t, f, rig.Options{}), clusterType)
 	a.grow(1)
-	one := a.measure()
+	one := a.measure(f)
 	a.grow(s.clients)
-	many := a.measure()
+	many := a.measure(f)
 
 	table := out.table("clients", "One endpoint change", "1 client", count(s.clients)+" clients", "Ratio")
 	table.row("From the write to the API until the last client has it", duration(one.last), duration(many.last), times(many.last/one.last))
@@ -39,16 +38,27 @@ func measureClients(t *testing.T, out *figures) {
 		megabytes(one.allocated), megabytes(many.allocated), times(many.allocated/one.allocated))
 }
 
-// audience is a Portico with clients that ask for clusters, and accept each response at once.
+const (
+	clusterType  = "type.googleapis.com/envoy.config.cluster.v3.Cluster"
+	listenerType = "type.googleapis.com/envoy.config.listener.v3.Listener"
+	routesType   = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"
+)
+
+// audience is a Portico with clients that ask for all resources of one type, and accept each response at once.
 type audience struct {
-	*fleet
+	t        *testing.T
+	typeURL  string
 	portico  *rig.Portico
 	clients  int
 	arrivals chan int // the size of each response
 }
 
+func newAudience(t *testing.T, portico *rig.Portico, typeURL string) *audience {
+	portico.WaitReady()
+	return &audience{t: t, typeURL: typeURL, portico: portico, arrivals: make(chan int, size().clients)}
+}
+
 func (a *audience) grow(clients int) {
-	const clusters = "type.googleapis.com/envoy.config.cluster.v3.Cluster"
 	for ; a.clients < clients; a.clients++ {
 		// Like Envoy's, a fixed window needs no pings to tune it.
 		conn, err := grpc.NewClient(a.portico.XDS.String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -57,7 +67,9 @@ func (a *audience) grow(clients int) {
 		a.t.Cleanup(func() { _ = conn.Close() })
 		stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(a.t.Context())
 		rig.Must(a.t, err)
-		rig.Must(a.t, stream.Send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: clusters, Node: &corev3.Node{Id: fmt.Sprint("client-", a.clients)}}))
+		rig.Must(a.t, stream.Send(&discoveryv3.DeltaDiscoveryRequest{
+			TypeUrl: a.typeURL, ResourceNamesSubscribe: []string{"*"}, Node: &corev3.Node{Id: fmt.Sprint("client-", a.clients)},
+		}))
 		go func() {
 			for {
 				response, err := stream.Recv()
@@ -66,7 +78,7 @@ func (a *audience) grow(clients int) {
 				}
 				a.arrivals <- proto.Size(response)
 				// Recv reports a broken stream.
-				_ = stream.Send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: clusters, ResponseNonce: response.Nonce})
+				_ = stream.Send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: a.typeURL, ResponseNonce: response.Nonce})
 			}
 		}()
 		a.await(1)
@@ -86,11 +98,11 @@ func (a *audience) await(responses int) (bytes int) {
 	return bytes
 }
 
-func (a *audience) measure() (result fanOut) {
+func (a *audience) measure(f *fleet) (result fanOut) {
 	change := func(i, pods int) time.Duration {
 		defer waitIdle(a.t, 10*time.Millisecond, a.portico.Process)
 		start := time.Now()
-		rig.Must(a.t, a.move(a.pick(i), newPods(pods)))
+		rig.Must(a.t, f.move(f.pick(i), newPods(pods)))
 		result.response = float64(a.await(a.clients))
 		return time.Since(start)
 	}

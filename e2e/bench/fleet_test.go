@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -25,13 +26,13 @@ const podsPerService = 3
 // newCluster returns an empty cluster. No controller runs in it: the benchmark
 // writes the slices, and so knows when each has changed. A toy run makes do with
 // the shared cluster.
-func newCluster(t *testing.T) *rig.Cluster {
+func newCluster(t *testing.T, apiFlags ...string) *rig.Cluster {
 	if !*full {
 		return rig.Shared(t)
 	}
 	// The newer allocator lists every cluster IP for each new one, and would take
 	// most of the run to create the larger fleets.
-	c := rig.StartCluster(t, "--emulated-version=1.32")
+	c := rig.StartCluster(t, append(apiFlags, "--emulated-version=1.32")...)
 	c.Controllers.Kill()
 	// In the rig's own network. Closed connections would otherwise fill the table
 	// of ports, and slow down whoever is measured next.
@@ -87,6 +88,30 @@ func (f *fleet) prepare(options ...rig.ServiceOption) (*corev1.Service, error) {
 		return nil, err
 	}
 	return s, f.env.Client.Create(context.Background(), sliceOf(s, newPods(podsPerService)))
+}
+
+// statusFlags are for a Portico that writes the fleet's status. In the shared cluster
+// it is kept to the fleet's namespaces, or it would remove the other fleets' conditions.
+func (f *fleet) statusFlags() []string {
+	flags := []string{"-expose-annotation-key=" + f.key}
+	if *full {
+		return flags
+	}
+	var namespaces []string
+	for _, s := range f.services {
+		namespaces = append(namespaces, s.Namespace)
+	}
+	return append(flags, "-namespace="+strings.Join(namespaces, ","))
+}
+
+// shared is the option for a Service on the SNI port or on the tunnel port.
+func (f *fleet) shared(mode string) rig.ServiceOption {
+	return func(s *corev1.Service) {
+		s.Spec.Type = corev1.ServiceTypeClusterIP
+		if s.Annotations[f.key] = mode; mode == "SNI" {
+			s.Annotations["portico/hostnames"] = s.Namespace + sniDomain
+		}
+	}
 }
 
 // move gives a Service other pods, in one request.

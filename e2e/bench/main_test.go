@@ -31,6 +31,8 @@ type sizes struct {
 	budget            time.Duration
 	// tailSeries is how many series go into a p99, which of one rests on five changes.
 	tailSeries int
+	// pairs is half the changes of a short series, and starts how often a start is repeated.
+	pairs, starts int
 	// idle is how long a process must rest to count as done with starting.
 	idle time.Duration
 
@@ -53,6 +55,7 @@ func size() sizes {
 		return sizes{
 			few: 200, usual: 2000, many: 8000, between: []int{600},
 			changes: 500, newPorts: 40, budget: 15 * time.Second, tailSeries: 6, idle: time.Second,
+			pairs: 100, starts: 3,
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
 			sniBurst: 500, udpPorts: 500, certificates: 500,
 			rounds: 51, turn: 150 * time.Millisecond,
@@ -64,6 +67,7 @@ func size() sizes {
 	return sizes{
 		few: 2, usual: 4, many: 6,
 		changes: 3, newPorts: 1, budget: time.Second, tailSeries: 1, idle: 50 * time.Millisecond,
+		pairs: 1, starts: 1,
 		churnRate: 20, bystanders: 4, clients: 2, bigService: 10,
 		sniBurst: 2, udpPorts: 2, certificates: 2,
 		rounds: 1, turn: 20 * time.Millisecond,
@@ -87,6 +91,14 @@ func TestBench(t *testing.T) {
 		measure func(*testing.T, *figures)
 	}{
 		{"ports", measurePorts},
+		{"release", measureRelease},
+		{"shared", measureSharedPorts},
+		{"files", measureFiles},
+		{"selectors", measureSelectors},
+		{"moves", measureMoves},
+		{"status", measureStatus},
+		{"rest", measureRest},
+		{"coldstart", measureColdStart},
 		{"churn", measureChurn},
 		{"clients", measureClients},
 		{"datapath", measureDataPath},

@@ -39,14 +39,20 @@ func measurePorts(t *testing.T, out *figures) {
 	out.write("performance.svg", plot(curveOf("Portico", ours), curveOf(baselineName(), theirs)))
 }
 
-func costOf(p *proxy) (c cost) {
+// costOfChanges measures the start of a new proxy, and then up to so many endpoint changes.
+func costOfChanges(p *proxy, changes int) (c cost) {
 	p.visitAll()
 	p.settle()
 	c.startCPU = cpu(p.t, p.plane)
 
-	c.change = p.timeEndpointChanges(p.rest)
+	c.change = p.timeSomeChanges(changes, p.rest)
 	c.changeCPU = (cpu(p.t, p.plane) - c.startCPU) / float64(len(c.change))
 	c.memory, c.envoyMemory = anon(p.plane), anon(p.envoy.Process)
+	return c
+}
+
+func costOf(p *proxy) cost {
+	c := costOfChanges(p, size().changes)
 	c.scrape = float64(len(p.envoy.Get("/stats/prometheus")))
 
 	c.newPort = p.timeNewPorts()

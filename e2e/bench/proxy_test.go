@@ -118,20 +118,26 @@ func (p *proxy) rest() { waitIdle(p.t, 10*time.Millisecond, p.plane, p.envoy.Pro
 // visitAll makes one connection through each port.
 func (p *proxy) visitAll() {
 	for _, s := range p.services {
-		p.timeUntil(s, func(netip.Addr) bool { return true })
+		p.timeUntil(s, anyPod)
 	}
 }
 
 // timeUntil connects again and again, until a Service's port leads to a wanted pod.
 func (p *proxy) timeUntil(s *corev1.Service, wanted func(netip.Addr) bool) time.Duration {
+	return p.timeUntilServed(p.at(s), wanted)
+}
+
+func anyPod(netip.Addr) bool { return true }
+
+func (p *proxy) timeUntilServed(to rig.Target, wanted func(netip.Addr) bool) time.Duration {
 	for start := time.Now(); ; {
-		pod, err := p.at(s).Greeting()
+		pod, err := to.Greeting()
 		waited := time.Since(start)
 		switch {
 		case err == nil && wanted(pod.Addr()):
 			return waited
 		case waited > rig.Patience:
-			p.t.Fatalf("%s/%s still leads to %v: %v", s.Namespace, s.Name, pod, err)
+			p.t.Fatalf("%v still leads to %v: %v", to, pod, err)
 		}
 		// Without a pause the asking would take a core from those who are to answer.
 		nap(200*time.Microsecond + waited/50)
@@ -146,7 +152,11 @@ func nap(d time.Duration) {
 // timeEndpointChanges replaces all pods of one Service after another, so that the
 // first connection after a change shows it.
 func (p *proxy) timeEndpointChanges(pause func()) series {
-	return repeat(size().changes, func(i int) time.Duration {
+	return p.timeSomeChanges(size().changes, pause)
+}
+
+func (p *proxy) timeSomeChanges(n int, pause func()) series {
+	return repeat(n, func(i int) time.Duration {
 		defer pause()
 		s, pods := p.pick(i), newPods(podsPerService)
 		rig.Must(p.t, p.move(s, pods))
@@ -163,7 +173,7 @@ func (p *proxy) timeNewPorts() series {
 		added = append(added, s)
 		p.rest()
 		p.env.Create(s)
-		return p.timeUntil(s, func(netip.Addr) bool { return true })
+		return p.timeUntil(s, anyPod)
 	})
 	for _, s := range added {
 		p.env.Delete(s)

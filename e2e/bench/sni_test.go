@@ -19,11 +19,7 @@ func measureSNI(t *testing.T, out *figures) {
 	f := newFleet(t, newCluster(t), 0)
 	p := withEnvoy(t, f, startPortico(t, f, rig.Options{Args: []string{fmt.Sprint("-envoy-sni-port=", rig.Port())}}))
 	p.settle()
-	named := func(s *corev1.Service) {
-		s.Spec.Type = corev1.ServiceTypeClusterIP
-		s.Annotations = map[string]string{f.key: "SNI", "portico/hostnames": s.Namespace + sniDomain}
-	}
-	rewrites := func() int { return p.envoy.Stat("listener_manager.listener_modified") }
+	named := f.shared("SNI")
 
 	table := out.table("sni", "Burst of new names", "Lasting", "Rewrites of the listener", "Names then", "Envoy's memory",
 		"One more name: Envoy's CPU", "Kept for the drain time")
@@ -32,14 +28,14 @@ func measureSNI(t *testing.T, out *figures) {
 		// Only the Services come in the burst: their namespaces and slices are there.
 		services := make([]*corev1.Service, burst)
 		inParallel(t, burst, func(i int) (err error) { services[i], err = f.prepare(named); return })
-		before, start := rewrites(), time.Now()
+		before, start := p.rewrites(), time.Now()
 		inParallel(t, burst, func(i int) error { return f.env.Client.Create(t.Context(), services[i]) })
 		lasted := time.Since(start)
 		names += burst
 		waitNames(p, names)
-		written, memory := rewrites()-before, anon(p.envoy.Process)
+		written, memory := p.rewrites()-before, anon(p.envoy.Process)
 
-		before, heap, cpuBefore := rewrites(), p.envoyHeap(), cpu(t, p.envoy.Process)
+		before, heap, cpuBefore := p.rewrites(), p.envoyHeap(), cpu(t, p.envoy.Process)
 		f.add(1, named)
 		p.rest()
 		p.envoy.WaitStat("listener_manager.listener_modified", before+1)
@@ -49,6 +45,8 @@ func measureSNI(t *testing.T, out *figures) {
 		waitNames(p, names)
 	}
 }
+
+func (p *proxy) rewrites() int { return p.envoy.Stat("listener_manager.listener_modified") }
 
 // waitNames waits until Envoy serves so many names, and is done with the older listeners.
 func waitNames(p *proxy, want int) {

@@ -51,8 +51,13 @@ type tenancyOptions struct {
 	fullStats   bool
 }
 
+// newFolder returns a tenancy that has no files yet, and runs nothing.
+func newFolder(t *testing.T) *tenancy {
+	return &tenancy{proxy: &proxy{t: t}, dir: rig.Dir(t), podPort: servePods(t), year: 1971}
+}
+
 func startTenancy(t *testing.T, o tenancyOptions) *tenancy {
-	c := &tenancy{proxy: &proxy{t: t}, dir: rig.Dir(t), podPort: servePods(t), year: 2000}
+	c := newFolder(t)
 	neighbour := c.service("neighbour", neighbourPort, 1, corev1.ProtocolTCP, rig.Annotate("portico/health-check", "tcp"))
 	c.write(newPods(podsPerService), neighbour)
 

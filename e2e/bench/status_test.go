@@ -1,0 +1,160 @@
+package bench
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/portico-proxy/portico/e2e/rig"
+)
+
+// backlog is a fleet whose Services get their status all at once.
+type backlog struct {
+	*fleet
+	// written has the status that Portico gives each Service, by namespace.
+	written map[string]corev1.ServiceStatus
+}
+
+// measureStatus times the status of many new Services, against a plain client that
+// sends the same patches with as many in flight.
+func measureStatus(t *testing.T, out *figures) {
+	s := size()
+	f := newFleet(t, newCluster(t, "--enable-priority-and-fairness=true"), s.usual)
+	b := &backlog{f, map[string]corev1.ServiceStatus{}}
+	var portico, plain series
+	for range s.starts {
+		portico = append(portico, b.timePortico(t, f.env.Cluster.Env(t)))
+		plain = append(plain, b.timePlainClient())
+	}
+	slices.Sort(portico)
+	slices.Sort(plain)
+	table := out.table("status", "Until "+count(s.usual)+" new Services have their status", "Time", "Ratio", "Requests answered with 429")
+	table.row("A plain client", duration(plain.median()), times(1), "")
+	table.row("Portico", duration(portico.median()), times(portico.median()/plain.median()), "")
+
+	env := f.env.Cluster.Env(t)
+	limitWrites(env)
+	limited := b.timePortico(t, env)
+	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.median()), count(rejections(t, env)))
+}
+
+// timePortico starts Portico, and times it from its first write to its last.
+func (b *backlog) timePortico(t *testing.T, env *rig.Env) (seconds float64) {
+	t.Run("portico", func(t *testing.T) {
+		seconds = b.timeUntilServing(func() {
+			plane := env.Portico(rig.Options{AllNamespaces: true, Rights: rig.WithStatus(), Args: b.statusFlags()})
+			t.Cleanup(plane.Kill)
+			t.Cleanup(plane.Envoy().Kill)
+		})
+	})
+	return seconds
+}
+
+func (b *backlog) timePlainClient() float64 {
+	written := maps.Clone(b.written)
+	return b.timeUntilServing(func() { b.patchAll(func(s *corev1.Service) corev1.ServiceStatus { return written[s.Namespace] }) })
+}
+
+// patchAll changes each Service from the version that was last seen.
+func (b *backlog) patchAll(status func(*corev1.Service) corev1.ServiceStatus) {
+	inParallel(b.t, len(b.services), func(i int) error {
+		s := b.services[i]
+		patch := client.MergeFromWithOptions(s.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		s.Status = status(s)
+		return b.env.Client.Status().Patch(b.t.Context(), s, patch)
+	})
+}
+
+// timeUntilServing empties every status and calls write. It returns the seconds from the
+// first status that a watch then brings, until all Services are Serving.
+func (b *backlog) timeUntilServing(write func()) float64 {
+	inParallel(b.t, len(b.services), func(i int) error {
+		return b.env.Client.Get(b.t.Context(), client.ObjectKeyFromObject(b.services[i]), b.services[i])
+	})
+	b.patchAll(func(*corev1.Service) corev1.ServiceStatus { return corev1.ServiceStatus{} })
+	var list corev1.ServiceList
+	rig.Must(b.t, b.env.Client.List(b.t.Context(), &list, client.Limit(1)))
+	watch, err := b.env.Client.Watch(b.t.Context(), &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	rig.Must(b.t, err)
+	defer watch.Stop()
+	clear(b.written)
+	took := make(chan float64, 1)
+	go func() {
+		defer close(took)
+		var first time.Time
+		for event := range watch.ResultChan() {
+			s, ok := event.Object.(*corev1.Service)
+			if !ok || s.Annotations[b.key] == "" {
+				continue
+			}
+			if first.IsZero() {
+				first = time.Now()
+			}
+			if meta.IsStatusConditionTrue(s.Status.Conditions, "portico/Exposed") {
+				b.written[s.Namespace] = s.Status
+			}
+			if len(b.written) == len(b.services) {
+				took <- time.Since(first).Seconds()
+				return
+			}
+		}
+	}()
+	write()
+	defer time.AfterFunc(2*rig.Patience, watch.Stop).Stop()
+	seconds, done := <-took
+	if !done {
+		b.t.Fatalf("only %d of %d Services are Serving", len(b.written), len(b.services))
+	}
+	return seconds
+}
+
+// limitWrites makes the API server answer 429 to the status writes of an Env's accounts,
+// beyond the few at once that are its smallest share.
+func limitWrites(env *rig.Env) {
+	name := metav1.ObjectMeta{Name: env.Home}
+	env.Create(&flowcontrolv1.PriorityLevelConfiguration{ObjectMeta: name, Spec: flowcontrolv1.PriorityLevelConfigurationSpec{
+		Type: flowcontrolv1.PriorityLevelEnablementLimited,
+		Limited: &flowcontrolv1.LimitedPriorityLevelConfiguration{
+			NominalConcurrencyShares: new(int32(1)), BorrowingLimitPercent: new(int32(0)),
+			LimitResponse: flowcontrolv1.LimitResponse{Type: flowcontrolv1.LimitResponseTypeReject},
+		},
+	}})
+	env.Create(&flowcontrolv1.FlowSchema{ObjectMeta: name, Spec: flowcontrolv1.FlowSchemaSpec{
+		PriorityLevelConfiguration: flowcontrolv1.PriorityLevelConfigurationReference{Name: env.Home},
+		Rules: []flowcontrolv1.PolicyRulesWithSubjects{{
+			Subjects: []flowcontrolv1.Subject{{
+				Kind: flowcontrolv1.SubjectKindServiceAccount, ServiceAccount: &flowcontrolv1.ServiceAccountSubject{Namespace: env.Home, Name: "*"},
+			}},
+			ResourceRules: []flowcontrolv1.ResourcePolicyRule{{
+				Verbs: []string{"*"}, APIGroups: []string{""}, Resources: []string{"services/status"}, Namespaces: []string{"*"},
+			}},
+		}},
+	}})
+}
+
+// rejections counts the requests that limitWrites has turned away.
+func rejections(t *testing.T, env *rig.Env) (total int) {
+	api, err := kubernetes.NewForConfig(env.Admin.Config())
+	rig.Must(t, err)
+	metrics, err := api.RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
+	rig.Must(t, err)
+	for line := range strings.Lines(string(metrics)) {
+		if strings.HasPrefix(line, fmt.Sprintf("apiserver_flowcontrol_rejected_requests_total{flow_schema=%q", env.Home)) {
+			n, err := strconv.Atoi(strings.Fields(line)[1])
+			rig.Must(t, err)
+			total += n
+		}
+	}
+	return total
+}
