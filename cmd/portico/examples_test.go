@@ -133,6 +133,15 @@ func checkCall(t *testing.T, words []string) {
 		if !strings.Contains(contentOf(t, "Makefile"), "\n"+words[1]+":") {
 			t.Errorf("%s: there is no such target", call)
 		}
+	case "kubectl":
+		if words[1] != "portico" {
+			return
+		}
+		if cmd, ok := cli.Find(kubectlPlugin.Commands, words[2]); !ok {
+			t.Errorf("%s: there is no such command", call)
+		} else if arguments, err := flagsOf(cmd).ParseAll(words[3:]); err != nil || !cmd.Variadic && (len(arguments) == 1) != (cmd.Argument != "") {
+			t.Errorf("%s: arguments %q, error %v", call, arguments, err)
+		}
 	case "portico":
 		words = words[1:]
 		fallthrough

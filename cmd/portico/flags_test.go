@@ -17,7 +17,8 @@ func dryRun(t *testing.T, line string) (code int, stdout, stderr string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	var out, errs strings.Builder
-	code = program.Run(ctx, strings.Fields(line), cli.Call{Stdin: strings.NewReader(""), Stdout: &out, Stderr: &errs})
+	args := strings.Fields(line)
+	code = programNamed(args[0]).Run(ctx, args, cli.Call{Stdin: strings.NewReader(""), Stdout: &out, Stderr: &errs})
 	return code, out.String(), errs.String()
 }
 
@@ -67,6 +68,12 @@ func TestUsageErrors(t *testing.T) {
 		"portico explain a/b -name=edge":                             "-name needs -f or -kubeconfig",
 		"portico status -o=yaml":                                     "want text or json",
 		"portico status -admin-address=":                             "no process to ask",
+		"portico explain a/b -client=10.0.0.0/8":                     "want one IP address",
+		"kubectl-portico serve":                                      "the commands are get, explain, status",
+		"kubectl-portico get -o table":                               "want wide, json, yaml or name",
+		"kubectl-portico get db -A":                                  "a name goes with neither",
+		"kubectl-portico -n get explain":                             "kubectl portico explain: missing argument: NAME",
+		"kubectl-portico status --bogus":                             "Run 'kubectl portico status --help'",
 		"portico import":                                             "give -tcp FILE",
 		"portico import -tcp - -udp -":                               "only one",
 		"portico bootstrap -max-heap=512":                            "at least 1Mi",
@@ -91,6 +98,7 @@ func TestValidCommandLines(t *testing.T) {
 		"portico serve -envoy-admin-socket=s -envoy-sni-port=9001",
 		"/envoy-manager -listen-address=:8001 -envoy-node-name=kube -envoy-admin-port=9001 -envoy-stats-port=8002 -envoy-sni-port=-1 " +
 			"-envoy-tunneling-port=8088 -namespace= -log-format=Console -sni-listener-idle-timeout=0s -upstream-tcp-keepalive-time=-1s -upstream-tcp-keepalive-probes=0",
+		"/bin/kubectl-portico -n status -A get -owide --request-timeout 5s",
 		"/lb-updater -lb-namespace=tenant -lb-name=front -namespaced=true -expose-annotation-key=nodeport-proxy.k8s.io/expose-namespaced",
 	} {
 		if code, _, stderr := dryRun(t, line); code != cli.ExitFailed || !strings.Contains(stderr, "no cluster found") {
@@ -115,6 +123,17 @@ func TestHelpHasExamplesThatParse(t *testing.T) {
 			arguments, err := flagsOf(cmd).ParseAll(args)
 			if !found || err != nil || (len(arguments) == 1) != (cmd.Argument != "") || !strings.Contains(help, e.Line) {
 				t.Errorf("%s: arguments %q, error %v", e.Line, arguments, err)
+			}
+		}
+	}
+}
+
+func TestPluginHelpHasExamplesThatParse(t *testing.T) {
+	for _, cmd := range []cli.Command{kubectlGet, kubectlExplain, kubectlStatus} {
+		code, help, _ := dryRun(t, "kubectl-portico help "+cmd.Name)
+		for _, e := range cmd.Examples {
+			if checkCall(t, strings.Fields(e.Line)); code != cli.ExitOK || !strings.Contains(help, e.Line) || !strings.Contains(help, "-n, --namespace") {
+				t.Errorf("%s: exit code %d:\n%s", cmd.Name, code, help)
 			}
 		}
 	}

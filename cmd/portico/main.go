@@ -1,12 +1,13 @@
 // Portico turns Kubernetes Services into Envoy configuration, and serves it.
 //
-// This package has a file for each command, and one for nodeport-proxy's two
-// programs. It decides nothing about a Service.
+// This package has a file for each command, one for the kubectl plugin, and one for
+// nodeport-proxy's two programs. It decides nothing about a Service.
 package main
 
 import (
 	"context"
 	"os"
+	"path/filepath"
 
 	"github.com/portico-proxy/portico/internal/cli"
 )
@@ -17,8 +18,19 @@ var commands = []cli.Command{serveCommand, bootstrapCommand, checkCommand, rende
 // binary is serve with fewer flags and other defaults.
 var oldPrograms = []cli.Command{managerProgram, updaterProgram}
 
-var program = cli.Program{Commands: commands, Aliases: oldPrograms}
+var program = cli.Program{
+	Name:     "portico",
+	About:    "Portico turns Kubernetes Services into Envoy configuration: annotate a Service, and a port opens.",
+	Commands: commands, Aliases: oldPrograms,
+}
 
 func main() {
-	os.Exit(program.Run(context.Background(), os.Args, cli.Call{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
+	os.Exit(programNamed(os.Args[0]).Run(context.Background(), os.Args, cli.Call{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
+}
+
+func programNamed(path string) cli.Program {
+	if filepath.Base(path) == "kubectl-portico" {
+		return kubectlPlugin
+	}
+	return program
 }

@@ -54,6 +54,8 @@ func TestPublicSurface(t *testing.T) {
 	add("resource", resourceNames(t))
 	add("json", jsonFields("status", reflect.TypeFor[report.Status]()))
 	add("json", jsonFields("explain", reflect.TypeFor[report.Explanation]()))
+	add("json", jsonFields("kubectl-get", reflect.TypeFor[report.List]()))
+	add("json", jsonFields("kubectl-status", reflect.TypeFor[report.Fleet]()))
 	add("go", goAPI(t, "envoy", "reconcile", "xds"))
 	golden(t, "testdata/surface.golden", strings.Join(lines, ""))
 
@@ -165,12 +167,16 @@ func jsonFields(path string, t reflect.Type) (names []string) {
 	if t.Kind() == reflect.Slice {
 		return jsonFields(path+"[]", t.Elem())
 	}
+	if t.Kind() == reflect.Pointer {
+		return jsonFields(path, t.Elem())
+	}
 	if t.Kind() != reflect.Struct || t.PkgPath() != module+"internal/report" {
 		return []string{path}
 	}
 	for field := range t.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		names = append(names, jsonFields(path+"."+name, field.Type)...)
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && field.IsExported() {
+			names = append(names, jsonFields(path+"."+name, field.Type)...)
+		}
 	}
 	return names
 }

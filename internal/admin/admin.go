@@ -26,9 +26,14 @@ import (
 	"github.com/portico-proxy/portico/xds"
 )
 
+// DefaultAddress is where the interface is served without -admin-address.
+const DefaultAddress = "127.0.0.1:8003"
+
 // Config is what the interface reports on.
 type Config struct {
 	Build string
+	// Pod is empty outside one.
+	Pod   string
 	Store *store.Store
 	XDS   XDS
 	// Self, Others, Network, Explanation and Envoys are as in report.View.

@@ -19,6 +19,24 @@ import (
 type Client struct {
 	// Network and Address are as net.Dial takes them.
 	Network, Address string
+	// Via, if set, sends each request in place of a connection to Address, which then
+	// only names the process in errors.
+	Via func(ctx context.Context, path string, query url.Values) (*http.Response, error)
+}
+
+// Timeout is how long a process may take to answer.
+const Timeout = 30 * time.Second
+
+func (c Client) send(ctx context.Context, path string, query url.Values) (*http.Response, error) {
+	if c.Via != nil {
+		return c.Via(ctx, path, query)
+	}
+	target := url.URL{Scheme: "http", Host: "portico", Path: path, RawQuery: query.Encode()}
+	response, err := sockethttp.Do(ctx, c.Network, c.Address, http.MethodGet, target.String(), Timeout)
+	if err != nil {
+		return nil, fmt.Errorf("no Portico answers at %s: %w", c.Address, err)
+	}
+	return response, nil
 }
 
 // Status fetches the process's status.
@@ -44,9 +62,9 @@ func (c Client) notPortico() error {
 }
 
 func get[T report.Status | report.Explanation](ctx context.Context, c Client, query url.Values) (value T, err error) {
-	response, err := sockethttp.Do(ctx, c.Network, c.Address, http.MethodGet, "http://portico/status?"+query.Encode(), 30*time.Second)
+	response, err := c.send(ctx, "/status", query)
 	if err != nil {
-		return value, fmt.Errorf("no Portico answers at %s: %w", c.Address, err)
+		return value, err
 	}
 	defer func() { _ = response.Body.Close() }()
 

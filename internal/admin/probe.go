@@ -6,17 +6,15 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/sockethttp"
 )
 
 // Probe returns an error unless the route answers 200.
 func (c Client) Probe(ctx context.Context, route string) error {
-	response, err := sockethttp.Do(ctx, c.Network, c.Address, http.MethodGet, "http://portico"+route, 30*time.Second)
+	response, err := c.send(ctx, route, nil)
 	if err != nil {
-		return fmt.Errorf("no Portico answers at %s: %w", c.Address, err)
+		return err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode == http.StatusOK {

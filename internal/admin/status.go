@@ -63,7 +63,7 @@ func (s *Server) status(ctx context.Context) report.Status {
 	// Read first, so that a synced report never holds the view from before.
 	synced := s.config.Store.IsSynced()
 	status := s.clusterView(ctx).Status(ctx)
-	status.Build, status.Synced = s.config.Build, synced
+	status.Build, status.Pod, status.Synced = s.config.Build, s.config.Pod, synced
 	status.StaleSeconds = int(math.Ceil(s.config.Staleness().Seconds()))
 
 	version, sequence := s.config.XDS.Version()

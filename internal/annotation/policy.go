@@ -64,6 +64,9 @@ func ParseNamespace(o *corev1.Namespace) Policy {
 	return p
 }
 
+// ErrGivenTwice marks a second -default with the same key.
+var ErrGivenTwice = errors.New("is given twice")
+
 // SetDefault reads one KEY=VALUE of -default. Unlike an annotation, it is refused for
 // any mistake, because whoever made it is there to read the error.
 func (p *Policy) SetDefault(text string) error {
@@ -77,7 +80,7 @@ func (p *Policy) SetDefault(text string) error {
 	}
 	from := "-default " + name
 	if slices.ContainsFunc(p.settings(), func(s *Setting) bool { return s != nil && s.From == from }) {
-		return fmt.Errorf("%s is given twice; separate the entries of a list with commas", name)
+		return fmt.Errorf("%s %w; separate the entries of a list with commas", name, ErrGivenTwice)
 	}
 	s := p.set(name, Setting{From: from, Value: value})
 	if mistake := s.Cause + s.Warning; mistake != "" {

@@ -65,3 +65,13 @@ func parseRange(s string) (netip.Prefix, error) {
 	}
 	return prefix, nil
 }
+
+// RangesIn returns the entries of a list of ranges that parse.
+func RangesIn(list string) (ranges []netip.Prefix) {
+	for item := range listItems(list) {
+		if parsed, err := parseRange(item); err == nil {
+			ranges = append(ranges, parsed)
+		}
+	}
+	return ranges
+}

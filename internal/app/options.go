@@ -80,7 +80,7 @@ func (o *Options) source(stdin io.Reader) (reconcile.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Cluster.Client, o.Cluster.Home = client, cmp.Or(os.Getenv("POD_NAMESPACE"), client.Namespace)
+	o.Cluster.Client, o.Cluster.Home = client, cmp.Or(o.Cluster.Home, os.Getenv("POD_NAMESPACE"), client.Namespace)
 	return o.Cluster, nil
 }
 

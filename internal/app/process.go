@@ -236,7 +236,7 @@ func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
 
 func (p *process) adminServer() *admin.Server {
 	return admin.New(admin.Config{
-		Build: p.version, Store: p.store, XDS: p.server, Self: p.reporter.Refresh, Network: p.network(),
+		Build: p.version, Pod: os.Getenv("POD_NAME"), Store: p.store, XDS: p.server, Self: p.reporter.Refresh, Network: p.network(),
 		Explanation: p.loop.Explain, Others: p.otherReplicas, Envoys: p.monitor.Fleet, Staleness: p.staleness, Unreadable: p.monitor.Unreadable,
 		Metrics: p.metrics, Profiles: p.profiles(), Log: p.log,
 	})

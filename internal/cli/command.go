@@ -22,13 +22,21 @@ const (
 
 // Program is a binary's commands, in the order of the help, and the commands that
 // it runs when it is called by their name.
-type Program struct{ Commands, Aliases []Command }
+type Program struct {
+	// Name is what users type, and About opens the help.
+	Name, About       string
+	Commands, Aliases []Command
+	// KubectlStyle takes flags as kubectl does: with two dashes, and also before the command.
+	KubectlStyle bool
+}
 
 // Command is a subcommand, or one of nodeport-proxy's programs.
 type Command struct {
 	Name string
 	// Argument describes the one argument of a command that takes one.
 	Argument string
+	// Variadic is set for a command that takes any number of them.
+	Variadic bool
 	Summary  string
 	About    string
 	Examples []Example
@@ -45,6 +53,7 @@ type Job func(ctx context.Context, c Call) error
 // Call is what a job gets from its caller, besides the flags.
 type Call struct {
 	Argument       string
+	Arguments      []string // of a Variadic command
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
@@ -66,9 +75,11 @@ var ErrReported = errors.New("reported")
 // Run runs a command line, and returns the exit code.
 func (p Program) Run(ctx context.Context, args []string, c Call) int {
 	if alias, ok := Find(p.Aliases, filepath.Base(args[0])); ok {
-		return exitCode(c, alias.Name, alias.run(ctx, alias.Name, args[1:], c))
+		return p.exitCode(c, alias.Name, alias.run(ctx, alias.Name, args[1:], c))
 	}
-	args = args[1:]
+	if args = args[1:]; p.KubectlStyle {
+		args = p.commandFirst(args)
+	}
 	if len(args) == 0 {
 		_, _ = io.WriteString(c.Stderr, p.overview())
 		return ExitUsage
@@ -77,18 +88,18 @@ func (p Program) Run(ctx context.Context, args []string, c Call) int {
 	case "help", "h":
 		if len(args) == 1 {
 			_, err := io.WriteString(c.Stdout, p.overview())
-			return exitCode(c, "portico", err)
+			return p.exitCode(c, p.Name, err)
 		}
-		args = []string{args[1], "-help"}
+		args = []string{args[1], p.helpFlag()}
 	case "version":
 		args = slices.Concat([]string{"version"}, args[1:])
 	}
 	cmd, ok := Find(p.Commands, args[0])
 	if !ok {
-		return exitCode(c, "portico", p.unknownCommand(args[0]))
+		return p.exitCode(c, p.Name, p.unknownCommand(args[0]))
 	}
-	title := "portico " + cmd.Name
-	return exitCode(c, title, cmd.run(ctx, title, args[1:], c))
+	title := p.Name + " " + cmd.Name
+	return p.exitCode(c, title, cmd.run(ctx, title, args[1:], c))
 }
 
 // Find picks a command by its name.
@@ -110,6 +121,8 @@ func (cmd Command) run(ctx context.Context, title string, args []string, c Call)
 		return err
 	case err != nil:
 		return usageError{err}
+	case cmd.Variadic:
+		c.Arguments = arguments
 	case cmd.Argument == "" && len(arguments) > 0:
 		return strayArgument(arguments[0])
 	case cmd.Argument == "":
@@ -124,12 +137,12 @@ func (cmd Command) run(ctx context.Context, title string, args []string, c Call)
 }
 
 // exitCode prints err, unless the job has, and gives the code for it.
-func exitCode(c Call, title string, err error) int {
+func (p Program) exitCode(c Call, title string, err error) int {
 	switch _, wrong := errors.AsType[usageError](err); {
 	case err == nil:
 		return ExitOK
 	case wrong:
-		_, _ = fmt.Fprintf(c.Stderr, "%s: %v\nRun '%[1]s -help' for usage.\n", title, err)
+		_, _ = fmt.Fprintf(c.Stderr, "%s: %v\nRun '%[1]s %[3]s' for usage.\n", title, err, p.helpFlag())
 		return ExitUsage
 	case !errors.Is(err, ErrReported):
 		_, _ = fmt.Fprintf(c.Stderr, "%s: %v\n", title, err)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 // Flags is a flag set in sections, whose flags may come after arguments.
@@ -17,6 +19,8 @@ type Flags struct {
 	*flag.FlagSet
 	closed []Section
 	title  string
+	// kubectl replaces the FlagSet in a command of the plugin.
+	kubectl *pflag.FlagSet
 }
 
 // Section is a titled group of flags in the help.
@@ -64,6 +68,9 @@ func (f *Flags) Given() (names []string) {
 
 // ParseAll sets the flags and returns the arguments among them.
 func (f *Flags) ParseAll(args []string) ([]string, error) {
+	if f.kubectl != nil {
+		return parseKubectlStyle(f.kubectl, args)
+	}
 	var arguments []string
 	for {
 		if err := f.Parse(args); err != nil {

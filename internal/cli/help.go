@@ -16,17 +16,23 @@ const helpWidth = 80
 
 func (p Program) overview() string {
 	var b strings.Builder
-	b.WriteString("Portico turns Kubernetes Services into Envoy configuration: annotate a Service,\nand a port opens.\n\n")
-	b.WriteString("Usage:\n  portico COMMAND [flags]\n\nCommands:\n")
+	fmt.Fprintf(&b, "%s\nUsage:\n  %s COMMAND [flags]\n\nCommands:\n", wrap(p.About, ""), p.Name)
 	for _, cmd := range p.Commands {
 		fmt.Fprintf(&b, "  %-10s %s\n", cmd.Name, cmd.Summary)
 	}
-	b.WriteString("\nRun 'portico COMMAND -help' for a command's flags and examples.\n")
+	fmt.Fprintf(&b, "\nRun '%s COMMAND %s' for a command's flags and examples.\n", p.Name, p.helpFlag())
 	return b.String()
 }
 
+func (p Program) helpFlag() string {
+	if p.KubectlStyle {
+		return "--help"
+	}
+	return "-help"
+}
+
 func (cmd Command) help(title string, f *Flags) string {
-	if len(f.names()) > 0 {
+	if len(f.names()) > 0 || f.kubectl != nil {
 		title += " [flags]"
 	}
 	var b strings.Builder
@@ -43,6 +49,9 @@ func (cmd Command) help(title string, f *Flags) string {
 			}
 			fmt.Fprintf(&b, "  %s\n%s", synopsis, wrap(meaning, "      "))
 		}
+	}
+	if f.kubectl != nil {
+		b.WriteString("\nFlags:\n" + f.kubectl.FlagUsagesWrapped(helpWidth) + "\n" + wrap(kubectlFlagsNote, ""))
 	}
 	return b.String()
 }
@@ -77,7 +86,7 @@ func wrap(text, indent string) string {
 
 func (p Program) unknownCommand(name string) error {
 	if strings.HasPrefix(name, "-") {
-		return UsageErrorf("the command comes before its flags, as in: portico serve %s", model.Text(name, 80))
+		return UsageErrorf("the command comes before its flags, as in: %s %s %s", p.Name, p.Commands[0].Name, model.Text(name, 80))
 	}
 	var known []string
 	for _, cmd := range p.Commands {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/admin"
 	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/plan"
 )
@@ -11,7 +12,7 @@ import (
 // The defaults that several commands must agree on.
 const (
 	DefaultXDSAddress   = "127.0.0.1:8001"
-	DefaultAdminAddress = "127.0.0.1:8003"
+	DefaultAdminAddress = admin.DefaultAddress
 )
 
 // Declare adds the flags that serve, check, render and explain share.

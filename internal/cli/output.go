@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 	"google.golang.org/protobuf/proto"
+	"sigs.k8s.io/yaml"
 
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/report"
@@ -24,9 +25,19 @@ func (o *Format) Declare(f *Flags) {
 	Value(f, o, "o", "text", OneOf[Format]("text", "json"), "FORMAT: text or json.")
 }
 
+// IsData reports whether the form is for programs.
+func (o Format) IsData() bool { return o == "json" || o == "yaml" }
+
 // Print writes a report in that form.
 func (o Format) Print(w io.Writer, r interface{ Text(report.Style) string }) error {
-	if o == "json" {
+	switch o {
+	case "yaml":
+		text, err := yaml.Marshal(r)
+		if err == nil {
+			_, err = w.Write(text)
+		}
+		return err
+	case "json":
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)

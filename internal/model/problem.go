@@ -47,6 +47,9 @@ const (
 	ClaimsHeld Reason = "Held"
 	Published  Reason = "Published"
 
+	RangesListed  Reason = "Listed"
+	TooManyRanges Reason = "TooManyToList"
+
 	Joined       Reason = "Joined"
 	PortMismatch Reason = "PortMismatch"
 

@@ -18,10 +18,12 @@ const (
 	PoolMember ConditionType = "PoolMember"
 	Remotes    ConditionType = "Remotes"
 	Active     ConditionType = "Active"
+	// InheritedRanges lists the client ranges that a Service has from its Namespace or from -default.
+	InheritedRanges ConditionType = "InheritedRanges"
 )
 
 // ConditionTypes lists them all.
-var ConditionTypes = []ConditionType{Exposed, Degraded, Address, Claims, PoolMember, Remotes, Active}
+var ConditionTypes = []ConditionType{Exposed, Degraded, Address, Claims, PoolMember, Remotes, Active, InheritedRanges}
 
 // MaxMessage is the longest message that the API takes in a condition.
 const MaxMessage = 32768

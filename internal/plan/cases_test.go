@@ -94,7 +94,9 @@ func describe(o *model.Outcome) (lines []string) {
 		lines = append(lines, words(when(p.Warning, "warning"), string(p.Reason)+":", p.Message))
 	}
 	for _, c := range o.Conditions {
-		lines = append(lines, fmt.Sprintf("%s=%v %s: %s", c.Type, c.True, c.Reason, c.Message))
+		if c.Type != model.InheritedRanges { // It repeats the routes' ranges, and has a test of its own.
+			lines = append(lines, fmt.Sprintf("%s=%v %s: %s", c.Type, c.True, c.Reason, c.Message))
+		}
 	}
 	if e := o.Election; e != nil && e.Proposal != nil {
 		var recorded []string

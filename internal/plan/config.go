@@ -91,19 +91,16 @@ func (c *Config) Uses(source Source) bool {
 	return c.BackendsFrom == source || cmp.Or(c.BackendsFrom, Auto) == Auto
 }
 
-const defaultName = "portico"
+const defaultName = annotation.DefaultInstallation
 
 // Installation returns the installation's name.
 func (c *Config) Installation() string { return cmp.Or(c.Name, defaultName) }
 
 func (c *Config) exposeKeys() []string {
-	switch {
-	case len(c.ExposeKeys) > 0:
+	if len(c.ExposeKeys) > 0 {
 		return c.ExposeKeys
-	case c.Installation() == defaultName:
-		return annotation.DefaultExposeKeys
 	}
-	return []string{c.Name + "/expose"}
+	return annotation.ExposeKeysOf(c.Installation())
 }
 
 // AssignsPorts reports whether portico/expose: auto is on.

@@ -59,6 +59,7 @@ func planRequest(v *view, s *service, o *model.Outcome) {
 		planBalancer(v, s, o)
 		warnOfBypassedRanges(v, s, o)
 		warnOfDeniedSources(s, o)
+		v.reportInheritedRanges(s, &policy, o)
 		warnOfIgnoredHints(sources, o)
 		v.warnOfIgnoredSettings(s, o)
 	}

@@ -68,7 +68,7 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 
 // exposing reports whether the Service asks to be served, even with an invalid value.
 func (req *request) exposing() bool {
-	return len(req.modes()) > 0 || req.portsUnknown()
+	return req.loadBalancer || req.AsksToBeExposed() || req.misspelling != nil
 }
 
 // portsUnknown reports whether a mistake hides which ports the Service asks for.

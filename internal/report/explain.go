@@ -21,6 +21,10 @@ type Explanation struct {
 	Query string `json:"query"`
 	// PlannedFrom names the source when no running process was asked.
 	PlannedFrom string `json:"plannedFrom,omitempty"`
+	// AnsweredBy names the replica that was asked through the API server.
+	AnsweredBy string `json:"answeredBy,omitempty"`
+	// Notes say what could not be read.
+	Notes []string `json:"notes,omitempty"`
 	// Services start with the one that the query leads to.
 	Services []Service `json:"services"`
 	// Omitted counts further Services that match.
@@ -33,6 +37,8 @@ type Explanation struct {
 type Service struct {
 	Service string `json:"service"`
 	Role    Role   `json:"role,omitempty"`
+	// Client is set when the user has asked about one.
+	Client *Client `json:"client,omitempty"`
 	// Refused is set when some of what the Service asks for was denied.
 	Refused bool `json:"refused"`
 	// NotExposed says why a Service has no port, and Hint what to run to give it one.
@@ -46,6 +52,9 @@ type Service struct {
 	Conditions []Condition  `json:"conditions"`
 	// Certificates are those with which Envoy ends TLS.
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Recorded is set when the Service was only read from the API server. It then has
+	// no modes, routes, backends or certificates.
+	Recorded *Recorded `json:"recorded,omitempty"`
 }
 
 // Certificate is what is public of one key of a Secret.
@@ -129,14 +138,20 @@ func (v View) hosts(ctx context.Context, o *model.Outcome) (map[string]sidecar.H
 	return v.Envoys.Hosts(ctx, clusters)
 }
 
-func (v View) service(m match, detail model.Explanation, hosts map[string]sidecar.Hosts) Service {
+func newService(name model.Name, detail model.Explanation) Service {
 	s := Service{
-		Service: m.service.String(), Role: m.role, NotExposed: detail.NotExposed, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
+		Service: name.String(), NotExposed: detail.NotExposed, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
 		Routes: []Route{}, Settings: []Setting{}, Backends: []Backend{}, Problems: []Problem{}, Conditions: []Condition{},
 	}
 	for _, setting := range detail.Settings {
 		s.Settings = append(s.Settings, Setting(setting))
 	}
+	return s
+}
+
+func (v View) service(m match, detail model.Explanation, hosts map[string]sidecar.Hosts) Service {
+	s := newService(m.service, detail)
+	s.Role = m.role
 	if detail.Outcome == nil {
 		return s
 	}

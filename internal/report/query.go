@@ -47,6 +47,18 @@ func ParseQuery(text string) (Query, error) {
 	return Query{}, fmt.Errorf("%s is none of NAMESPACE/NAME, PORT[/udp] and HOSTNAME", model.Quote(text))
 }
 
+// ParseQueryIn is ParseQuery, except that a word without a dot names a Service in a namespace.
+func ParseQueryIn(namespace, text string) (Query, error) {
+	q, err := ParseQuery(text)
+	if q.host != "" && !strings.Contains(text, ".") {
+		q = Query{service: model.Name{Namespace: namespace, Name: q.host}}
+	}
+	return q, err
+}
+
+// Service returns the name that the query is, unless it is a port or a hostname.
+func (q Query) Service() (model.Name, bool) { return q.service, q.service != model.Name{} }
+
 // String gives a form that ParseQuery reads back.
 func (q Query) String() string {
 	switch {

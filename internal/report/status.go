@@ -16,6 +16,8 @@ type Status struct {
 	// Build is Portico's version, and Version that of the configuration.
 	Build   string `json:"build"`
 	Version string `json:"version"`
+	// Pod is the one that the process runs in, if it knows.
+	Pod string `json:"pod,omitempty"`
 	// Synced is false until the first plan, and nothing is served until then.
 	Synced bool `json:"synced"`
 	// Draining is set from SIGTERM on.
@@ -83,20 +85,24 @@ func (v View) Status(ctx context.Context) Status {
 			stats = &all
 		}
 	}
-	var portless []Port
 	for _, e := range v.Entries {
 		ports := v.ports(e, stats)
 		s.Ports = append(s.Ports, ports...)
 		s.Problems = append(s.Problems, problemsIn(e.Service.String(), status.Decide(v.input(e)))...)
 		if e.Exposing && (len(ports) == 0 || slices.ContainsFunc(e.Problems, model.Problem.Blocks)) {
-			portless = append(portless, Port{Service: e.Service.String(), State: v.ExposedReason(e)})
+			s.Ports = append(s.Ports, Port{Service: e.Service.String(), State: v.ExposedReason(e)})
 		}
 	}
-	slices.SortStableFunc(s.Ports, func(a, b Port) int {
-		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol))
-	})
-	s.Ports = append(s.Ports, portless...)
+	slices.SortStableFunc(s.Ports, comparePorts)
 	return s
+}
+
+// comparePorts puts the entries that have no port last.
+func comparePorts(a, b Port) int {
+	if a.Port == 0 || b.Port == 0 {
+		return cmp.Compare(b.Port, a.Port)
+	}
+	return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol))
 }
 
 func (v View) ports(e store.Entry, stats *traffic.Stats) []Port {

@@ -42,8 +42,9 @@ func plain(text string) cell { return paint("", text) }
 
 // page collects text, in paragraphs.
 type page struct {
-	style Style
-	b     strings.Builder
+	style     Style
+	noHeaders bool
+	b         strings.Builder
 }
 
 func (p *page) write(c cell) {
@@ -88,7 +89,10 @@ func (p *page) table(indent, header string, rows [][]cell) {
 			shown, widths = append(shown, column), append(widths, max(width, len(title)))
 		}
 	}
-	for _, row := range slices.Concat([][]cell{titles}, rows) {
+	if !p.noHeaders {
+		rows = slices.Concat([][]cell{titles}, rows)
+	}
+	for _, row := range rows {
 		gap := indent
 		for i, column := range shown {
 			c := cell{cmp.Or(row[column].text, "-"), row[column].colour}

@@ -116,6 +116,12 @@ func (x Explanation) Text(style Style) string {
 	if x.PlannedFrom != "" {
 		p.line(paint(faint, "Planned from "+x.PlannedFrom+", as if Envoy accepted it. No running Portico was asked."))
 	}
+	if x.AnsweredBy != "" {
+		p.line(paint(faint, "Answered by the replica "+x.AnsweredBy+"."))
+	}
+	for _, note := range x.Notes {
+		p.line(paint(faint, note))
+	}
 	for _, s := range x.Services {
 		p.service(s, x.Query)
 	}
@@ -134,9 +140,17 @@ func (p *page) service(s Service, query string) {
 	if len(s.Modes) > 0 {
 		p.line(plain(indent + "Modes: " + join(s.Modes)))
 	}
-	if s.Hint != "" {
+	if s.Recorded != nil {
+		p.recordedHeader(s.Recorded)
+	}
+	if s.NotExposed != "" {
 		p.line(plain(indent + s.NotExposed))
+	}
+	if s.Hint != "" {
 		p.line(plain(indent + indent + s.Hint))
+	}
+	if s.Client != nil {
+		p.client(s.Client)
 	}
 	if len(s.Problems) > 0 {
 		p.paragraph(paint(bold, "Problems"))
@@ -166,6 +180,9 @@ func (p *page) service(s Service, query string) {
 	})
 	for _, b := range s.Backends {
 		p.backend(s.Service, b)
+	}
+	if s.Recorded != nil {
+		p.recordedObjects(s.Recorded)
 	}
 }
 
@@ -232,7 +249,7 @@ func member(cluster, service string) string {
 }
 
 func state(r model.Reason) cell {
-	colours := map[model.Reason]colour{model.Serving: green, model.Pending: yellow, model.NoReadyEndpoints: yellow}
+	colours := map[model.Reason]colour{model.Serving: green, model.Pending: yellow, model.NoReadyEndpoints: yellow, Unreported: yellow}
 	return paint(cmp.Or(colours[r], red), string(r))
 }
 

@@ -14,6 +14,9 @@ import (
 const waitingForEnvoy = "No Envoy has accepted the configuration yet. " +
 	"If this lasts, run `portico status` to see whether an Envoy is connected."
 
+// WarningPrefix starts each warning in the message of the Exposed condition.
+const WarningPrefix = "Warning: "
+
 // exposed returns the Exposed condition. Its reason is that of the most serious
 // problem; else Pending while the Service waits for something; else Serving.
 func (in Input) exposed(problems []model.Problem, addresses addresses) model.Condition {
@@ -62,7 +65,7 @@ func (in Input) condition(reason model.Reason, parts ...string) model.Condition 
 	_, frontWarnings := in.frontProblems()
 	for _, p := range slices.Concat(in.Problems, in.certificateWarnings(), frontWarnings) {
 		if p.Warning {
-			parts = append(parts, "Warning: "+p.Message)
+			parts = append(parts, WarningPrefix+p.Message)
 		}
 	}
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })

@@ -29,7 +29,8 @@ func eventsFor(o *model.Outcome, before model.Conditions, last announced, result
 	for _, c := range result.Conditions {
 		old, _ := before.Get(c.Type)
 		onlyStandbysChanged := c.Type == model.Active && c.True && old.True && result.ActivePod == last.activePod
-		if c != old && c.Type != model.Claims && c.Type != model.Address && !onlyStandbysChanged {
+		onlyLists := c.Type == model.Claims || c.Type == model.Address || c.Type == model.InheritedRanges
+		if c != old && !onlyLists && !onlyStandbysChanged {
 			warning := c.Type == model.Degraded || !c.True && c.Reason != model.Pending
 			events = append(events, event.Event{Warning: warning, Reason: c.Reason, Message: c.Message})
 		}

@@ -1,0 +1,119 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/portico-proxy/portico/internal/annotation"
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+// Client says whether one address would get in.
+type Client struct {
+	Address netip.Addr `json:"address"`
+	Verdict Verdict    `json:"verdict"`
+	// Range is the one that admits or denies the address, and From the setting that has
+	// it. From alone is set when the address is in none of that setting's source ranges.
+	Range netip.Prefix `json:"range,omitzero"`
+	From  string       `json:"from,omitempty"`
+	Why   string       `json:"why"`
+}
+
+// Verdict is what happens to a client.
+type Verdict string
+
+// The verdicts.
+const (
+	Admitted Verdict = "Admitted"
+	Denied   Verdict = "Denied"
+	// NotServed: no range keeps the client out, but the Service is not serving, or not on every port.
+	NotServed Verdict = "NotServed"
+	// Undecided: what would decide it cannot be read.
+	Undecided Verdict = "Unknown"
+)
+
+// ParseClient reads a client's address, into the form that Envoy matches ranges against.
+func ParseClient(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(text)
+	if err != nil {
+		return address, errors.New("want one IP address, such as 203.0.113.7")
+	}
+	return address.Unmap().WithZone(""), nil
+}
+
+// JudgeClient adds to each Service what would happen to a client.
+func (x Explanation) JudgeClient(address netip.Addr) {
+	for i, s := range x.Services {
+		x.Services[i].Client = new(s.judge(address))
+	}
+}
+
+func (s Service) judge(address netip.Addr) Client {
+	c := Client{Address: address}
+	exposed, reported := s.condition(model.Exposed)
+	switch {
+	case !reported && s.Recorded != nil:
+		c.Verdict, c.Why = Undecided, "no Portico has written a status for the Service"
+		return c
+	case !reported:
+		c.Verdict, c.Why = NotServed, "the Service is not exposed"
+		return c
+	}
+	c.Verdict, c.Why = Admitted, "the Service has no source ranges, and no deny range has it"
+	if c.Range, c.From = s.narrowestRange(annotation.DenyRanges, address); c.Range.IsValid() {
+		c.Verdict, c.Why = Denied, fmt.Sprintf("it is in %s of %s", c.Range, c.From)
+		return c
+	}
+	if c.Range, c.From = s.narrowestRange(annotation.SourceRanges, address); c.Range.IsValid() {
+		c.Why = fmt.Sprintf("it is in %s of %s", c.Range, c.From)
+	} else if c.From != "" {
+		c.Verdict, c.Why = Denied, "it is in no range of "+c.From
+		return c
+	}
+	inherited, _ := s.condition(model.InheritedRanges)
+	switch degraded, failing := s.condition(model.Degraded); {
+	case s.Recorded != nil && inherited.Reason == model.TooManyRanges:
+		c = Client{Address: address, Verdict: Undecided, Why: "the Service inherits more ranges than its status can list; ask whoever runs Portico"}
+	case !exposed.Status:
+		c.Verdict, c.Why = NotServed, fmt.Sprintf("no range keeps it out, but the Service is %s; the Exposed condition names any port that is not affected", exposed.Reason)
+	case failing:
+		c.Why += fmt.Sprintf(", but clients have failed lately (%s)", degraded.Reason)
+	}
+	return c
+}
+
+// condition prefers a process's own view, which comes first, to the one on the Service.
+func (s Service) condition(t model.ConditionType) (Condition, bool) {
+	if i := slices.IndexFunc(s.Conditions, func(c Condition) bool { return c.Type == t }); i >= 0 {
+		return s.Conditions[i], true
+	}
+	return Condition{}, false
+}
+
+// narrowestRange looks for an address in the settings of one key. If none has it, from
+// still names a setting that has any range.
+func (s Service) narrowestRange(key annotation.Key, address netip.Addr) (narrowest netip.Prefix, from string) {
+	for _, setting := range s.Settings {
+		if annotation.Prefix+setting.Name != key.String() {
+			continue
+		}
+		for _, each := range annotation.RangesIn(setting.Value) {
+			if each.Contains(address) && each.Bits() > narrowest.Bits() {
+				narrowest, from = each, setting.From
+			} else if from == "" {
+				from = setting.From
+			}
+		}
+	}
+	return narrowest, from
+}
+
+func (p *page) client(c *Client) {
+	verdict := map[Verdict]cell{
+		Admitted: paint(green, "gets in"), Denied: paint(red, "is turned away"),
+		NotServed: paint(red, "may not get through"), Undecided: paint(yellow, "cannot be judged"),
+	}[c.Verdict]
+	p.line(plain(indent+"Client "+c.Address.String()+" "), verdict, plain(": "+c.Why+"."))
+}

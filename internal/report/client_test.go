@@ -1,0 +1,45 @@
+package report
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/portico-proxy/portico/internal/model"
+)
+
+func TestJudgeClient(t *testing.T) {
+	serving := []Condition{{Type: model.Exposed, Status: true, Reason: model.Serving}}
+	tooMany := append([]Condition{{Type: model.InheritedRanges, Status: true, Reason: model.TooManyRanges}}, serving...)
+	ranges := []Setting{
+		{"source-ranges", "10.0.0.0/8, 10.1.0.0/16, nonsense, 2001:db8::/32", "own"},
+		{"deny-ranges", "10.2.0.0/16", "own deny"}, {"deny-ranges", "10.3.0.0/16", "operator"},
+	}
+	for _, row := range []struct {
+		service      Service
+		client, want string
+	}{
+		{Service{Conditions: serving, Settings: []Setting{{"source-ranges", "everyone", "default"}}}, "192.0.2.1", "Admitted invalid Prefix "},
+		{Service{Conditions: serving, Settings: ranges}, "10.1.2.3", "Admitted 10.1.0.0/16 own"},
+		{Service{Conditions: serving, Settings: ranges}, "::ffff:10.9.0.1", "Admitted 10.0.0.0/8 own"},
+		{Service{Conditions: serving, Settings: ranges}, "2001:db8::1%eth0", "Admitted 2001:db8::/32 own"},
+		{Service{Conditions: serving, Settings: ranges}, "10.3.0.1", "Denied 10.3.0.0/16 operator"},
+		{Service{Conditions: serving, Settings: ranges}, "192.0.2.1", "Denied invalid Prefix own"},
+		{Service{Conditions: serving, Settings: []Setting{{"source-ranges", "0.0.0.0/0", "own"}}}, "192.0.2.1", "Admitted 0.0.0.0/0 own"},
+		{Service{Conditions: serving, Settings: []Setting{{"source-ranges", "0.0.0.0/0", "own"}}}, "2001:db8::1", "Denied invalid Prefix own"},
+		{Service{Conditions: []Condition{{Type: model.Exposed, Reason: model.PortInUse}}, Settings: ranges}, "10.1.2.3", "NotServed 10.1.0.0/16 own"},
+		{Service{}, "10.1.2.3", "NotServed invalid Prefix "},
+		{Service{Recorded: &Recorded{}, Settings: ranges}, "10.1.2.3", "Unknown invalid Prefix "},
+		{Service{Recorded: &Recorded{}, Conditions: tooMany, Settings: ranges}, "10.1.2.3", "Unknown invalid Prefix "},
+		{Service{Recorded: &Recorded{}, Conditions: tooMany, Settings: ranges}, "10.2.0.1", "Denied 10.2.0.0/16 own deny"},
+		{Service{Conditions: tooMany, Settings: ranges}, "10.1.2.3", "Admitted 10.1.0.0/16 own"},
+	} {
+		address, err := ParseClient(row.client)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := row.service.judge(address)
+		if got := fmt.Sprint(c.Verdict, " ", c.Range, " ", c.From); got != row.want {
+			t.Errorf("%s: %q (%s), want %q", row.client, got, c.Why, row.want)
+		}
+	}
+}
