@@ -83,10 +83,10 @@ func (s *pluginScene) testGet(t *testing.T) {
 	tenant, address := s.tenant.in(t), fmt.Sprint("tcp://203.0.113.7:", s.port)
 	tenant.gets("get", 0, "NAME INSTALLATION STATE ADDRESSES HOSTNAMES WARNINGS AGE",
 		"db portico Serving "+address+` - - \w+`, fmt.Sprintf(`web portico Serving tcp://203.0.113.7:%d web.example.com - \w+`, s.sniPort),
-		`typo portico Serving \S+ - 2 \w+`, "broken portico InvalidAnnotation - .*", "empty portico NoReadyEndpoints .*", "down portico ConnectFailed .*",
+		`typo portico Serving \S+ - 3 \w+`, "broken portico InvalidAnnotation - .*", "empty portico NoReadyEndpoints .*", "down portico ConnectFailed .*",
 		"unread edge Unknown - .*", "!plain .*", "!theirs .*")
 	tenant.gets("-o wide get svc/typo plain absent --no-headers", 1, "!NAME .*",
-		`typo portico Serving .* true .*did you mean portico/source-ranges\?.*`,
+		`typo portico Serving .* true .*did you mean portico/source-ranges\?.*external-dns publish the nodes' addresses.*`,
 		`.*the Service "plain" is not exposed`, `services "absent" not found`)
 	tenant.gets("get -l app=none", 0, "No exposed Services found in the namespace "+s.Namespace+".")
 	tenant.gets("get -A", 1, `.*cannot list resource "services" .* at the cluster scope`)

@@ -77,6 +77,7 @@ const (
 	LookupFailed       Reason = "LookupFailed"
 	ClientsDenied      Reason = "ClientsDenied"
 	ConnectionsClosing Reason = "ConnectionsClosing"
+	DNSBypassesProxy   Reason = "DNSBypassesProxy"
 )
 
 // The reasons of the warnings about TLS.

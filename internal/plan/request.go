@@ -61,6 +61,7 @@ func (c *Config) parseRequest(s *service, o *corev1.Service) *request {
 	if req.exposing() {
 		req.resolve(c, s)
 		req.warnOfIgnoredFields(c, &o.Spec)
+		req.warnOfExternalDNS(c, o)
 		req.hintsRequestedBy = hintsRequestedBy(o)
 	}
 	return req
