@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -58,14 +59,16 @@ func TestChartRendersTheBootstrap(t *testing.T) {
 func TestChartCentralEnvoysDependOnlyOnTheirOwnValues(t *testing.T) {
 	t.Parallel()
 	envoys := func(chart, values string) string {
-		return strings.TrimSpace(rig.Output(t, rig.Tool(t, "helm"), "template", "portico", chart, "--show-only=templates/deployment.yaml", "--set=topology=central,"+values))
+		text := rig.Output(t, rig.Tool(t, "helm"), "template", "portico", chart, "--show-only=templates/deployment.yaml", "--set=topology=central,"+values)
+		// Only the labels of the objects themselves, which no pod has, may name a version.
+		return regexp.MustCompile(`(?m)^ {4}(helm.sh/chart|app.kubernetes.io/version): .*\n`).ReplaceAllString(strings.TrimSpace(text), "")
 	}
 	dir := rig.Dir(t)
 	rig.Output(t, rig.Tool(t, "helm"), "package", deployPath("chart"), "--version=9.0.0", "--app-version=v9.0.0", "--destination="+dir)
 	usual := envoys(deployPath("chart"), "replicas=2")
 	changed := envoys(dir+"/portico-9.0.0.tgz", "portico.image.repository=other,portico.resources.limits.memory=1Gi,portico.extraArgs={-log-debug},"+
 		"accessLog=true,acceptProxyProtocol=true,sni.enabled=true,tunnels.enabled=true,namespaces={a},backendCIDRs={10.0.0.0/8},bindAddresses={::},"+
-		"front.count=2,loadBalancer.class=a/b,adminPort=8005,central.replicas=3,admission.enabled=true")
+		"front.count=2,loadBalancer.class=a/b,adminPort=8005,central.replicas=3,admission.enabled=true,annotationPrefix=edge,portico.image.tag=next")
 	if diff := cmp.Diff(usual, changed); diff != "" {
 		t.Errorf("Portico's version or flags replace the Envoy pods:\n%s", diff)
 	}

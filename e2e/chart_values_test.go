@@ -114,6 +114,7 @@ func TestChartRefusesMistakes(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
 		"replicaCount=3":                                  "replicaCount",
+		"annotationPrefix=edge/":                          "annotationPrefix",
 		"topology=daemonset":                              "hostNetwork",
 		"front.spec.ports[0].port=80":                     "ports",
 		"front.maxPorts=1":                                "maxPorts",

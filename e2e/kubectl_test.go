@@ -76,6 +76,7 @@ func TestKubectlPlugin(t *testing.T) {
 	t.Run("explain as a tenant", s.testTenantExplains)
 	t.Run("explain as an operator", s.testOperatorExplains)
 	t.Run("portico explain on the cluster", s.testExplainOnCluster)
+	t.Run("Argo CD's health check", s.testArgoHealth)
 	t.Run("status", s.testStatus) // It stops a replica.
 }
 

@@ -6,11 +6,13 @@ out=${1:-$root/deploy/manifests}
 header="# Generated from deploy/chart by \`make update\`."
 
 # render FOLDER HELM_ARGUMENTS... writes a file for each of the chart's templates.
+# It drops Helm's labels, and the version, which a kustomization's own image would belie.
 render() {
 	mkdir -p "$out/$1"
 	"${HELM:-helm}" template portico "$root/deploy/chart" --namespace portico "${@:2}" |
 		awk -v dir="$out/$1" -v header="$header" '
 			/^---$/ || /^$/ { next }
+			/^ *(helm.sh\/chart|app.kubernetes.io\/(managed-by|version)): / { next }
 			/^# Source: / { sub(/.*\//, ""); file = dir "/" $0; print (seen[file]++ ? "---" : header) >file; next }
 			{ print >file }'
 }

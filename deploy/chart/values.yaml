@@ -1,6 +1,3 @@
-# The release's name is Portico's -name: a release "edge" serves the Services
-# that have the annotation edge/expose.
-#
 # CLOSES marks a value whose change makes a running Envoy close connections. In
 # the central topology that is every Envoy at once, so the chart asks first. In
 # the others, a change of any flag replaces the pods, one at a time.
@@ -23,6 +20,11 @@ disruptionBudget:
   enabled: true
   maxUnavailable: 1
 
+# Portico's -name: with "edge", it serves the Services that have the annotation
+# edge/expose, and writes the condition edge/Exposed. Empty is the release's name.
+# Each installation needs its own. A change closes every Service that lacks the new
+# annotation, and assigns ports and elects pods anew.
+annotationPrefix: ""
 # The only namespaces whose Services are read. Empty is all.
 namespaces: []
 # The numbers that portico/expose: auto assigns. The range reserves nothing. Empty
@@ -62,7 +64,7 @@ tunnels:
 
 # Services of type LoadBalancer.
 loadBalancer:
-  # The class to serve. For hostNetwork, empty is RELEASE/envoy.
+  # The class to serve. For hostNetwork, empty is PREFIX/envoy.
   class: ""
   # Serve those without a class too.
   default: false

@@ -137,7 +137,7 @@ so there "auto" does not add the flag to an installation that lacks it.
 {{- define "portico.serveArgs" -}}
 {{ $v := .Values -}}
 - serve
-- -name={{ .Release.Name }}
+- -name={{ include "portico.prefix" . }}
 - -envoy-stats-port={{ int $v.statsPort }}
 {{- with include "portico.envoyMemory" . }}
 - -envoy-memory={{ . }}

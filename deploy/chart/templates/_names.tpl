@@ -6,20 +6,43 @@
 {{- define "portico.readsNode" }}{{ if and .Values.rbac.nodes (not (include "portico.central" .)) (or (include "portico.onNodes" .) (not .Values.namespaces)) }}true{{ end }}{{ end }}
 {{- define "portico.hasFront" }}{{ if and .Values.front.enabled (not (include "portico.onNodes" .)) }}true{{ end }}{{ end }}
 
+{{- /* Portico's -name, which starts the expose key and the types of the conditions. */}}
+{{- define "portico.prefix" }}{{ .Values.annotationPrefix | default .Release.Name }}{{ end }}
+
+{{- /* The annotation that exposes a Service, which portico.extraArgs can also change. */}}
+{{- define "portico.exposeKey" }}
+{{- $args := include "portico.serveArgs" . | fromYamlArray }}
+{{- $keys := include "portico.flagIn" (list "expose-annotation-key" $args) | regexFind "[^=]*$" }}
+{{- $name := include "portico.flagIn" (list "name" $args) | regexFind "[^=]*$" }}
+{{- regexFind "[^, ]+" $keys | default (print $name "/expose") }}
+{{- end }}
+
 {{- define "portico.class" }}
-{{- .Values.loadBalancer.class | default (and (include "portico.onNodes" .) (print .Release.Name "/envoy")) }}
+{{- .Values.loadBalancer.class | default (and (include "portico.onNodes" .) (print (include "portico.prefix" .) "/envoy")) }}
 {{- end }}
 
 {{- define "portico.xdsHost" }}{{ .Release.Name }}-xds.{{ .Release.Namespace }}.svc{{ end }}
 
-{{- define "portico.labels" -}}
+{{/* For pods and selectors. A selector cannot change, and a new label would replace the Envoy pods. */}}
+{{- define "portico.releaseLabels" -}}
 app.kubernetes.io/name: portico
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* For every object's own metadata. */}}
+{{- define "portico.labels" -}}
+{{ include "portico.releaseLabels" . }}
+app.kubernetes.io/version: {{ .Values.portico.image.tag | default .Chart.AppVersion | include "portico.labelValue" }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | include "portico.labelValue" }}
+{{- end }}
+
+{{- /* Flux adds a plus and a digest to a chart's version. */}}
+{{- define "portico.labelValue" }}{{ regexReplaceAll "[^-.\\w]" . "_" | trunc 63 | trimAll "-._" | quote }}{{ end }}
+
 {{/* Takes the root and a component: "proxy" for pods with an Envoy, or "xds". */}}
 {{- define "portico.selector" -}}
-{{ include "portico.labels" (first .) }}
+{{ include "portico.releaseLabels" (first .) }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 

@@ -7,7 +7,7 @@ metadata: {{- include "portico.metadata" (list . "") | nindent 2 }}
     {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   selector:
-    matchLabels: {{- include "portico.labels" . | nindent 6 }}
+    matchLabels: {{- include "portico.releaseLabels" . | nindent 6 }}
   podMetricsEndpoints:
     {{- range $port, $path := dict "metrics" "/metrics" "stats" "/stats/prometheus" }}
     - path: {{ $path }}
