@@ -78,8 +78,9 @@ bench: tools ## Measure, and rewrite docs/reference/performance.md; PEER= and PR
 	go test ./e2e/bench -count=1 -timeout=2h -v -run='Bench/($(RUN))' -full -peer='$(PEER)' -previous='$(abspath $(PREVIOUS))' | grep --line-buffered -v '^=== '
 
 .PHONY: lint
-lint: ## Run go vet and golangci-lint
-	@hack/tools.sh golangci-lint
+lint: ## Run go vet, golangci-lint and actionlint
+	@hack/tools.sh golangci-lint actionlint
+	actionlint .github/workflows/*.yaml
 	$(RACE) go vet -tags=upgrade,cluster $(PACKAGES)
 	$(RACE) golangci-lint run --build-tags=upgrade,cluster $(PACKAGES)
 
@@ -95,7 +96,7 @@ ARCH ?= $(shell go env GOHOSTARCH)
 IMAGE ?= portico:$(or $(VERSION),$(shell awk '/^appVersion:/ { print $$2 }' deploy/chart/Chart.yaml))
 
 .PHONY: dist
-dist: ## Build static binaries and their checksums in dist/; VERSION= stamps and PLATFORMS= narrows them
+dist: ## Build static binaries, the kubectl plugin and its krew manifest in dist/; takes VERSION=, PLATFORMS= and RELEASE_URL=
 	hack/dist.sh dist $(PLATFORMS)
 
 .PHONY: image

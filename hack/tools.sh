@@ -12,6 +12,7 @@
 #   tools.sh gotestsum
 #   tools.sh tests           all that make test runs
 #   tools.sh golangci-lint
+#   tools.sh actionlint
 set -euo pipefail
 
 envoy_version=1.40.0
@@ -23,6 +24,7 @@ curl_version=8.23.0
 redis_version=8.8.0
 gotestsum_version=1.13.0
 golangci_lint_version=2.12.2
+actionlint_version=1.7.12
 setup_envtest_version=release-0.22
 
 hack=$(cd "$(dirname "$0")" && pwd)
@@ -169,6 +171,15 @@ golangci_lint() {
 	fi
 }
 
+actionlint() {
+	local folder=actionlint-$actionlint_version
+	if conda $folder actionlint=$actionlint_version; then
+		link $folder/bin actionlint
+	elif ! PATH=$tools/bin:$PATH on_path actionlint; then
+		GOBIN=$tools/bin go install github.com/rhysd/actionlint/cmd/actionlint@v$actionlint_version
+	fi
+}
+
 status=0
 for tool; do
 	case $tool in
@@ -181,6 +192,7 @@ for tool; do
 	gotestsum) gotestsum ;;
 	tests) "$0" gotestsum envoy kubernetes clients redis system || status=1 ;;
 	golangci-lint) golangci_lint ;;
+	actionlint) actionlint ;;
 	*) false ;;
 	esac || {
 		say "COULD NOT FETCH $tool; install it on PATH"
