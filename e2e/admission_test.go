@@ -40,6 +40,14 @@ func (i *installation) webhook() *admissionregistrationv1.ValidatingWebhookConfi
 	return w
 }
 
+// setWebhookTimeout returns the former one.
+func (i *installation) setWebhookTimeout(seconds int32) (former int32) {
+	i.t.Helper()
+	w := i.webhook()
+	i.Update(w, func() { former, w.Webhooks[0].TimeoutSeconds = *w.Webhooks[0].TimeoutSeconds, &seconds })
+	return former
+}
+
 // awaitWebhook reports the one pod as ready, so that the chart's Service leads to it, and
 // waits until the API server gets an answer.
 func (a *applier) awaitWebhook(running *rig.RunningPod) {
@@ -112,6 +120,7 @@ func testAdmission(i *installation) {
 	holder := other.Service("holder", rig.ClusterIP, rig.Annotate(i.name+"/expose", "2222"))
 	ssh := i.Service("ssh", rig.ClusterIP, rig.Annotate(i.name+"/expose", "2022"), rig.Annotate(corev1.LastAppliedConfigAnnotation, "{}"))
 	sshPod := i.Pod("ssh", "ssh")
+	chartTimeout := i.setWebhookTimeout(30) // On a busy machine, an answer that comes late would admit a mistake.
 	pod := i.runDeployment("")
 	a.awaitWebhook(pod)
 	holder.WaitCondition(i.name+"/Claims", "Held")
@@ -152,17 +161,7 @@ func testAdmission(i *installation) {
 	a.applies(warning, closing)
 	a.kubectl("", "", "delete", "service", "old", "--wait=false")
 
-	// An upgrade keeps the certificate.
-	before := i.webhook().Webhooks[0].ClientConfig.CABundle
-	i.helm("upgrade", "--reuse-values", "--set=replicas=3")
-	if !slices.Equal(before, i.webhook().Webhooks[0].ClientConfig.CABundle) {
-		i.t.Error("an upgrade replaced the webhook's certificate")
-	}
-	a.awaitWebhook(pod)
-
 	portico := pod.Containers["portico"]
-	portico.Freeze()
-	a.applies("", typo("while-frozen", "2004"))
 	portico.Kill()
 	a.applies("", typo("while-down", "2005"), dryRun)
 	a.applies("", typo("while-down", "2005"))
@@ -176,6 +175,17 @@ func testAdmission(i *installation) {
 	rig.Eventually(i.t, func() error { return rig.Knock(netip.AddrPortFrom(pod.Addr, 8004)) })
 	a.applies("Warning: "+i.name+": this Service was not checked", typo("while-starting", "2006"))
 	a.applies("", a.manifest("unrelated", "example.com/owner: you"))
+
+	i.setWebhookTimeout(chartTimeout)
+	portico.Freeze()
+	a.applies("", typo("while-frozen", "2004"))
+	portico.Kill()
+
+	before := i.webhook().Webhooks[0].ClientConfig.CABundle
+	i.helm("upgrade", "--reuse-values", "--set=replicas=3")
+	if !slices.Equal(before, i.webhook().Webhooks[0].ClientConfig.CABundle) {
+		i.t.Error("an upgrade replaced the webhook's certificate")
+	}
 }
 
 func testCentralAdmission(i *installation) {

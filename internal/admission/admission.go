@@ -16,9 +16,6 @@ import (
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
-// plannerTimeout leaves time to answer before the API server gives up.
-const plannerTimeout = time.Second
-
 // Handler answers the API server.
 type Handler struct {
 	Config *plan.Config
@@ -67,8 +64,6 @@ func (h *Handler) check(ctx context.Context, edit plan.Edit) (plan.Result, error
 	if h.Staleness() > 0 {
 		return plan.Result{}, errors.New("the other Services are not known while the API server is out of reach")
 	}
-	ctx, cancel := context.WithTimeout(ctx, plannerTimeout)
-	defer cancel()
 	check := h.Config.NewCheck(edit)
 	if err := h.ReadPlanner(ctx, check.Read); err != nil {
 		return plan.Result{}, err

@@ -120,14 +120,24 @@ func TestOtherRequestsDoNotReachThePlanner(t *testing.T) {
 	}
 }
 
-func TestFailsOpen(t *testing.T) {
+// post sends a request as an API server does that waits for 3 s.
+func post(t *testing.T, h *Handler, created *corev1.Service) *httptest.ResponseRecorder {
+	body, _ := json.Marshal(admissionv1.AdmissionReview{Request: new(request(nil, created).AdmissionRequest)})
+	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodPost, Path+"?timeout=3s", bytes.NewReader(body)), httptest.NewRecorder()
+	r.Header.Set("Content-Type", "application/json")
+	h.httpHandler().ServeHTTP(w, r)
+	return w
+}
+
+func TestFailsOpenInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		busy, stale := newHandler(), newHandler()
 		busy.ReadPlanner = func(ctx context.Context, _ func(*plan.Planner)) error { <-ctx.Done(); return ctx.Err() }
 		stale.Staleness = func() time.Duration { return time.Minute }
 		for _, h := range []*Handler{busy, stale} {
-			if got := describe(h.Handle(t.Context(), request(nil, service("a", "expose: 5001")))); !strings.HasPrefix(got, "allowed: portico: this Service was not checked") {
-				t.Error(got)
+			start, answer := time.Now(), post(t, h, service("a", "expose: 5001")).Body.String()
+			if !strings.Contains(answer, `"allowed":true`) || !strings.Contains(answer, "was not checked") || time.Since(start) >= 3*time.Second {
+				t.Errorf("after %s: %s", time.Since(start), answer)
 			}
 		}
 	})
@@ -135,14 +145,8 @@ func TestFailsOpen(t *testing.T) {
 
 // The API server ignores an HTTP error, and would obey a denial.
 func TestALargeRequestGetsAnHTTPError(t *testing.T) {
-	for size, want := range map[int]int{1: http.StatusOK, maxRequestBytes: http.StatusRequestEntityTooLarge} {
-		review := request(nil, service("a", "example.com/note: "+strings.Repeat("x", size)))
-		body, _ := json.Marshal(admissionv1.AdmissionReview{Request: &review.AdmissionRequest})
-		r, w := httptest.NewRequestWithContext(t.Context(), http.MethodPost, Path, bytes.NewReader(body)), httptest.NewRecorder()
-		r.Header.Set("Content-Type", "application/json")
-		if newHandler().httpHandler().ServeHTTP(w, r); w.Code != want || strings.Contains(w.Body.String(), `"allowed":false`) {
-			t.Errorf("%d bytes: status %d, %s", size, w.Code, w.Body)
-		}
+	if w := post(t, newHandler(), service("a", "example.com/note: "+strings.Repeat("x", maxRequestBytes))); w.Code != http.StatusRequestEntityTooLarge {
+		t.Errorf("status %d, %s", w.Code, w.Body)
 	}
 }
 

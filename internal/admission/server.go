@@ -18,7 +18,7 @@ const Path = "/validate-service"
 const (
 	maxRequests     = 4
 	maxRequestBytes = 1 << 20
-	readTimeout     = 3 * time.Second
+	maxTimeout      = 30 * time.Second
 )
 
 // Serve answers until ctx ends. certificates gives the TLS configuration for each connection.
@@ -46,12 +46,19 @@ func (h *Handler) httpHandler() http.Handler {
 			http.Error(w, "the request is too large to check, or has no length", http.StatusRequestEntityTooLarge)
 			return
 		}
+		// The API server says how long it waits. Half of that leaves time to tell it of a busy planner.
+		timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
+		if err != nil || timeout > maxTimeout {
+			timeout = maxTimeout
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), timeout/2)
+		defer cancel()
 		select {
 		case running <- struct{}{}:
 			defer func() { <-running }()
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) // Only a test's recorder has none.
-			hook.ServeHTTP(w, r)
-		case <-time.After(readTimeout):
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) // Only a test's recorder has none.
+			hook.ServeHTTP(w, r.WithContext(ctx))
+		case <-ctx.Done():
 			http.Error(w, "too many requests to check", http.StatusServiceUnavailable)
 		}
 	})
