@@ -23,6 +23,8 @@ type budget struct {
 	// maxClusters is set for a Service that elects its active pod. It limits elected, which
 	// counts the clusters but for those of single pods.
 	maxClusters, elected int
+	// probed counts the endpoints that a Service in probe mode has been given.
+	probed int
 	// hints returns the pods' topology hints, if they are followed.
 	hints func() map[netip.Addr]hints
 }

@@ -3,7 +3,9 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,13 +101,30 @@ func TestBudgetsKeepServedNames(t *testing.T) {
 	}
 }
 
-func TestBudgetsIgnoreTheNumberOfPodsInProbeMode(t *testing.T) {
-	backend := func(pods int) model.Backend {
-		x := withPorts("x", 1000, 20, "tcp", "active: probe", "health-check: tcp;interval=1s")
-		return outcomeOf(planAll(sized(16), given(x, podsOf("x", 1000, 20, pods))), "x").Backends[0]
-	}
-	if few, many := backend(3), backend(100); len(many.Endpoints) != 100 || many.HealthCheck.Interval != few.HealthCheck.Interval {
-		t.Errorf("%d of 100 pods are checked every %v, and 3 every %v", len(many.Endpoints), many.HealthCheck.Interval, few.HealthCheck.Interval)
+func TestBudgetsInProbeMode(t *testing.T) {
+	for _, c := range []struct {
+		ports, pods, served int
+		interval            time.Duration
+		says                string
+	}{
+		{ports: 20, pods: 100, served: 20, interval: time.Second},
+		{ports: 20, pods: 200, served: 20, interval: 2 * time.Second, says: "pods are checked every 2s"},
+		{ports: 100, pods: 500, served: 15, interval: 4 * time.Second, says: "ports times pods may be 7600"},
+	} {
+		x := withPorts("x", 1000, c.ports, "tcp", "active: probe", "health-check: tcp;interval=1s")
+		o := outcomeOf(planAll(sized(1024), given(x, podsOf("x", 1000, c.ports, c.pods))), "x")
+		for i, b := range o.Backends {
+			want := 0
+			if i < c.served {
+				want = c.pods
+			}
+			if len(b.Endpoints) != want || b.HealthCheck.Interval != c.interval {
+				t.Errorf("%+v: port %d has %d pods, checked every %v", c, i, len(b.Endpoints), b.HealthCheck.Interval)
+			}
+		}
+		if problems := fmt.Sprint(o.Problems); !strings.Contains(problems, c.says) || c.says == "" && o.Problems != nil {
+			t.Errorf("%+v: the problems are %s", c, problems)
+		}
 	}
 }
 

@@ -35,8 +35,10 @@ func (b *budget) fitEndpoints(s *service, backend *model.Backend) (cut bool) {
 	if len(backend.Skipped) > limit {
 		backend.Skipped = slices.Clone(backend.Skipped[:limit])
 	}
-	// In probe mode only Envoy knows which pod is active, so none may be left out.
-	if len(backend.Endpoints) <= limit || s.request.Active == model.Probe {
+	if s.request.Active == model.Probe {
+		return b.fitProbed(backend, limit)
+	}
+	if len(backend.Endpoints) <= limit {
 		return false
 	}
 	// Each port has other pods, so that all pods get traffic. But a client must reach
@@ -48,6 +50,17 @@ func (b *budget) fitEndpoints(s *service, backend *model.Backend) (cut bool) {
 	}
 	backend.Endpoints = stableSubset(backend.Endpoints, limit, seed, b.hints())
 	return true
+}
+
+// fitProbed gives a port all of its pods or none, since only Envoy knows which pod is
+// active. The first ports may take the shares of the later ones.
+func (b *budget) fitProbed(backend *model.Backend, perPort int) (cut bool) {
+	if b.probed+len(backend.Endpoints) > perPort*len(b.clusters) {
+		backend.Endpoints = nil
+		return true
+	}
+	b.probed += len(backend.Endpoints)
+	return false
 }
 
 // stableSubset picks endpoints by a hash of their addresses, so that a pod that comes or
@@ -117,17 +130,24 @@ func addressHash(e *model.Endpoint, seed string) uint64 {
 	return xxhash.Sum64String(seed + string(ip[:]))
 }
 
-// reportSubset warns that fitEndpoints has left pods out.
-func (b *budget) reportSubset(o *model.Outcome) {
+// reportCut says that fitEndpoints has left out pods of these ports.
+func (b *budget) reportCut(s *service, ports []*servicePort, o *model.Outcome) {
 	checked := slices.ContainsFunc(o.Backends, func(b model.Backend) bool { return b.HealthCheck != nil })
+	if s.request.Active == model.Probe {
+		o.Problems = append(o.Problems, problemf(model.OverBudget,
+			"%s: Envoy probes every pod on every port, and ports times pods may be %d for one Service; use fewer ports or pods, or split the Service into several",
+			notServed(ports), b.endpointsPerPort(checked)*len(b.clusters)))
+		return
+	}
 	warnf(o, model.OverBudget, "each port leads to only %d of the pods, since ports times pods are more than one Service may have in Envoy; "+
 		"use fewer ports or pods, or split the Service into several", b.endpointsPerPort(checked))
 }
 
 // fitChecks slows the Service's health checks until they fit. It doubles the interval,
 // since each new interval replaces the clusters, which must not happen with every pod.
-// In probe mode it must not happen with any, since a failover cannot close the connections
-// of a replaced cluster. So there each port counts as minEndpoints pods.
+// In probe mode it should not happen at all, since a failover cannot close the connections
+// of a replaced cluster. So there each port counts as minEndpoints pods, until the
+// real number is twice that.
 func (b *budget) fitChecks(s *service, o *model.Outcome) {
 	if b == nil {
 		return
@@ -140,7 +160,7 @@ func (b *budget) fitChecks(s *service, o *model.Outcome) {
 		}
 		check = *backend.HealthCheck
 		if s.request.Active == model.Probe {
-			endpoints += minEndpoints
+			endpoints += max(minEndpoints, len(backend.Endpoints)/2)
 		} else {
 			endpoints += len(backend.Endpoints)
 		}

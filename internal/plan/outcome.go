@@ -115,9 +115,8 @@ func planBackends(sources *endpointSources, budget *budget, o *model.Outcome) {
 			routed[r.Backend] = true
 		}
 	}
-	var empty []*servicePort
+	var empty, cut []*servicePort
 	var skipped []model.Skipped
-	cut := false
 	for _, p := range filter(s.ports, (*servicePort).supported) {
 		b := s.emptyBackend(p)
 		if !routed[b.Name] {
@@ -125,16 +124,18 @@ func planBackends(sources *endpointSources, budget *budget, o *model.Outcome) {
 		}
 		delete(routed, b.Name)
 		b.Endpoints, b.Skipped = sources.endpoints(p)
-		cut = budget.fitEndpoints(s, &b) || cut
-		o.Backends = append(o.Backends, b)
 		if !b.HasReady() {
 			empty = append(empty, p)
 			skipped = append(skipped, b.Skipped...)
 		}
+		if budget.fitEndpoints(s, &b) {
+			cut = append(cut, p)
+		}
+		o.Backends = append(o.Backends, b)
 	}
 	slices.SortFunc(o.Backends, func(a, b model.Backend) int { return cmp.Compare(a.Name, b.Name) })
-	if cut {
-		budget.reportSubset(o)
+	if cut != nil {
+		budget.reportCut(s, cut, o)
 	}
 	budget.fitChecks(s, o)
 	if len(empty) > 0 {
