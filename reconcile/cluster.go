@@ -29,7 +29,6 @@ type Cluster struct {
 	ReadOnly, ServicesOnly bool
 }
 
-//nolint:unparam // Other Sources can fail.
 func (c Cluster) follow(ctx context.Context, in *inbox, synced func()) error {
 	w := c.watches(in)
 	if source, ok := w.awaitSource(ctx, c.ServicesOnly); ok {
