@@ -132,6 +132,7 @@ func testAdmission(i *installation) {
 		a.applies(denied+"NotAllowed: 5432/tcp is not allowed by portico/allowed-ports", a.manifest("new", "expose: 5432"), flags...)
 	}
 	a.applies(denied+"ModeDisabled: SNI is off", a.manifest("new", "expose: SNI", "portico/hostnames: a.example.com"), "--server-side")
+	a.applies("", strings.Replace(typo("front", "9"), "metadata:\n", "metadata:\n  labels: {app.kubernetes.io/name: portico}\n", 1), dryRun)
 	a.applies("", a.manifest("unrelated", "example.com/owner: me"))
 	a.applies("", a.manifest("node-port", "expose: true", "spec.type: NodePort"), dryRun)
 	a.applies("Warning: "+i.name+": UnknownAnnotation", typo("old", "2001,2003"))
@@ -174,6 +175,7 @@ func testAdmission(i *installation) {
 	portico.Start()
 	rig.Eventually(i.t, func() error { return rig.Knock(netip.AddrPortFrom(pod.Addr, 8004)) })
 	a.applies("Warning: "+i.name+": this Service was not checked", typo("while-starting", "2006"))
+	a.applies("", strings.Replace(typo("front", "9"), "metadata:\n", "metadata:\n  labels: {app.kubernetes.io/name: portico}\n", 1), dryRun)
 	a.applies("", a.manifest("unrelated", "example.com/owner: you"))
 
 	i.setWebhookTimeout(chartTimeout)

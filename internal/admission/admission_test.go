@@ -80,6 +80,8 @@ func TestOnlyANewMistakeIsDenied(t *testing.T) {
 		{"expose: 5001", "expose: 5001, 5002", "denied: PortInUse: 5001/tcp, 5002/tcp is held by shop/b; choose another port"},
 		{"expose: 5001", "expose: 5002", "denied: PortInUse"},
 		{"expose: SNI", "expose: SNI, Tunneling", "denied: ModeDisabled: Tunneling"},
+		{"source-range: 10.0.0.0/8", "expose: 22 | source-range: 10.0.0.0/8", "denied: UnknownAnnotation"},
+		{"expose: 80 | source-ranges: x, ::1", "expose: 80 | source-ranges: x", "denied: InvalidAnnotation"},
 
 		{"expose: 80 | a: 1", "expose: 80, 81 | a: 2", `allowed: portico: UnknownAnnotation: "portico/a"`},
 		{"expose: 5001", "expose: 5001, 80", "allowed: portico: PortInUse"},

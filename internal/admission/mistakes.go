@@ -23,13 +23,16 @@ func (h *Handler) divide(edit plan.Edit, result plan.Result) (added, others []pl
 		})
 		var isNew bool
 		switch {
-		case f.Warning || slices.Contains(before.Findings, f):
+		case f.Warning:
+		case after.Exposing && !before.Exposing:
+			isNew = true // It did no harm until now.
+		case slices.Contains(before.Findings, f):
 		case f.Reason == model.UnknownAnnotation:
 			isNew = edit.Old == nil || !sets.KeySet(edit.Old.Annotations).Union(sets.KeySet(edit.Old.Labels)).Has(f.Field)
 		case reworded < 0:
 			isNew = true
 		case f.Reason == model.InvalidAnnotation:
-			isNew = h.addsInvalidEntry(edit, f.Field)
+			isNew = h.addsInvalidEntry(edit, f.Field) || before.Open && after.Exposing && !after.Open
 		default:
 			isNew = !sets.New(before.Denied...).HasAll(after.Denied...)
 			gone = slices.Delete(gone, reworded, reworded+1)

@@ -57,7 +57,9 @@ func ParseNamespace(o *corev1.Namespace) Policy {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
-		if hasPrefix(key) && !slices.Contains(names, strings.TrimPrefix(key, Prefix)) {
+		if meant := keyMeantAmong(names, key, ownPrefix); meant != "" {
+			p.Defaults.warnOfKey("%s is ignored; did you mean %s?", model.Quote(key)+where, meant)
+		} else if hasPrefix(key) && !slices.Contains(names, strings.TrimPrefix(key, Prefix)) {
 			p.Defaults.warnOfKey("%s is ignored%s", model.Quote(key)+where, adviceFor(key, names, ": a Namespace has no such annotation"))
 		}
 	}

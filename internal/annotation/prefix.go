@@ -34,6 +34,10 @@ func HasWrongPrefix(o *corev1.Service, installation string) bool {
 // KeyMeantBy returns the key that one with a wrong prefix was meant to be. It is empty for
 // a key that Portico reads, and for any that may be another program's or another installation's.
 func KeyMeantBy(key, installation string) string {
+	return keyMeantAmong(append(keyNames(), "port-mapping"), key, installation)
+}
+
+func keyMeantAmong(names []string, key, installation string) string {
 	prefix, name, found := strings.Cut(strings.ToLower(key), "/")
 	if !found && strings.HasPrefix(prefix, ownPrefix) { // as in portico.expose
 		prefix, name = ownPrefix, strings.TrimLeft(prefix[len(ownPrefix):], ".-_")
@@ -43,8 +47,9 @@ func KeyMeantBy(key, installation string) string {
 	if hasPrefix(key) || !ours && !resemblesOurPrefix(prefix) {
 		return ""
 	}
-	names := append(keyNames(), "port-mapping")
-	if closest, _ := suggest.Closest(name, names); ours && levenshtein.ComputeDistance(name, closest) <= maxEdits && len(name) > 2*maxEdits {
+	// Nor does another program have a prefix like ours together with a name like source-range.
+	mayBeMisspelt := ours || strings.Contains(name, "-")
+	if closest, _ := suggest.Closest(name, names); mayBeMisspelt && levenshtein.ComputeDistance(name, closest) <= maxEdits && len(name) > 2*maxEdits {
 		name = closest
 	}
 	var meant string

@@ -7,6 +7,8 @@ func TestKeyMeantBy(t *testing.T) {
 		{"portico", "portico.io/expose", "portico/expose"},
 		{"portico", "portico.io/source-range", "portico/source-ranges"},
 		{"portico", "Portico.k8s.io/hostnames", "portico/hostnames"},
+		{"portico", "protico/source-range", "portico/source-ranges"},
+		{"portico", "portico.dev/source-range", "portico/source-ranges"},
 		{"portico", "protico/expose", "portico/expose"},
 		{"portico", "porticos/expose", "portico/expose"},
 		{"portico", "portico.expose", "portico/expose"},

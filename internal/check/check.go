@@ -84,13 +84,14 @@ func (c *checker) addService(d manifest.Definition, o *corev1.Service) {
 
 func (c *checker) addNamespace(d manifest.Definition, o *corev1.Namespace) {
 	// Many applications declare the Namespace that they share, and say nothing of its limits.
-	if !mentionsPortico(d.Tree) {
+	findings := plan.CheckNamespace(o)
+	if findings == nil && !mentionsPortico(d.Tree) {
 		return
 	}
 	if c.define(d) {
 		c.others = append(c.others, o)
 	}
-	c.addFindings(d, plan.CheckNamespace(o))
+	c.addFindings(d, findings)
 }
 
 // define reports the mistakes in an object's text, and whether this is its first definition.

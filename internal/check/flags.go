@@ -46,7 +46,7 @@ func (f Flags) withEveryMode() plan.Config {
 // and makes each LoadBalancer Service one of ours.
 func (f Flags) withEverySetting(c plan.Config, edits []plan.Edit) (plan.Config, []plan.Edit) {
 	const assumed = "assumed"
-	if f.lack("node-name") {
+	if f.lack("node-name") && f.lack("front-service") { // On the host network there is no front.
 		c.NodeName = assumed
 	}
 	if f.lack("zone") {

@@ -28,6 +28,8 @@ type Review struct {
 	Findings []Finding
 	// Denied are the ports and hostnames that it asks for and cannot have.
 	Denied []string
+	// Exposing says that it asks to be exposed, and Open that some port or hostname leads to its pods.
+	Exposing, Open bool
 }
 
 // review takes the Service as it was written. The Planner has it with the ports that were made up.
@@ -49,7 +51,8 @@ func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Revie
 			r.Findings = append(r.Findings, f)
 		}
 	}
-	r.Findings = append(r.Findings, k.poolFindings(s, outcome)...)
+	r.Findings = slices.Concat(r.Findings, k.poolFindings(s, outcome), companionFindings(p, s))
+	r.Exposing, r.Open = outcome.Exposing, len(outcome.Backends) > 0
 	for _, denied := range outcome.Denied {
 		r.Denied = append(r.Denied, madeUp.replace(denied))
 	}
@@ -104,6 +107,26 @@ func (k *Check) poolFindings(s *service, outcome *model.Outcome) []Finding {
 		return nil
 	}
 	return []Finding{{model.Problem{Reason: c.Reason, Message: c.Message, Warning: elsewhere}, annotation.Join.String()}}
+}
+
+// companionFindings reports a companion's name that an older Service wants too. A plan
+// sees that only once the companion exists.
+func companionFindings(p *Planner, s *service) []Finding {
+	if s.request == nil || s.request.Companion == "" {
+		return nil
+	}
+	oldest := s
+	for _, fact := range p.facts {
+		if o, ok := fact.(*service); ok && o.request != nil && o.request.Companion == s.request.Companion &&
+			o.name.Namespace == s.name.Namespace && o.created < oldest.created {
+			oldest = o
+		}
+	}
+	if oldest == s {
+		return nil
+	}
+	problem := problemf(model.CompanionRefused, "%s wants the companion %s too; choose another name", oldest.name, s.request.Companion)
+	return []Finding{{problem, annotation.Companion.String()}}
 }
 
 func policyProblems(p *annotation.Policy) []model.Problem {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
@@ -61,7 +62,7 @@ func (s Service) judge(address netip.Addr) Client {
 		c.Verdict, c.Why = NotServed, "the Service is not exposed"
 		return c
 	}
-	c.Verdict, c.Why = Admitted, "the Service has no source ranges, and no deny range has it"
+	c.Verdict, c.Why = Admitted, "the Service has no source ranges, and the address is in no deny range"
 	if c.Range, c.From = s.narrowestRange(annotation.DenyRanges, address); c.Range.IsValid() {
 		c.Verdict, c.Why = Denied, fmt.Sprintf("it is in %s of %s", c.Range, c.From)
 		return c
@@ -77,11 +78,33 @@ func (s Service) judge(address netip.Addr) Client {
 	case s.Recorded != nil && inherited.Reason == model.TooManyRanges:
 		c = Client{Address: address, Verdict: Undecided, Why: "the Service inherits more ranges than its status can list; ask whoever runs Portico"}
 	case !exposed.Status:
-		c.Verdict, c.Why = NotServed, fmt.Sprintf("no range keeps it out, but the Service is %s; the Exposed condition names any port that is not affected", exposed.Reason)
+		c.Verdict, c.Why = NotServed, fmt.Sprintf("the Service is %s; the Exposed condition gives the cause, and names any port that is not affected", exposed.Reason)
+	case s.lacksFamilyOf(address):
+		c.Verdict, c.Why = NotServed, "no range keeps it out, but the Service has no address of its IP family"
 	case failing:
 		c.Why += fmt.Sprintf(", but clients have failed lately (%s)", degraded.Reason)
 	}
 	return c
+}
+
+// lacksFamilyOf goes by the published addresses, or else by those that Envoy binds. It is
+// false if there are none, or if one is a name.
+func (s Service) lacksFamilyOf(client netip.Addr) bool {
+	var addresses []netip.Addr
+	published, _ := s.condition(model.Address)
+	for text := range strings.FieldsSeq(published.Message) {
+		_, hostPort, _ := strings.Cut(text, "://")
+		address, _ := netip.ParseAddrPort(hostPort)
+		addresses = append(addresses, address.Addr())
+	}
+	if addresses == nil {
+		for _, r := range s.Routes {
+			addresses = append(addresses, r.Addresses...)
+		}
+	}
+	return addresses != nil && !slices.ContainsFunc(addresses, func(a netip.Addr) bool {
+		return !a.IsValid() || a == netip.IPv6Unspecified() || a.Is4() == client.Is4()
+	})
 }
 
 // condition prefers a process's own view, which comes first, to the one on the Service.

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -40,6 +41,17 @@ func TestJudgeClient(t *testing.T) {
 		c := row.service.judge(address)
 		if got := fmt.Sprint(c.Verdict, " ", c.Range, " ", c.From); got != row.want {
 			t.Errorf("%s: %q (%s), want %q", row.client, got, c.Why, row.want)
+		}
+	}
+}
+
+func TestAClientNeedsAnAddressOfItsFamily(t *testing.T) {
+	for published, want := range map[string]Verdict{
+		"tcp://192.0.2.1:22": NotServed, "tcp://192.0.2.1:22 tcp://[2001:db8::1]:22": Admitted, "tcp://lb.example.com:22": Admitted, "": Admitted,
+	} {
+		s := Service{Conditions: []Condition{{Type: model.Exposed, Status: true}, {Type: model.Address, Message: published}}}
+		if c := s.judge(netip.MustParseAddr("2001:db8::7")); c.Verdict != want {
+			t.Errorf("at %q: %s (%s), want %s", published, c.Verdict, c.Why, want)
 		}
 	}
 }

@@ -73,6 +73,11 @@ webhooks:
       # The front Services and the companions must not wait for the process that writes them.
       - name: not-written-by-portico
         expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}"
+      # The running pods do not know of a front that an upgrade adds, or of another release's.
+      - name: not-made-by-the-chart
+        expression: >-
+          !has(object.metadata.labels) || !("app.kubernetes.io/name" in object.metadata.labels) ||
+          object.metadata.labels["app.kubernetes.io/name"] != "portico"
     failurePolicy: Ignore
     timeoutSeconds: 3
     sideEffects: None
