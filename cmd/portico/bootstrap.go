@@ -14,7 +14,7 @@ import (
 var bootstrapCommand = cli.Command{
 	Name:    "bootstrap",
 	Summary: "Print the Envoy bootstrap that goes with serve",
-	About: "Prints the file with which Envoy finds Portico. The defaults suit a sidecar, and agree with those of 'portico serve'. " +
+	About: "Prints the bootstrap that connects Envoy to Portico. The defaults suit a sidecar, and match those of 'portico serve'. " +
 		"Paths are as Envoy will see them.",
 	Examples: []cli.Example{
 		{Why: "For a sidecar", Line: "portico bootstrap -o envoy.yaml && envoy -c envoy.yaml"},
@@ -35,22 +35,22 @@ type bootstrapOptions struct {
 func declareBootstrap(f *cli.Flags) cli.Job {
 	o := &bootstrapOptions{}
 	e := &o.envoy
-	f.StringVar(&o.output, "o", "", "FILE: Replace this file, in one step, and print nothing.")
+	f.StringVar(&o.output, "o", "", "FILE: Write to this file, atomically, instead of stdout.")
 	f.StringVar(&e.XDSAddress, "xds-address", cli.DefaultXDSAddress, "ADDRESS: Where Portico serves xDS, as HOST:PORT or unix:PATH.")
 	f.StringVar(&e.NodeID, "envoy-node-name", "portico", "ID: Envoy's node id. Envoy's own --service-node overrides it.")
 	cli.DeclareEnvoyAdmin(f, &e.AdminPort, &e.AdminSocket)
 	cli.Value(f, &o.ads, "ads", "delta", cli.OneOf("delta", "sotw"), "KIND: delta sends Envoy only what changed; sotw sends the state of the world.")
 	cli.Value(f, &o.stats, "stats", "lean", cli.OneOf("lean", "full", "nodeport-proxy"),
-		"SET: lean keeps a few stats for each port, full all of Envoy's, and nodeport-proxy the lean ones and those that its dashboards read.")
-	cli.Value(f, &e.MaxHeap, "max-heap", "", cli.OrNone(cli.ParseBytes), "SIZE: The heap close to which Envoy turns new connections away, such as 512Mi. Without it, no limit.")
+		"SET: Which stats Envoy keeps: lean for a few per port, full for all, or nodeport-proxy for lean plus what its dashboards read.")
+	cli.Value(f, &e.MaxHeap, "max-heap", "", cli.OrNone(cli.ParseBytes), "SIZE: Envoy's heap limit, such as 512Mi. Near it, Envoy rejects new connections.")
 	cli.Value(f, &e.MaxConnections, "max-connections", "100000", cli.ParseCount, "COUNT: The most TCP clients of all ports together.")
-	cli.DeclareDescriptors(f, &o.descriptors, "It lowers -max-connections to what fits. Without it, this process's own hard limit.")
+	cli.DeclareDescriptors(f, &o.descriptors, "It lowers -max-connections to fit. By default this process's hard limit.")
 	f.Section("TLS to Portico")
-	f.StringVar(&o.tls.CA, "tls-ca", "", "FILE: The authorities that sign Portico's certificate. It turns TLS on.")
+	f.StringVar(&o.tls.CA, "tls-ca", "", "FILE: Turn on TLS, and trust these CAs for Portico's certificate.")
 	f.StringVar(&o.tls.Cert, "tls-cert", "", "FILE: Envoy's own certificate.")
 	f.StringVar(&o.tls.Key, "tls-key", "", "FILE: The key of -tls-cert.")
-	f.StringVar(&o.tls.ServerName, "tls-server-name", "", "NAME: The name or address that Portico's certificate must have. Without it, the host of -xds-address.")
-	f.StringVar(&o.tls.SecretsDir, "tls-sds-dir", "", "FOLDER: Where to write the small files by which Envoy reloads those. Without it, beside -o.")
+	f.StringVar(&o.tls.ServerName, "tls-server-name", "", "NAME: The name or address that Portico's certificate must have. By default the host of -xds-address.")
+	f.StringVar(&o.tls.SecretsDir, "tls-sds-dir", "", "FOLDER: Where to write the SDS files that let Envoy reload its certificates. By default the folder of -o.")
 	return o.run
 }
 

@@ -13,7 +13,7 @@ var checkCommand = cli.Command{
 	Name:    "check",
 	Summary: "Find the mistakes in manifests before they are applied",
 	About: "Reports each mistake in the Services of some files, with its file and line: a bad value, a misspelt key, or a port or hostname " +
-		"that two Services want. It takes the flags that serve has, and reports nothing that depends on one that it was not given. " +
+		"that two Services want. It takes the flags of serve, and skips the checks that depend on a flag that you leave out. " +
 		"The exit code is 1 for a mistake, and 2 if an input cannot be read.",
 	Examples: []cli.Example{
 		{Why: "A folder, in CI", Line: "portico check -f ./services"},
@@ -25,7 +25,7 @@ var checkCommand = cli.Command{
 		var output cli.Format
 		var namespace string
 		output.Declare(f)
-		cli.Value(f, &namespace, "n", "", cli.ParseNamespace, "NAMESPACE: That of the Services that name none. Without it, the kubeconfig's, else default.")
+		cli.Value(f, &namespace, "n", "", cli.ParseNamespace, "NAMESPACE: The namespace for Services that have none. By default the kubeconfig's, or default.")
 		cli.Declare(f, o)
 		f.Lookup("f").Usage = "PATH: A manifest file or folder to check, or - for stdin. May repeat."
 		f.Lookup("kubeconfig").Usage = "FILE: Check against the live Services of this cluster too."

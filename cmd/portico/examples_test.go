@@ -14,6 +14,7 @@ import (
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/portico-proxy/portico/e2e/manual"
 	"github.com/portico-proxy/portico/e2e/rig"
 	"github.com/portico-proxy/portico/internal/cli"
 )
@@ -32,7 +33,7 @@ func contentOf(t *testing.T, name string) string {
 func eachPage(t *testing.T, check func(t *testing.T, name, text string)) {
 	t.Parallel()
 	pages, _ := fs.Glob(repository, "docs/*/*.md")
-	for _, name := range append(pages, "README.md", "CONTRIBUTING.md") {
+	for _, name := range append(pages, "docs/README.md", "README.md", "CONTRIBUTING.md") {
 		t.Run(name, func(t *testing.T) { check(t, name, contentOf(t, name)) })
 	}
 }
@@ -54,8 +55,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s has no heading for #%s", target, m[2])
 			}
 		}
-		if strings.HasPrefix(name, "docs/") && !strings.Contains(contentOf(t, "README.md"), "("+name+")") {
-			t.Error("the README's index lacks this page")
+		if page, ok := strings.CutPrefix(name, "docs/"); ok && page != "README.md" && !strings.Contains(contentOf(t, "docs/README.md"), "("+page+")") {
+			t.Error("the index in docs/README.md lacks this page")
 		}
 	})
 }
@@ -84,22 +85,18 @@ func TestPagesNameTestsThatExist(t *testing.T) {
 	})
 }
 
-// TestExamples parses every example, and plans those that have annotations.
+// TestExamples parses every example, and plans those that have annotations. The
+// end-to-end tests run the guides, and render the chart with each example's values.
 func TestExamples(t *testing.T) {
 	eachPage(t, func(t *testing.T, _, text string) {
-		for _, block := range matches("(?s)```(sh|console|yaml)\n(.*?)```", text) {
-			if block[1] == "yaml" {
-				checkYAML(t, block[2])
-				continue
+		for _, block := range manual.Blocks(text) {
+			if block.Language == "yaml" {
+				checkYAML(t, block.Text)
 			}
-			for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", " ")) {
-				line, prompted := strings.CutPrefix(line, "$ ")
-				if block[1] == "console" && !prompted {
-					continue
-				}
-				words, err := shlex.Split(line)
+			for _, command := range block.Commands() {
+				words, err := shlex.Split(command.Line)
 				if err != nil {
-					t.Errorf("%s: %v", line, err)
+					t.Errorf("%s: %v", command.Line, err)
 				}
 				checkCall(t, words)
 			}
@@ -122,8 +119,6 @@ func checkCall(t *testing.T, words []string) {
 			if _, err := fs.Stat(repository, word); err != nil {
 				t.Errorf("%s: %v", call, err)
 			}
-		case words[0] == "helm" && word == "--set":
-			checkValues(t, words[i+1])
 		case words[0] == "kubectl" && slices.Contains(words, "service") && set && strings.HasPrefix(key, "portico/"):
 			checkAnnotations(t, map[string]string{key: value})
 		}
@@ -155,25 +150,6 @@ func checkCall(t *testing.T, words []string) {
 	}
 }
 
-// checkValues looks for each key of Helm's "a.b=1,c=2" among the chart's values.
-func checkValues(t *testing.T, list string) {
-	var values yaml.Node
-	if err := yaml.Unmarshal([]byte(contentOf(t, "deploy/chart/values.yaml")), &values); err != nil {
-		t.Fatal(err)
-	}
-	for _, m := range matches(`([\w.]+)=`, list) {
-		node := values.Content[0]
-		for key := range strings.SplitSeq(m[1], ".") {
-			i := slices.IndexFunc(node.Content, func(n *yaml.Node) bool { return n.Value == key })
-			if i >= 0 {
-				node = node.Content[i+1]
-			} else if node.Kind != yaml.MappingNode || len(node.Content) > 0 { // An empty map takes any key.
-				t.Errorf("the chart has no value %s", m[1])
-			}
-		}
-	}
-}
-
 func checkYAML(t *testing.T, text string) {
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
@@ -181,6 +157,11 @@ func checkYAML(t *testing.T, text string) {
 	}
 	if strings.Contains(text, "kind: Service\n") {
 		checkManifest(t, text)
+		var output bytes.Buffer
+		call := cli.Call{Stdin: strings.NewReader(text), Stdout: &output, Stderr: &output}
+		if program.Run(t.Context(), strings.Fields("portico check -f -"), call) != cli.ExitOK {
+			t.Errorf("%s\nfails portico check: %s", text, &output)
+		}
 		return
 	}
 	for _, m := range matches(`(?m)^ *(portico/[\w-]+): "?(.*?)"?(?: +#.*)?$`, text) {

@@ -23,8 +23,8 @@ var explainCommand = cli.Command{
 	Argument: "NS/NAME | PORT[/udp] | HOSTNAME",
 	Summary:  "Show how one Service is exposed, or why it is not",
 	About: "Shows how a Service is exposed, endpoint by endpoint, or why it is not. For a port or a hostname it shows " +
-		"the Service that has it, and those that asked for it in vain. It asks the process at -admin-address; " +
-		"with -f or -kubeconfig it plans by itself, and then takes the flags that serve has. " +
+		"the Service that holds it, and the others that asked for it. It asks the process at -admin-address; " +
+		"with -f or -kubeconfig it works the answer out itself, and takes the flags of serve. " +
 		"In a cluster it reads those that you do not give from Portico's pods.",
 	Examples: []cli.Example{
 		{Why: "Ask the Portico in a pod", Line: "kubectl -n portico exec deploy/portico -c portico -- portico explain shop/db"},

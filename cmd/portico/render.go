@@ -17,14 +17,14 @@ import (
 var renderCommand = cli.Command{
 	Name:    "render",
 	Summary: "Print one complete static Envoy configuration",
-	About: "Plans once, as serve would with the same flags, and prints a configuration that 'envoy -c' runs. " +
+	About: "Prints what serve would serve with the same flags, as a file for 'envoy -c'. " +
 		"Problems go to stderr. If a Service was refused, the rest is still printed and the exit code is 1.",
 	Examples: []cli.Example{
 		{Why: "Run Envoy with no control plane", Line: "portico render -f ./services > envoy.yaml"},
 	},
 	Declare: func(f *cli.Flags) cli.Job {
 		o := &app.Options{}
-		includeKeys := f.Bool("include-keys", false, "Print the private keys of the Services that end TLS. Without it, their ports turn every client away.")
+		includeKeys := f.Bool("include-keys", false, "Print the private keys of the Services that terminate TLS. Without it, their ports reject every client.")
 		cli.Declare(f, o)
 		return func(ctx context.Context, c cli.Call) error {
 			if err := cli.Complete(o, f.Given()); err != nil {

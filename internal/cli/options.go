@@ -32,12 +32,12 @@ func Declare(f *Flags, o *app.Options) {
 
 func declareSource(f *Flags, o *app.Options) {
 	f.Section("Source")
-	f.StringVar(&o.Kubeconfig, "kubeconfig", "", "FILE: The cluster. Without it: $KUBECONFIG, ~/.kube/config, then the pod's own account.")
-	list(f, &o.Cluster.Namespaces, "namespace", ParseNamespace, "LIST: The only namespaces to read. Without it, all.")
-	f.Func("f", "PATH: A manifest file or folder, in place of a cluster. May repeat. Except for serve, - is stdin.",
+	f.StringVar(&o.Kubeconfig, "kubeconfig", "", "FILE: The kubeconfig to use. By default $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
+	list(f, &o.Cluster.Namespaces, "namespace", ParseNamespace, "LIST: Read only these namespaces.")
+	f.Func("f", "PATH: Read this manifest file or folder instead of a cluster. May repeat. Except for serve, - is stdin.",
 		func(path string) error { return addFile(o, path) })
 	Value(f, &o.Plan.BackendsFrom, "backends-from", string(plan.Auto), OneOf(plan.Auto, plan.FromSlices, plan.FromEndpoints, plan.FromPods),
-		"KIND: endpointslices, endpoints or pods. auto takes the first that it may list or, in files, the first that a Service has.")
+		"KIND: Where to read backends from: endpointslices, endpoints or pods. auto uses the first that it may list, or in files the first that a Service has.")
 	Value(f, &o.Cluster.RemoteTTL, "remote-ttl", "5m", parsePositiveDuration, "DURATION: How long the endpoints of an unreachable remote cluster are kept.")
 }
 
@@ -47,19 +47,19 @@ func declarePlan(f *Flags, o *app.Options) {
 	Value(f, &p.Name, "name", "portico", parseInstallation,
 		"NAME: The prefix of this installation's expose key, conditions and Leases. A second installation needs its own.")
 	list(f, &p.ExposeKeys, "expose-annotation-key", parseKey,
-		"LIST: The annotations that expose a Service; the first that it has decides. Without it: NAME/expose and, for the name portico, nodeport-proxy.k8s.io/expose.")
+		"LIST: The annotations that expose a Service, in order of precedence. By default NAME/expose, and also nodeport-proxy.k8s.io/expose if -name is portico.")
 	f.Var(&p.Reserved, "reserved-ports",
-		"LIST: Ports and ranges that are not open to chosen or LoadBalancer ports. With -node-name the default is "+new(plan.DefaultReserved(true)).String()+".")
+		"LIST: Ports and ranges that Services may not choose or use as LoadBalancer ports. With -node-name the default is "+new(plan.DefaultReserved(true)).String()+".")
 	f.Lookup("reserved-ports").DefValue = new(plan.DefaultReserved(false)).String()
-	Value(f, &p.AutoPorts, "auto-ports", "", OrNone(parsePortRange), "FIRST-LAST: The numbers that portico/expose: auto assigns. Without it, that mode is off.")
-	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: The only networks that Envoy may be sent to. Without it, any.")
+	Value(f, &p.AutoPorts, "auto-ports", "", OrNone(parsePortRange), "FIRST-LAST: Turn on portico/expose: auto, which assigns ports from this range.")
+	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: Let Envoy connect only to endpoints in these networks.")
 	f.BoolVar(&p.ExternalNames, "external-names", false, "Serve ExternalName Services, by looking their names up. Needs -backend-cidrs.")
-	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The end of the names that tunnels CONNECT to, and that no ExternalName may have.")
+	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The cluster's DNS domain. Tunnel names end in it, and an ExternalName may not.")
 	list(f, &p.Fronts, "front-service", parseService,
-		"LIST: The Services in front of Envoy, each as NS/NAME. Portico puts each port on one of them, and fills them in this order.")
+		"LIST: The Services in front of Envoy, each as NS/NAME. Portico fills them with ports in this order.")
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
 	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
-	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node on whose network Envoy runs.")
+	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node, when Envoy runs on the host network.")
 	declareZone(f, p)
 }
 
@@ -73,14 +73,14 @@ func declareEnvoy(f *Flags, o *app.Options) {
 	e := &o.Envoy
 	f.Section("Envoy's ports")
 	list(f, &e.BindAddresses, "bind-address", parseBindAddress,
-		"LIST: Where Envoy's listeners bind; :: takes both families. Without it: 0.0.0.0, and :: for a Service with IPv6.")
+		"LIST: The addresses that Envoy listens on; :: takes both families. By default 0.0.0.0, or :: for a Service with IPv6.")
 	DeclareEnvoyAdmin(f, &e.AdminPort, &e.AdminSocket)
 	Value(f, &e.StatsPort, "envoy-stats-port", "8002", parsePort, "PORT: Where Envoy serves /healthz, /stats and /stats/prometheus.")
-	list(f, &e.StatsAddresses, "envoy-stats-address", parseBindAddress, "LIST: Where the stats port binds. Without it, the bind address.")
+	list(f, &e.StatsAddresses, "envoy-stats-address", parseBindAddress, "LIST: The addresses of the stats port. By default those of -bind-address.")
 	Value(f, &e.SNIPort, "envoy-sni-port", "0", parsePortOrOff, "PORT: The port that Services share by TLS server name. 0 is off.")
 	Value(f, &e.TunnelPort, "envoy-tunneling-port", "0", parsePortOrOff, "PORT: The port that Services share by HTTP CONNECT. 0 is off.")
 	Value(f, &e.PlaceholderPort, "envoy-placeholder-port", "9", parsePort,
-		"PORT: With -front-service, where Envoy accepts and closes the connections to a front's placeholder, for a balancer's health check.")
+		"PORT: The port behind a front Service's placeholder. Envoy accepts and closes connections there, for load balancers' health checks.")
 	f.BoolVar(&e.AcceptProxy, "accept-proxy-protocol", false, "Require a PROXY protocol header on all TCP listeners. On the stats port it is optional.")
 	f.BoolVar(&e.AccessLog, "access-log", false, "Have Envoy write a JSON line to its stdout for each connection.")
 }
@@ -88,23 +88,23 @@ func declareEnvoy(f *Flags, o *app.Options) {
 // DeclareEnvoyAdmin adds the flags that say where Envoy's admin interface is.
 func DeclareEnvoyAdmin(f *Flags, port *uint16, path *string) {
 	Value(f, port, "envoy-admin-port", "9001", parsePort, "PORT: The port of Envoy's admin interface, on 127.0.0.1.")
-	Value(f, path, "envoy-admin-socket", "", OrNone(parseSocketPath), "PATH: The Unix socket of Envoy's admin interface, in place of the port.")
+	Value(f, path, "envoy-admin-socket", "", OrNone(parseSocketPath), "PATH: Use this Unix socket for Envoy's admin interface instead of the port.")
 }
 
 func declareTimeouts(f *Flags, o *app.Options) {
 	f.Section("Timeouts and keepalive (0 or less is Portico's default)")
 	Value(f, &o.Plan.SNIIdleTimeout, "sni-listener-idle-timeout", "0s", parseDurationOrUnset,
-		"DURATION: Close an SNI connection after so much silence, unless its Service sets portico/idle-timeout.")
+		"DURATION: Close an SNI connection that is idle for this long, unless its Service sets portico/idle-timeout.")
 	Value(f, &o.Plan.TunnelIdleTimeout, "tunneling-stream-idle-timeout", "0s", parseDurationOrUnset,
-		"DURATION: Close a tunnel after so much silence, unless its Service sets portico/idle-timeout.")
+		"DURATION: Close a tunnel that is idle for this long, unless its Service sets portico/idle-timeout.")
 	Value(f, &o.Envoy.TunnelConnectionIdleTimeout, "tunneling-connection-idle-timeout", "0s", parseDurationOrUnset,
-		"DURATION: Close a connection to the tunnel port that has had no tunnel for so long.")
+		"DURATION: Close a connection to the tunnel port that has had no tunnel for this long.")
 	declareKeepalive(f, &o.Envoy.Downstream, "downstream", "a client")
 	declareKeepalive(f, &o.Envoy.Upstream, "upstream", "a pod")
 }
 
 func declareKeepalive(f *Flags, k *envoy.Keepalive, side, peer string) {
-	Value(f, &k.Time, side+"-tcp-keepalive-time", "0s", parseDurationOrUnset, "DURATION: The silence after which "+peer+" is probed.")
+	Value(f, &k.Time, side+"-tcp-keepalive-time", "0s", parseDurationOrUnset, "DURATION: The idle time before "+peer+" is probed.")
 	Value(f, &k.Interval, side+"-tcp-keepalive-interval", "0s", parseDurationOrUnset, "DURATION: The time between probes of "+peer+".")
 	Value(f, &k.Probes, side+"-tcp-keepalive-probes", "0", parseCountOrUnset, "COUNT: How many unanswered probes close the connection to "+peer+".")
 }

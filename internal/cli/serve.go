@@ -12,21 +12,21 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	o := &app.ServeOptions{}
 	Declare(f, &o.Options)
 	f.Section("Serving")
-	f.StringVar(&o.NodeID, "envoy-node-name", "", "ID: Serve only the Envoys with this node id. Without it, any.")
+	f.StringVar(&o.NodeID, "envoy-node-name", "", "ID: Serve only the Envoys with this node id.")
 	f.StringVar(&o.TLS.Cert, "tls-cert", "", "FILE: Serve xDS over TLS with this certificate, which is read again when it changes.")
 	f.StringVar(&o.TLS.Key, "tls-key", "", "FILE: The key of -tls-cert.")
-	f.StringVar(&o.TLS.ClientCA, "tls-client-ca", "", "FILE: Serve only the Envoys that have a certificate from these authorities.")
+	f.StringVar(&o.TLS.ClientCA, "tls-client-ca", "", "FILE: Serve only the Envoys that have a certificate from these CAs.")
 	f.StringVar(&o.AdmissionTLS.Cert, "admission-cert", "", "FILE: The certificate of -admission-address, which is read again when it changes.")
 	f.StringVar(&o.AdmissionTLS.Key, "admission-key", "", "FILE: The key of -admission-cert.")
-	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: The addresses or host names under which clients reach Envoy. They are published on Services, in place of the nodes' or the front Service's.")
+	list(f, &o.PublishAddresses, "publish-address", parseHost, "LIST: Publish these addresses or hostnames on Services, instead of those of the nodes or the front Service.")
 	Value(f, &o.DrainTimeout, "drain-timeout", "0s", parseDuration,
-		"DURATION: On SIGTERM, unless the pod stays, drain the sidecar and wait up to so long for its connections. 0 stops at once and leaves Envoy alone.")
+		"DURATION: When the pod is deleted, drain the Envoy sidecar and wait this long for its connections to end. 0 exits at once, without a drain.")
 	Value(f, &o.HandoverSocket, "handover-socket", "", OrNone(parseSocketPath),
 		"PATH: On the host network, start beside the pod that this one replaces and take its ports over. The pod's own /healthz and /readyz are served on this Unix socket.")
 	DeclareDescriptors(f, &o.Envoy.Descriptors,
-		"With -envoy-memory, no port may take them all. Without it, this process's own hard limit if -listen-address is loopback or a Unix socket, else none.")
+		"With -envoy-memory, it keeps one port from using them all. By default this process's hard limit if xDS is on loopback or a Unix socket, and otherwise none.")
 	f.Section("Logs")
-	f.BoolVar(&o.Logging.Debug, "log-debug", false, "Log details, the Kubernetes libraries' too, and serve Go's profiles under /debug/pprof/ on the admin address.")
+	f.BoolVar(&o.Logging.Debug, "log-debug", false, "Write debug logs, including those of the Kubernetes libraries, and serve Go's profiles under /debug/pprof/ on the admin address.")
 	Value(f, &o.Logging.Format, "log-format", "JSON", OneOf("JSON", "Console"), "FORMAT: JSON or Console, on stderr.")
 	return o
 }
@@ -69,7 +69,7 @@ func DeclareNodePortProxy(f *Flags) (o *app.ServeOptions, addServeFlags func(nam
 		}
 	}
 	addServeFlags("log-debug", "log-format", "kubeconfig", "expose-annotation-key", "envoy-sni-port", "envoy-tunneling-port")
-	f.Lookup("log-debug").Usage = "Log details, the Kubernetes libraries' too."
+	f.Lookup("log-debug").Usage = "Write debug logs, including those of the Kubernetes libraries."
 	f.SetDefault("expose-annotation-key", "nodeport-proxy.k8s.io/expose")
 	f.Lookup("expose-annotation-key").Usage = "KEY: The annotation that exposes a Service."
 	// Neither opens a port, or asks for a permission, that the original did not.

@@ -13,7 +13,7 @@ var parseZone = checked(validation.IsValidLabelValue, "auto, or a zone as in the
 
 func declareZone(f *Flags, p *plan.Config) {
 	Value(f, &p.Locality.Zone, "zone", "", parseZone,
-		"ZONE: The zone of this process's Envoys, which then follow topology hints. auto reads it from the Node in -node-name or $NODE_NAME.")
+		"ZONE: Follow topology hints for this zone. auto reads it from the Node in -node-name or $NODE_NAME.")
 }
 
 // completeZone finds the node that the Envoys run on.
