@@ -44,7 +44,7 @@ func TestLoadBalancersBesideKubeProxy(t *testing.T) {
 	}
 
 	captured := env.Service("captured", rig.Expose("true"), rig.Selects("web"))
-	captured.WaitCondition("portico/Exposed", "Serving", "kube-proxy takes the traffic")
+	captured.WaitCondition("portico/Exposed", "Serving", "kube-proxy takes a nodePort's traffic")
 	connections := "cluster." + captured.Resource() + ".upstream_cx_total"
 	rig.Eventually(t, func() error {
 		before := a.envoy.Stats(connections)[connections]

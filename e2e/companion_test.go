@@ -59,7 +59,7 @@ func testCompanion(t *testing.T, env *rig.Env, _ replicas) {
 	source := env.Service("source", rig.ClusterIP, func(s *corev1.Service) { s.Spec.ClusterIP = corev1.ClusterIPNone },
 		rig.Ports(rig.TCP("sql", 5432)), rig.Annotate("portico/active", "elect"), rig.Annotate("portico/companion", "taken"))
 	rig.Becomes(t, "whether an Event tells of the refusal", true, func() bool {
-		return slices.ContainsFunc(source.Events(), func(e corev1.Event) bool { return strings.Contains(e.Message, "never adopted") })
+		return slices.ContainsFunc(source.Events(), func(e corev1.Event) bool { return strings.Contains(e.Message, "with that name already exists") })
 	})
 	if version := taken.ResourceVersion; taken.Refresh().ResourceVersion != version {
 		t.Errorf("the existing Service was edited: %v", taken.Service)

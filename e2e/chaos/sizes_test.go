@@ -118,7 +118,7 @@ func TestOneLargeServiceCannotHarmAnother(t *testing.T) {
 	}
 	// Without its budget, each of these would break one of the bounds below.
 	samples := []sample{
-		{dimensions{ports: 60, names: 1, ranges: 20, pods: 1}, "of Envoy's memory that one may take"},
+		{dimensions{ports: 60, names: 1, ranges: 20, pods: 1}, "MiB of Envoy's memory;"},
 		{dimensions{ports: 60, names: 1, pods: 120}, "each port leads to only"},
 		{dimensions{ports: 60, names: 1, pods: 1, udp: true}, "each pair of a UDP port"},
 		{dimensions{ports: 1, names: 8, ranges: 100, pods: 1}, "filter chains"},

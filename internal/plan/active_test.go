@@ -51,7 +51,7 @@ func TestActivePassive(t *testing.T) {
 
 		{name: "a companion needs no exposure", objects: given(svc("db", "80", "active: elect", "companion: main"), pods("db", "80", a, b), elected("db", recordB, recordA)),
 			want: []string{"Active=true ...", "companion main 80/tcp [10.0.0.2:80]"}},
-		{name: "a companion is never adopted", objects: given(svc("db", "80", "companion: main"), svc("main", "80")), want: []string{"warning CompanionRefused: ...never adopted..."}},
+		{name: "a companion is never adopted", objects: given(svc("db", "80", "companion: main"), svc("main", "80")), want: []string{"warning CompanionRefused: ...already exists..."}},
 		{name: "an invalid mode empties the companion", objects: given(svc("db", "80", "active: elcet", "companion: main"), pods("db", "80", a, b)),
 			want: []string{"warning InvalidAnnotation: ...", "companion main 80/tcp []"}},
 	})

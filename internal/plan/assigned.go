@@ -65,7 +65,7 @@ type autoRequest struct {
 func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 	if !c.AssignsPorts() {
 		if req.Expose.Auto != nil {
-			req.addProblem(model.ModeDisabled, "assigned ports are off in this installation; ask for -auto-ports, or choose a port")
+			req.addProblem(model.ModeDisabled, "assigned ports are off in this installation; ask the operator to set -auto-ports, or choose a port")
 		}
 		return nil
 	}

@@ -58,7 +58,7 @@ func TestAssignedPorts(t *testing.T) {
 		{name: "so are the reserved ones and Envoy's", config: autoPorts(8001, 8003, func(c *Config) { c.Reserved = PortRanges{{First: 8003, Last: 8003}} }),
 			objects: given(db()), want: []string{pending, "assign 8001 to 5432 [TCP]"}},
 		{name: "too few", config: two, objects: given(svc("db", "a=1, b=2", "expose: auto"), portLease(20001, 1, "other", 1)),
-			want: []string{"NoFreePort: Service port 2 gets no number: none is free in -auto-ports 20000-20001...", pending, "assign 20000 to 1 [TCP]"}},
+			want: []string{"NoFreePort: Service port 2 gets no number: every port in -auto-ports 20000-20001...", pending, "assign 20000 to 1 [TCP]"}},
 		{name: "a chosen port loses to an assigned number", config: wide,
 			objects: given(svc("old", "80", "expose: 20005").with(createdIn(2020)).with(holding("20005/tcp")), db(), lease), want: []string{"PortInUse: 20005/tcp is held by shop/db..."}},
 		{name: "so does a nodePort", config: wide,

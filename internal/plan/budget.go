@@ -95,7 +95,7 @@ func (b *budget) fitListeners(v *view, s *service, room *udpRoom, o *model.Outco
 		wanted = wanted[:room.listeners]
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
 			"%s: Envoy needs memory for each pair of a UDP port and any other port, and the %d MiB for that are taken; "+
-				"use fewer ports, or ask for a higher -envoy-memory or an installation of its own",
+				"use fewer ports, or ask the operator for a higher -envoy-memory or a separate installation",
 			notServed(refused), b.envoy.MaxUDPMemory(req.isSmall())>>20))
 	}
 
@@ -143,8 +143,8 @@ func (b *budget) fitServerNames(v *view, s *service, policy *policy, o *model.Ou
 	req.namesOverBudget = slices.Concat(tooSlow, tooLarge)
 	if tooSlow != nil {
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s: hostnames times source ranges make %d filter chains, and a Service may have %d, since they slow every change "+
-				"on the shared SNI port; merge some ranges, or use a wildcard name or a port of its own",
+			"%s: the Service needs %d filter chains, one for each hostname and source range, and the limit is %d "+
+				"on the shared SNI port; merge some ranges, or use a wildcard name or a chosen port",
 			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains))
 	}
 	b.reportRefused(o, notServed(tooLarge), len(tooLarge))
@@ -187,11 +187,11 @@ func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
 	case count == 0:
 	case b.maxClusters > 0 && b.elected == b.maxClusters:
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s: Envoy checks every port of an active pod all the time, so a Service that elects one may have %d ports; split it into several",
+			"%s: an active/passive Service may have %d ports, because Envoy checks each one constantly; split it into several",
 			what, b.maxClusters))
 	default:
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
-			"%s: the Service has used the %d MiB of Envoy's memory that one may take; use fewer ports or source ranges, or ask for a higher -envoy-memory",
+			"%s: the Service has used its %d MiB of Envoy's memory; use fewer ports or source ranges, or ask the operator for a higher -envoy-memory",
 			what, b.envoy.ServiceMemory()>>20))
 	}
 }

@@ -139,7 +139,7 @@ func (b *budget) reportCut(s *service, ports []*servicePort, o *model.Outcome) {
 			notServed(ports), b.endpointsPerPort(checked)*len(b.clusters)))
 		return
 	}
-	warnf(o, model.OverBudget, "each port leads to only %d of the pods, since ports times pods are more than one Service may have in Envoy; "+
+	warnf(o, model.OverBudget, "each port leads to only %d of the pods, because the Service's ports times its pods exceed its budget in Envoy; "+
 		"use fewer ports or pods, or split the Service into several", b.endpointsPerPort(checked))
 }
 

@@ -77,7 +77,7 @@ func TestWhatOneServiceMayTake(t *testing.T) {
 		"too many elected":      {1024, given(withPorts("x", 1000, 102, "tcp", "active: elect")), 101, 0, "may have 101 ports"},
 		"ports times pods":      {16, given(withPorts("x", 1000, 20, "tcp"), podsOf("x", 1000, 20, 100)), 20, 74, "warning: each port leads to only 74"},
 		"too many checks":       {1024, given(withPorts("x", 1000, 200, "tcp", "health-check: tcp"), podsOf("x", 1000, 200, 25)), 200, 25, "warning: pods are checked every 8s"},
-		"names times ranges":    {1024, given(svc("x", "80", "expose: SNI", ranges, "hostnames: "+numbered("h%d.example.com", 0, 16))), 2, 0, "more are not served: hostnames times source ranges make 4096 filter chains"},
+		"names times ranges":    {1024, given(svc("x", "80", "expose: SNI", ranges, "hostnames: "+numbered("h%d.example.com", 0, 16))), 2, 0, "more are not served: the Service needs 4096 filter chains"},
 		"held ports come first": {16, given(withPorts("x", 1000, 67, "tcp").with(holding("1066/tcp"))), 66, 0, "1065/tcp is not served"},
 		"two ports too many":    {16, given(withPorts("x", 1000, 68, "tcp")), 66, 0, "1066/tcp, 1067/tcp are not served"},
 	} {

@@ -91,7 +91,7 @@ func TestCheckAgainstLiveServices(t *testing.T) {
 		name: "a companion's name is taken",
 		new:  svc("a", "80", "companion: b"),
 		live: given(svc("b", "80")),
-		want: "error at portico/companion: the companion shop/b is not made: a Service of that name exists and is never adopted",
+		want: "error at portico/companion: cannot create the companion shop/b: a Service with that name already exists",
 	}} {
 		t.Run(row.name, func(t *testing.T) {
 			config := testConfig()

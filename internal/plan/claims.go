@@ -214,7 +214,7 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 			reason, noun = model.PortInUse, "port"
 		}
 		o.Problems = append(o.Problems, problemf(reason,
-			"%s is held by %s; choose another %s, or wait: it passes to this Service when it is free", listOf(lost[l]), l.holder, noun))
+			"%s is held by %s; choose another %s, or wait until it is free", listOf(lost[l]), l.holder, noun))
 	}
 	if message := claims.Format(append(held, closed...)); message != "" {
 		o.Conditions = append(o.Conditions, model.Condition{Type: model.Claims, True: true, Reason: model.ClaimsHeld, Message: message})

@@ -25,10 +25,10 @@ func planCompanion(v *view, sources *endpointSources, o *model.Outcome) {
 	case len(ports) == 0:
 		cause = "this Service has no TCP or UDP port; add one"
 	case existing != nil && (existing.companionOf == "" || existing.companionOf != s.uid):
-		cause = "a Service of that name exists and is never adopted; choose another name, or delete it"
+		cause = "a Service with that name already exists; choose another name, or delete it"
 	}
 	if cause != "" {
-		warnf(o, model.CompanionRefused, "the companion %s is not made: %s", name, cause)
+		warnf(o, model.CompanionRefused, "cannot create the companion %s: %s", name, cause)
 		return
 	}
 	o.Companion = &model.Companion{Name: name.Name, IPv6: s.families.ipv6First}

@@ -39,7 +39,7 @@ func (c *Config) whyNotExposed(s *service) string {
 
 func (c *Config) hint(s *service) string {
 	if s.front != nil {
-		return "this is the front Service, which is never itself served"
+		return "this is the front Service, which cannot be exposed"
 	}
 	value := "true"
 	if chosen := c.suggestPorts(s); s.kind != corev1.ServiceTypeNodePort && chosen != "" {

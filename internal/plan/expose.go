@@ -153,7 +153,7 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 func (req *request) resolveTunnels(c *Config, s *service) {
 	switch ports := filter(s.ports, isTCP); {
 	case c.TunnelPort == 0:
-		req.addProblem(model.ModeDisabled, "Tunneling is off in this installation; ask for -envoy-tunneling-port, or use another mode")
+		req.addProblem(model.ModeDisabled, "Tunneling is off in this installation; ask the operator to set -envoy-tunneling-port, or use another mode")
 	case len(ports) == 0:
 		req.addProblem(model.UnsupportedProtocol, "Tunneling carries only TCP, and the Service has no TCP port; use another mode")
 	default:
@@ -170,7 +170,7 @@ type serverName struct {
 func (req *request) resolveServerNames(c *Config, s *service) {
 	switch {
 	case c.SNIPort == 0:
-		req.addProblem(model.ModeDisabled, "SNI is off in this installation; ask for -envoy-sni-port, or use another mode")
+		req.addProblem(model.ModeDisabled, "SNI is off in this installation; ask the operator to set -envoy-sni-port, or use another mode")
 		return
 	case !req.Has(annotation.Hostnames):
 		req.addProblem(model.InvalidAnnotation, `SNI needs a name; add %s: "shop.example.com"`, annotation.Hostnames)

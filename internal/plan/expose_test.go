@@ -30,7 +30,7 @@ func TestNodePorts(t *testing.T) {
 			"30053/udp shop/dns-30053-udp -> shop/dns-30053-udp idle 5s"}},
 		{name: "nodeport-proxy's ports only", config: legacy, objects: given(svc("web", "t=80:30080, u=53:30053/udp", "expose: true, 80")),
 			want: []string{open, "ModeDisabled: chosen ports need..."}},
-		{name: "the front Service", objects: given(svc("portico/front", "9:30009", "expose: true")), want: []string{"ModeDisabled: ...never itself served..."}},
+		{name: "the front Service", objects: given(svc("portico/front", "9:30009", "expose: true")), want: []string{"ModeDisabled: ...cannot be exposed..."}},
 		{name: "a misspelt key", objects: given(svc("web", "80:30080", "exposed: true")),
 			want: []string{`warning UnknownAnnotation: "portico/exposed" is ignored; did you mean portico/expose?`}},
 		{name: "a label by mistake", objects: given(svc("web", "80:30080").with(func(s *corev1.Service) { s.Labels = map[string]string{"portico/expose": "true"} })),

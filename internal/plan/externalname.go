@@ -34,7 +34,7 @@ func (c *Config) parseExternalName(spec *corev1.ServiceSpec) *externalName {
 	e := &externalName{name: strings.TrimSuffix(spec.ExternalName, ".")}
 	switch domain := cmp.Or(c.ClusterDomain, "cluster.local"); {
 	case !c.ExternalNames:
-		e.refusal = "ExternalName Services are off in this installation; ask for -external-names, or use a Service with an EndpointSlice"
+		e.refusal = "ExternalName Services are off in this installation; ask the operator to set -external-names, or use a Service with an EndpointSlice"
 	case len(validation.IsDNS1123Subdomain(e.name)) > 0:
 		e.refusal = fmt.Sprintf("spec.externalName is %s, and must be a host name in lower case", model.Quote(spec.ExternalName))
 	case strings.HasSuffix("."+e.name, "."+domain):

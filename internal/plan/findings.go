@@ -46,7 +46,7 @@ func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Revie
 		inherited := slices.ContainsFunc(ofNamespace, func(n model.Problem) bool { return n.Message == problem.Message })
 		problem.Warning = inherited || !isMistake(p, s, problem)
 		// A Service that is not stored cannot wait for a port.
-		problem.Message, _, _ = strings.Cut(madeUp.replace(problem.Message), ", or wait: ")
+		problem.Message, _, _ = strings.Cut(madeUp.replace(problem.Message), ", or wait until ")
 		if f := (Finding{problem, fieldOf(problem, s, o)}); !slices.Contains(r.Findings, f) {
 			r.Findings = append(r.Findings, f)
 		}
@@ -157,7 +157,7 @@ func closingWarnings(change model.Change, o *corev1.Service, madeUp portNames) (
 	}
 	add(model.ConnectionsClosing, disruption.Closed(change.Sides()), "this edit closes the open connections on %s, because %s")
 	add(model.SettingIgnored, disruption.OutOfReach(change.Sides()),
-		"after this edit, a switch of the active pod cannot close the connections that are open now on %s, because %s")
+		"after this edit, a failover cannot close the connections that are open now on %s, because %s")
 	return findings
 }
 

@@ -53,7 +53,7 @@ func planAssignments(v *view, s *service, policy *policy, closed bool, o *model.
 		advice = "if `portico serve` has assigned one, set POD_NAMESPACE to its namespace, and use an account that may list the Leases there"
 	}
 	o.ProposedAssignments = slices.Concat(o.ProposedAssignments, proposed)
-	o.Problems = append(o.Problems, problemf(model.Pending, "a free number is not recorded yet; %s", advice))
+	o.Problems = append(o.Problems, problemf(model.Pending, "the assigned port is not recorded yet; %s", advice))
 }
 
 // assignAlone gives the Services that are about to be planned their numbers at once,
@@ -78,12 +78,12 @@ func (p *Planner) assignAlone() {
 // reportRangeUsedUp also has the Service planned again when any number is freed.
 func reportRangeUsedUp(v *view, policy *policy, left []model.Assignment, o *model.Outcome) {
 	v.reads = append(v.reads, freedPorts)
-	const advice = "choose a port, or wait: it gets the next that is freed"
+	const advice = "choose a port, or wait until one is free"
 	switch ports := policy.limits.Ports; {
 	case !ports.Exists():
-		reportNoNumber(o, left, model.NoFreePort, "none is free in -auto-ports %s; %s", v.AutoPorts, advice)
+		reportNoNumber(o, left, model.NoFreePort, "every port in -auto-ports %s is taken; %s", v.AutoPorts, advice)
 	case v.candidateNumbers(policy).count > 0:
-		reportNoNumber(o, left, model.NoFreePort, "none is free of those in -auto-ports %s that %s allows; %s", v.AutoPorts, ports.From, advice)
+		reportNoNumber(o, left, model.NoFreePort, "every port in -auto-ports %s that %s allows is taken; %s", v.AutoPorts, ports.From, advice)
 	default:
 		reportNoNumber(o, left, model.NotAllowed, "%s is %s, which allows none of -auto-ports %s; choose an allowed port, or ask the cluster's operator for more",
 			ports.From, model.Quote(ports.Value), v.AutoPorts)

@@ -121,7 +121,7 @@ func reportFront(f *model.Front, o *model.Outcome) {
 		warnf(o, model.FrontFull, "it has more ports than %s allows, and Portico moves none; remove the last ones from spec.ports to have them placed again",
 			annotation.FrontMaxPorts)
 	case f.MaxPorts > 0 && len(f.Ports) == f.MaxPorts && lacksPinned:
-		warnf(o, model.FrontFull, "it has no room for the ports of %s; they get the next places that are free", annotation.FrontPinnedPorts)
+		warnf(o, model.FrontFull, "it has no room for the ports of %s; they are added when there is room", annotation.FrontPinnedPorts)
 	}
 }
 

@@ -141,7 +141,7 @@ func TestRangesBehindAProxy(t *testing.T) {
 		return svc("portico/front", ports, annotations...).with(loadBalancer).with(localTraffic).with(withIngress(corev1.LoadBalancerIngress{Hostname: hostname}))
 	}
 	quiet := []string{"5432/tcp ...", "Claims=..."}
-	warned := []string{quiet[0], "warning RangesBypassable: the balancer of the front Service portico/front is a proxy...", quiet[1]}
+	warned := []string{quiet[0], "warning RangesBypassable: the load balancer of the front Service portico/front is a proxy...", quiet[1]}
 	runCases(t, []planCase{
 		{name: "a classic ELB", objects: given(db, front(classic, "5432")), want: warned},
 		{name: "with PROXY protocol", config: func(c *Config) { c.AcceptProxy = true }, objects: given(db, front(classic, "5432")), want: quiet},

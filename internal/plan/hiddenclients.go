@@ -78,8 +78,8 @@ func warnOfHiddenClients(v *view, o *model.Outcome) {
 		topic kind
 		text  string
 	}{
-		{proxiedPortTopic, "the balancer of the front Service %s is a proxy, so source ranges see its address and not the client's, " +
-			"and a range that covers it admits everyone; ask for PROXY protocol, or for a balancer that keeps clients' addresses"},
+		{proxiedPortTopic, "the load balancer of the front Service %s is a proxy, so source ranges see its address and not the client's, " +
+			"and a range that covers it admits everyone; ask the operator for the PROXY protocol, or for a load balancer that keeps clients' addresses"},
 		{snatPortTopic, "the front Service %s has externalTrafficPolicy: Cluster, so source ranges see a node's address and not the client's; " +
 			"ask for Local there, or for PROXY protocol"},
 	} {

@@ -24,7 +24,7 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 		why     string
 	}{
 		{"loadBalancerIP", spec.LoadBalancerIP != "" && !otherBalancer,
-			"Portico assigns no addresses, and serves every Service on those of its Envoys; remove the field"},
+			"Portico assigns no addresses, and serves every Service on its Envoys' addresses; remove the field"},
 		{"externalIPs", len(spec.ExternalIPs) > 0,
 			"kube-proxy serves those addresses, without Envoy and its source ranges; remove the field unless you want that"},
 		{"externalName", spec.ExternalName != "" && spec.Type != corev1.ServiceTypeExternalName,

@@ -27,7 +27,7 @@ func planBalancer(v *view, s *service, o *model.Outcome) {
 	onNodes := v.NodeName != ""
 	if onNodes && slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool { return f.Mode == model.NodePort }) {
 		warnf(o, model.NodePortCaptured,
-			"Envoy is on the nodes' own network, where kube-proxy takes the traffic to a nodePort first; use a chosen port or type LoadBalancer")
+			"Envoy is on the host network, where kube-proxy takes a nodePort's traffic before Envoy sees it; use a chosen port or type LoadBalancer")
 	}
 	if !s.request.loadBalancer {
 		return

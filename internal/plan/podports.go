@@ -168,7 +168,7 @@ func planPodBackends(sources *endpointSources, o *model.Outcome) {
 		return
 	case len(pods.statefulSets) > 1:
 		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints,
-			"no port leads to a pod while there are pods named after %s, whose ordinals may be the same; make the selector match one StatefulSet", listOf(pods.statefulSets)))
+			"the selector matches pods of several StatefulSets (%s), so no port leads to a pod; make it match only one", listOf(pods.statefulSets)))
 	case waiting != nil:
 		own := &endpointSources{service: s, hasFQDN: sources.hasFQDN}
 		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no pod is ready for %s; %s", listOf(waiting), own.noEndpointsAdvice(skipped)))

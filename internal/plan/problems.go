@@ -102,7 +102,7 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 		{annotation.ConnectTimeout, !tcp, "on UDP"},
 		{annotation.Balance, req.elects(), "while one pod is active"},
 		{annotation.Balance, !req.elects() && udp && req.Balance == model.LeastConnections,
-			"on UDP when it is least-connections, since Envoy does not count a pod's sessions; they go round robin"},
+			"on UDP with least-connections, because Envoy does not count sessions by pod; it uses round robin"},
 		{annotation.HealthCheck, req.HealthCheck != nil && req.elects(), "with elect or exclusive, which go by readiness; use probe"},
 		{annotation.HealthCheck, req.HealthCheck != nil && !req.elects() && anyBackend(func(b model.Backend) bool { return b.HealthCheck == nil && b.Active == req.Active }),
 			"on UDP without a TCP port to check; name one as in tcp:8080"},

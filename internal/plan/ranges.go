@@ -14,7 +14,7 @@ func (req *request) checkRangeCount() {
 	routes := len(req.listeners) + len(req.serverNames) + len(req.tunnels)
 	check := func(key annotation.Key, ranges, limit int) bool {
 		if ranges*routes > limit {
-			req.Reject(key, fmt.Errorf("ranges times ports and hostnames make %d, and the limit is %d; merge some ranges, or split the Service", ranges*routes, limit))
+			req.Reject(key, fmt.Errorf("the number of ranges times the number of ports and hostnames is %d, and the limit is %d; merge some ranges, or split the Service", ranges*routes, limit))
 		}
 		return ranges*routes <= limit
 	}

@@ -103,7 +103,7 @@ func (req *request) usesRemotes() bool {
 // It reports those that it cannot have even if no other Service claims them.
 func (req *request) resolve(c *Config, s *service) {
 	if s.front != nil {
-		req.addProblem(model.ModeDisabled, "this is Portico's front Service, which is never itself served; remove %s",
+		req.addProblem(model.ModeDisabled, "this is Portico's front Service, which cannot be exposed; remove %s",
 			cmp.Or(req.Settings[annotation.ExposePods], req.Settings[annotation.Expose]).From)
 		return
 	}

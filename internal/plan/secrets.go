@@ -103,9 +103,9 @@ func readClientCA(v *view, o *model.Outcome, name string) model.SecretRef {
 
 // reportSecret reports a Secret's error, if it has one, once for all the ports that use it.
 func reportSecret(o *model.Outcome, key annotation.Key, name, cause string, lastGood bool) {
-	effect := "Until then new clients are turned away"
+	effect := "New clients are rejected until this is fixed"
 	if lastGood {
-		effect = "The last good certificate stays in use, but a Portico that starts now has none and turns new clients away"
+		effect = "The last good certificate stays in use until Portico restarts, and then new clients are rejected"
 	}
 	problem := problemf(model.InvalidSecret, "%s: the Secret %s %s. %s", key, name, cause, effect)
 	if problem.Warning = lastGood; cause != "" && !slices.Contains(o.Problems, problem) {

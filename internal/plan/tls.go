@@ -136,11 +136,11 @@ var (
 	tlsOnUDP = tlsObstacle{model.UnsupportedProtocol,
 		"port %s is closed: Envoy ends TLS only on TCP; move it to a Service without portico/tls-secret and portico/tls-client-ca"}
 	tlsInTunnel = tlsObstacle{model.UnsupportedProtocol,
-		"the tunnel to port %s is closed: Envoy cannot end TLS inside a tunnel; use SNI or a chosen port"}
+		"the tunnel to port %s is closed: Envoy cannot terminate TLS inside a tunnel; use SNI or a chosen port"}
 	tlsNeedsServe = tlsObstacle{model.ModeDisabled,
 		"port %s is closed: portico/tls-secret needs `portico serve`, and this is envoy-manager"}
 	xdsNotPrivate = tlsObstacle{model.ModeDisabled,
-		"port %s is closed: private keys would travel unprotected; ask for a -listen-address on a Unix socket or loopback, or for -tls-client-ca"}
+		"port %s is closed: private keys would travel unprotected; ask the operator to put -listen-address on a Unix socket or loopback, or to set -tls-client-ca"}
 )
 
 func (c *Config) tlsObstacle(f *model.Frontend, covered, clientCertificates bool) tlsObstacle {

@@ -32,7 +32,7 @@ func TestTLS(t *testing.T) {
 		{"one port", withKeys, given(svc("db", "a=1,b=2", "expose: 1,2", "tls-secret: b=a", "tls-alpn: h2, postgresql"), good),
 			[]string{"1/tcp shop/db-1 -> shop/db-1", "2/tcp shop/db-2 -> shop/db-2 tls h2,postgresql", claims}},
 		{"a missing Secret keeps the routes, and is reported once", withKeys, given(svc("db", "a=1,b=2", "expose: 1,2", "tls-secret: gone")),
-			[]string{"1/tcp ... tls", "2/tcp ... tls", "InvalidSecret: portico/tls-secret: the Secret gone does not exist; ...turned away", claims}},
+			[]string{"1/tcp ... tls", "2/tcp ... tls", "InvalidSecret: portico/tls-secret: the Secret gone does not exist; ...rejected until this is fixed", claims}},
 		{"a port's own Secret outranks the common one", withKeys, given(svc("db", "a=1", "expose: 1", "tls-secret: gone, 1=a"), good),
 			[]string{"1/tcp ... tls", claims}},
 		{"the last good certificate", withKeys, given(svc("db", "1", "expose: 1", "tls-secret: a"), spoilt),

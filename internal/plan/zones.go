@@ -72,7 +72,7 @@ func (c *Config) whyHintsAreIgnored(req *request) string {
 	}
 	switch {
 	case c.Locality.Zone == "":
-		return "it does not know its Envoys' zone, so they use the pods of all zones; that takes -zone, and a Portico for each Envoy or each zone"
+		return "it does not know its Envoys' zone, so they use the pods of all zones; the operator must set -zone, and run a Portico for each Envoy or each zone"
 	case req.Active != "":
 		return annotation.Active.String() + " chooses the pod, whatever its zone"
 	case req.Has(annotation.PoolAllow):

@@ -91,7 +91,7 @@ func whyUnavailable(e model.Endpoint, host sidecar.Host) string {
 	case !host.Passes():
 		return "fails its health check"
 	case slices.Contains(host.Flags, "failed_outlier_check"):
-		return "set aside for a while, after failed connects"
+		return "ejected for a while, after failed connects"
 	case len(host.Flags) > 0:
 		return "Envoy avoids it: " + strings.Join(host.Flags, ", ")
 	}

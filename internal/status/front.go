@@ -74,7 +74,7 @@ func (in Input) frontProblems() (problems, warnings []model.Problem) {
 		}
 		for _, text := range slices.Sorted(maps.Keys(failed)) {
 			problems = append(problems, model.Problem{Reason: model.FrontFailed, Message: fmt.Sprintf(
-				"The balancer of the front Service %s reports an error for %s: %s Ask the owner of that Service",
+				"The load balancer of the front Service %s reports an error for %s: %s Ask the owner of that Service",
 				front.Service, listed(portRanges(failed[text])), sentence(text))})
 		}
 		if pastLimit != nil {
@@ -108,7 +108,7 @@ func (in Input) describeNoRoom(ports []model.Port) string {
 			causes = append(causes, fmt.Sprintf("%s takes at most %d ports", f.Service, f.MaxPorts))
 		}
 	}
-	return fmt.Sprintf("No front Service has room for %s: %s. Ask for fewer ports or for another front, or wait: Portico adds them when there is room",
+	return fmt.Sprintf("No front Service has room for %s: %s. Use fewer ports, or ask the operator for another front. Portico adds them when there is room",
 		listed(portRanges(ports)), listed(causes))
 }
 
@@ -132,7 +132,7 @@ func (in Input) waitingForFront() string {
 		}
 		unlisted := slices.DeleteFunc(p.onFront[front], func(port model.Port) bool { return !front.Ports[port].Unlisted })
 		if len(unlisted) > 0 {
-			return fmt.Sprintf("The balancer of the front Service %s does not list %s yet. If this lasts, that Service's Events say why.",
+			return fmt.Sprintf("The load balancer of the front Service %s does not list %s yet. If this lasts, that Service's Events say why.",
 				front.Service, listed(portRanges(unlisted)))
 		}
 	}

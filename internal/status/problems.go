@@ -12,7 +12,7 @@ import (
 func (in Input) allProblems() []model.Problem {
 	var afterPlanning []model.Problem
 	if in.Invalid != "" {
-		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: "The Service's settings make no valid " +
+		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: "The Service's settings give an invalid " +
 			"Envoy configuration, so the last valid one stays. Undo the last edit, and report this as a bug: " + in.Invalid})
 	}
 	if rejections := in.allRejections(); rejections != nil {
@@ -51,7 +51,7 @@ func describeRejections(rejections []rejection) string {
 	case ports == nil:
 		what, advice = "the configuration", "Undo the last edit, and report this as a bug"
 	case quoted.PermissionDenied():
-		advice = "Choose a port from 1024 up, or have Envoy allowed to bind lower ones"
+		advice = "Choose a port from 1024 up, or ask the operator to let Envoy bind lower ones"
 	}
 	if slices.Sort(nodes); nodes != nil {
 		what += " on node " + listed(slices.Compact(nodes))

@@ -108,7 +108,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.
 			c.warn(e.outcome, model.ConnectionsClosing, closed, "Envoy closes the open connections on %s "+drainTime()+", because %s.")
 		}
 		if lost := slices.DeleteFunc(e.outOfReach, idle); len(lost) > 0 {
-			c.warn(e.outcome, model.SettingIgnored, lost, "A switch of the active pod cannot close the connections that are open now on %s, "+
+			c.warn(e.outcome, model.SettingIgnored, lost, "A failover cannot close the connections that are open now on %s, "+
 				"because %s. Have those clients reconnect.")
 		}
 	}
