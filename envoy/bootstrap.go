@@ -78,6 +78,9 @@ func Bootstrap(o BootstrapOptions) (*bootstrapv3.Bootstrap, error) {
 }
 
 // bootstrap has what does not depend on where the resources come from.
+//
+// It leaves io_uring off. That would save CPU, but with it Envoy drops the end of a
+// download if the client has half-closed and reads slowly.
 func (b *builder) bootstrap(o BootstrapOptions) *bootstrapv3.Bootstrap {
 	config := &bootstrapv3.Bootstrap{
 		Admin: &bootstrapv3.Admin{

@@ -11,7 +11,8 @@ import (
 // These apply under Options.SmallBuffers. None follows the size of Envoy's memory, so
 // another size changes no listener.
 const (
-	// smallBufferLimit lets 4,000 stalled readers fit in half a GiB.
+	// smallBufferLimit lets 4,000 stalled readers fit in half a GiB. Keep it a multiple of
+	// 16 KiB, the unit of Envoy's reads: a byte more or less costs over a tenth of the throughput.
 	smallBufferLimit = 64 << 10
 	// smallStreamWindow is the buffer of an HTTP/2 tunnel, and all that it has in flight.
 	smallStreamWindow = 128 << 10

@@ -9,6 +9,7 @@
 #   tools.sh clients         PostgreSQL and curl
 #   tools.sh redis           redis-server and redis-cli
 #   tools.sh system          HAProxy, BusyBox and Linux's network tools, unless installed
+#   tools.sh nginx           nginx with its stream module
 #   tools.sh gotestsum
 #   tools.sh tests           all that make test runs
 #   tools.sh golangci-lint
@@ -133,10 +134,20 @@ debian() {
 	return $status
 }
 
+# wrap PROGRAM ARGUMENT... writes a script that runs an unpacked program with its libraries.
+wrap() {
+	local program=$1 path libraries
+	shift
+	path=$(PATH=$(printf '%s:' "$tools"/debian/{usr/,}{s,}bin)$tools/bin type -P "$program") || return 1
+	libraries=$(printf '%s:' "$tools"/debian/{usr/,}lib/"$(uname -m)"-linux-gnu)
+	printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %s"$@"\n' "${libraries%:}" "$(printf '%q ' "$path" "$@")" >"$tools/bin/$program"
+	chmod +x "$tools/bin/$program"
+}
+
 # conda-forge lacks these, so they come at the versions of the machine's Debian
-# or Ubuntu. Each gets a script that finds its libraries.
+# or Ubuntu.
 system() {
-	local pair program path libraries programs=() packages=()
+	local pair program programs=() packages=()
 	for pair in haproxy:haproxy nft:nftables ip:iproute2 ss:iproute2 setcap:libcap2-bin busybox:busybox-static; do
 		if ! PATH=$tools/bin:$PATH:/usr/sbin on_path "${pair%:*}"; then
 			programs+=("${pair%:*}") packages+=("${pair#*:}")
@@ -144,12 +155,17 @@ system() {
 	done
 	[ ${#programs[@]} -gt 0 ] || return 0
 	debian "${packages[@]}" || { say "missing: ${programs[*]}" && return 1; }
-	libraries=$(printf '%s:' "$tools"/debian/{usr/,}lib/"$(uname -m)"-linux-gnu)
-	for program in "${programs[@]}"; do
-		path=$(PATH=$(printf '%s:' "$tools"/debian/{usr/,}{s,}bin)$tools/bin type -P "$program") || return 1
-		printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries%:}" "$path" >"$tools/bin/$program"
-		chmod +x "$tools/bin/$program"
-	done
+	for program in "${programs[@]}"; do wrap "$program" || return 1; done
+}
+
+# Debian packs the stream module apart, so an installed nginx may lack it.
+nginx() {
+	[ -x "$tools/bin/nginx" ] && return
+	if debian nginx libnginx-mod-stream; then
+		wrap nginx -g "load_module '$tools/debian/usr/lib/nginx/modules/ngx_stream_module.so';"
+	else
+		PATH=$PATH:/usr/sbin on_path nginx
+	fi
 }
 
 # With the race detector, it shares the tests' build of the standard library.
@@ -189,8 +205,9 @@ for tool; do
 	clients) clients ;;
 	redis) redis ;;
 	system) system ;;
+	nginx) nginx ;;
 	gotestsum) gotestsum ;;
-	tests) "$0" gotestsum envoy kubernetes clients redis system || status=1 ;;
+	tests) "$0" gotestsum envoy kubernetes clients redis system nginx || status=1 ;;
 	golangci-lint) golangci_lint ;;
 	actionlint) actionlint ;;
 	*) false ;;

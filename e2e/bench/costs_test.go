@@ -21,7 +21,7 @@ func measureCosts(t *testing.T, out *figures) {
 		table.row(what, figure(float64(model)/1024)+" KiB", figure(each/1024)+" KiB", times(each/float64(model)))
 	}
 	cpuTime := func(what string, model time.Duration, seconds float64) {
-		table.row(what, figure(model.Seconds()*1e6)+" µs", figure(seconds*1e6)+" µs", times(seconds/model.Seconds()))
+		table.row(what, microseconds(model.Seconds()), microseconds(seconds), times(seconds/model.Seconds()))
 	}
 
 	ports, pods := s.checkedPorts, s.tenantPods/2

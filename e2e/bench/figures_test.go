@@ -104,6 +104,8 @@ func times(ratio float64) string     { return figure(ratio) + "x" }
 func mebibytes(bytes float64) string { return figure(bytes/(1<<20)) + " MiB" }
 func megabytes(bytes float64) string { return figure(bytes/1e6) + " MB" }
 
+func microseconds(seconds float64) string { return figure(seconds*1e6) + " µs" }
+
 func duration(seconds float64) string {
 	if seconds >= 1 {
 		return figure(seconds) + " s"

@@ -97,7 +97,11 @@ func waitListening(t *testing.T, address string) {
 }
 
 func (p *proxy) at(s *corev1.Service) rig.Target {
-	return rig.At(p.addr, uint16(s.Spec.Ports[0].NodePort))
+	to := rig.At(p.addr, uint16(s.Spec.Ports[0].NodePort))
+	if s.Spec.Ports[0].Protocol == corev1.ProtocolUDP {
+		return to.UDP()
+	}
+	return to
 }
 
 // envoyHeap returns the bytes that Envoy has in use, without what its allocator holds ready.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,18 +11,9 @@ import (
 	"github.com/portico-proxy/portico/e2e/rig"
 )
 
-// measureStalled fills Envoy's buffers with downloads that nobody reads, and shows
-// what the smaller buffers cost in throughput.
+// measureStalled fills Envoy's buffers with downloads that nobody reads.
 func measureStalled(t *testing.T, out *figures) {
 	s, c := size(), startTenancy(t, tenancyOptions{})
-	small := &path{to: c.portico.At(neighbourPort)}
-	large := &path{to: startTenancy(t, tenancyOptions{noBudgets: true}).portico.At(neighbourPort)}
-	for paths := []*path{small, large}; len(small.bytes) < s.rounds; slices.Reverse(paths) {
-		for _, p := range paths {
-			p.bytes = append(p.bytes, rateOf(t, 2, p.upload))
-		}
-	}
-
 	if *full {
 		// In the rig's own network. The kernel would buffer megabytes for each client.
 		for _, setting := range []string{"/proc/sys/net/ipv4/tcp_rmem", "/proc/sys/net/ipv4/tcp_wmem"} {
@@ -46,7 +36,6 @@ func measureStalled(t *testing.T, out *figures) {
 	c.settle()
 	report(out, "stalled", count(s.stalledReaders)+" clients that stop reading a download",
 		fmt.Sprintf("Each holds %s KiB", figure((c.envoyHeap()-before)/float64(s.stalledReaders)/1024)))
-	out.table("buffers", "Buffers", "Bulk throughput, as a ratio to those of 256 KiB").row("64 KiB", times(medianRatio(small.bytes, large.bytes)))
 }
 
 // serveDownloads plays pods that write for as long as they can, on the port that it returns.
