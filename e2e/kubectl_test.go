@@ -164,7 +164,7 @@ func (s *pluginScene) testStatus(t *testing.T) {
 
 	// An administrator finds it among all namespaces, where other tests have pods too.
 	var fleet report.Fleet
-	rig.Must(t, json.Unmarshal([]byte(newPluginUser(t, s.Admin, "default").gets("status -l app=portico -o json", 0).Stdout), &fleet))
+	rig.Must(t, json.Unmarshal([]byte(newPluginUser(t, s.Admin, "default").gets("status -o json -l app="+s.Home, 0).Stdout), &fleet))
 	if fleet.Namespace != s.Home || len(fleet.Envoys) != 2 {
 		t.Errorf("as JSON: %+v", fleet)
 	}
@@ -176,6 +176,9 @@ func (s *pluginScene) testStatus(t *testing.T) {
 	operator.awaits("status", 1, `c \S+ \S+ \S+ 0 no Envoy`, "d: the pod is Pending", "e: b answers in its place.*", connections(3),
 		"These counts are of 3 of the 5 replicas.", "-envoy-sni-port not given c", s.Namespace+"/web ModeDisabled c",
 		fmt.Sprintf("%s/web on %d/tcp web.example.com Serving, 1 ready a, b", s.Namespace, s.sniPort))
+	describePod(s.Env, "f", s.a, func(p *corev1.Pod) { p.Spec.Containers[0].Args = []string{"serve", "-name=edge", "-admin-address=unix:/run/admin"} })
+	operator.gets("status", 1, fmt.Sprintf(".*there are several installations: %s/portico, %[1]s/edge", s.Home))
+	operator.gets("status --installation edge", 1, `f: its -admin-address is "unix:/run/admin".*`, "!a .*")
 	s.b.Kill()
-	operator.gets("status", 1, "b: by a port-forward: .*connection refused", `b \S+ - - - no answer`)
+	operator.gets("status --installation portico", 1, "b: by a port-forward: .*connection refused", `b \S+ - - - no answer`)
 }

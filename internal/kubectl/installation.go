@@ -32,7 +32,8 @@ type Installation struct {
 	replicas        []replica // sorted by name
 }
 
-func (i Installation) String() string { return i.Namespace + "/" + i.Name }
+// String is safe to print, although whoever makes a pod chooses its -name.
+func (i Installation) String() string { return model.Text(i.Namespace+"/"+i.Name, 128) }
 
 // replica is a pod, and its container that runs `portico serve`.
 type replica struct {
