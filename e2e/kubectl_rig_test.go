@@ -106,8 +106,8 @@ func (toLoopback) PortForward(_ context.Context, _, _ string, port int32, stream
 }
 
 // describePod creates the Pod that a running Portico would be in.
-func describePod(env *rig.Env, name string, p *rig.Portico, options ...rig.PodOption) *rig.Pod {
-	return env.AtHome().Pod(name, env.Home, append([]rig.PodOption{func(pod *corev1.Pod) {
+func describePod(env *rig.Env, name string, p *rig.Portico, options ...rig.PodOption) {
+	env.AtHome().Pod(name, env.Home, append([]rig.PodOption{func(pod *corev1.Pod) {
 		pod.Labels["app.kubernetes.io/name"] = "portico"
 		pod.Spec.Containers[0].Args = p.Command.Args
 		pod.Status.PodIP, pod.Status.PodIPs = p.Addr.String(), nil

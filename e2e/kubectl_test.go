@@ -176,7 +176,9 @@ func (s *pluginScene) testStatus(t *testing.T) {
 	operator.awaits("status", 1, `c \S+ \S+ \S+ 0 no Envoy`, "d: the pod is Pending", "e: b answers in its place.*", connections(3),
 		"These counts are of 3 of the 5 replicas.", "-envoy-sni-port not given c", s.Namespace+"/web ModeDisabled c",
 		fmt.Sprintf("%s/web on %d/tcp web.example.com Serving, 1 ready a, b", s.Namespace, s.sniPort))
-	describePod(s.Env, "f", s.a, func(p *corev1.Pod) { p.Spec.Containers[0].Args = []string{"serve", "-name=edge", "-admin-address=unix:/run/admin"} })
+	describePod(s.Env, "f", s.a, func(p *corev1.Pod) {
+		p.Spec.Containers[0].Args = []string{"serve", "-name=edge", "-admin-address=unix:/run/admin"}
+	})
 	operator.gets("status", 1, fmt.Sprintf(".*there are several installations: %s/portico, %[1]s/edge", s.Home))
 	operator.gets("status --installation edge", 1, `f: its -admin-address is "unix:/run/admin".*`, "!a .*")
 	s.b.Kill()

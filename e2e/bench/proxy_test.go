@@ -27,9 +27,6 @@ type proxy struct {
 	peakAnon func() float64
 }
 
-// contender starts a proxy that ends with the test.
-type contender func(*testing.T, *fleet) *proxy
-
 // portico is Portico as it comes, under read-only rights.
 func portico(t *testing.T, f *fleet) *proxy {
 	return withEnvoy(t, f, startPortico(t, f, rig.Options{}))

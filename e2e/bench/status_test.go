@@ -34,7 +34,7 @@ func measureStatus(t *testing.T, out *figures) {
 	b := &backlog{f, map[string]corev1.ServiceStatus{}}
 	var portico, plain series
 	for range s.starts {
-		portico = append(portico, b.timePortico(t, f.env.Cluster.Env(t)))
+		portico = append(portico, b.timePortico(t, f.env.Env(t)))
 		plain = append(plain, b.timePlainClient())
 	}
 	slices.Sort(portico)
@@ -43,7 +43,7 @@ func measureStatus(t *testing.T, out *figures) {
 	table.row("A plain client", duration(plain.median()), times(1), "")
 	table.row("Portico", duration(portico.median()), times(portico.median()/plain.median()), "")
 
-	env := f.env.Cluster.Env(t)
+	env := f.env.Env(t)
 	limitWrites(env)
 	limited := b.timePortico(t, env)
 	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.median()), count(rejections(t, env)))
