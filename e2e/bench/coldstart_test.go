@@ -18,9 +18,10 @@ import (
 // measureColdStart times a new Envoy until it serves all ports: from a Portico that is
 // running, and from a static file in protobuf's binary form, which Envoy reads fastest.
 func measureColdStart(t *testing.T, out *figures) {
+	const firstPort = 30000 // clear of the ports that Portico keeps for itself, and of the clients' own
 	s := size()
 	c := newFolder(t)
-	c.write(newPods(podsPerService), c.services("team", firstTenantPort, s.many)...)
+	c.write(newPods(podsPerService), c.services("team", firstPort, s.many)...)
 	plane := rig.PorticoOnFiles(t, c.dir, rig.Options{})
 	plane.WaitReady()
 	rendered := rig.Output(t, rig.Binary(t), "render", "-f="+c.dir, "-bind-address="+plane.Addr.String(),
@@ -36,9 +37,9 @@ func measureColdStart(t *testing.T, out *figures) {
 				"-c", config, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn", "--service-node", "kube", "--service-cluster", "kube",
 			}})
 			// The worker opens all ports before it serves any of them, which the other ports then show.
-			c.timeUntilServed(plane.At(uint16(firstTenantPort+s.many-1)), anyPod)
+			c.timeUntilServed(plane.At(uint16(firstPort+s.many-1)), anyPod)
 			took[i] = append(took[i], time.Since(start).Seconds())
-			inParallel(t, s.many, func(port int) error { _, err := plane.At(uint16(firstTenantPort + port)).Greeting(); return err })
+			inParallel(t, s.many, func(port int) error { _, err := plane.At(uint16(firstPort + port)).Greeting(); return err })
 			envoy.Kill()
 			slices.Sort(took[i])
 		}

@@ -24,6 +24,9 @@ type backlog struct {
 	*fleet
 	// written has the status that Portico gives each Service, by namespace.
 	written map[string]corev1.ServiceStatus
+	writes  int // of the last timeUntilServing
+	// plain has a ServiceAccount, as Portico does. The API server spends less on an administrator.
+	plain client.Client
 }
 
 // measureStatus times the status of many new Services, against a plain client that
@@ -31,7 +34,9 @@ type backlog struct {
 func measureStatus(t *testing.T, out *figures) {
 	s := size()
 	f := newFleet(t, newCluster(t, "--enable-priority-and-fairness=true"), s.usual)
-	b := &backlog{f, map[string]corev1.ServiceStatus{}}
+	plainClient, err := client.New(f.env.Account(rig.May("patch", "services/status").Everywhere()).Config(), client.Options{})
+	rig.Must(t, err)
+	b := &backlog{fleet: f, written: map[string]corev1.ServiceStatus{}, plain: plainClient}
 	var portico, plain series
 	for range s.starts {
 		portico = append(portico, b.timePortico(t, f.env.Env(t)))
@@ -72,7 +77,7 @@ func (b *backlog) patchAll(status func(*corev1.Service) corev1.ServiceStatus) {
 		s := b.services[i]
 		patch := client.MergeFromWithOptions(s.DeepCopy(), client.MergeFromWithOptimisticLock{})
 		s.Status = status(s)
-		return b.env.Client.Status().Patch(b.t.Context(), s, patch)
+		return b.plain.Status().Patch(b.t.Context(), s, patch)
 	})
 }
 
@@ -89,6 +94,7 @@ func (b *backlog) timeUntilServing(write func()) float64 {
 	rig.Must(b.t, err)
 	defer watch.Stop()
 	clear(b.written)
+	b.writes = 0
 	took := make(chan float64, 1)
 	go func() {
 		defer close(took)
@@ -98,7 +104,7 @@ func (b *backlog) timeUntilServing(write func()) float64 {
 			if !ok || s.Annotations[b.key] == "" {
 				continue
 			}
-			if first.IsZero() {
+			if b.writes++; first.IsZero() {
 				first = time.Now()
 			}
 			if meta.IsStatusConditionTrue(s.Status.Conditions, "portico/Exposed") {
@@ -116,6 +122,7 @@ func (b *backlog) timeUntilServing(write func()) float64 {
 	if !done {
 		b.t.Fatalf("only %d of %d Services are Serving", len(b.written), len(b.services))
 	}
+	b.t.Logf("%d writes in %s", b.writes, duration(seconds))
 	return seconds
 }
 
