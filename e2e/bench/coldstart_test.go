@@ -18,7 +18,7 @@ import (
 // measureColdStart times a new Envoy until it serves all ports: from a Portico that is
 // running, and from a static file in protobuf's binary form, which Envoy reads fastest.
 func measureColdStart(t *testing.T, out *figures) {
-	const firstPort = 30000 // clear of the ports that Portico keeps for itself, and of the clients' own
+	const firstPort = 22000 // above those that the rig has handed out, and below the nodePorts
 	s := size()
 	c := newFolder(t)
 	c.write(newPods(podsPerService), c.services("team", firstPort, s.many)...)
