@@ -169,6 +169,11 @@ func (st *stream) sendAgain(w *watch, b batch) {
 // retry queues the rejected resources if the backoff is over, or returns when it
 // will be.
 func (st *stream) retry(w *watch, now time.Time) time.Time {
+	// Each listener is a response of its own. Retries that come faster than Envoy answers
+	// would pile up ahead of other Services' changes. The next answer wakes the sender.
+	if w.kind == listeners && len(w.inFlight) > 0 {
+		return time.Time{}
+	}
 	if !w.retryAt.IsZero() && !now.Before(w.retryAt) {
 		w.retryAt, w.splits = time.Time{}, 0
 		for _, b := range st.splitListeners(w, batch{names: slices.Sorted(maps.Keys(w.rejected))}) {

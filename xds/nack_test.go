@@ -195,6 +195,25 @@ func TestASkippedDeltaResponseIsSentAgain(t *testing.T) {
 }
 
 // The stream is driven by hand, so that the test need not wait.
+func TestRetriesOfListenersDoNotPileUp(t *testing.T) {
+	s := NewServer(Options{})
+	st := s.newStream(deltaADS, loopback, func(error) {})
+	s.addStream(st, nil)
+	w := st.watches[listeners]
+	w.active, w.all, w.responded = true, true, true
+	apply(t, s, listener("a", ""), listener("b", ""))
+	responses, _ := st.dueResponses(time.Now())
+
+	st.handleACKOrNACK(w, responses[0].nonce, &statuspb.Status{Message: listenerNACK("a")})
+	if early, _ := st.dueResponses(w.retryAt); len(early) > 0 {
+		t.Errorf("%d retries while Envoy has yet to answer for b", len(early))
+	}
+	st.handleACKOrNACK(w, responses[1].nonce, &statuspb.Status{Message: listenerNACK("b")})
+	if retries, _ := st.dueResponses(w.retryAt); len(retries) != 2 {
+		t.Errorf("%d retries once it has answered", len(retries))
+	}
+}
+
 func TestRejectingEverythingCostsLittle(t *testing.T) {
 	for _, m := range []method{deltaADS, sotwADS} {
 		s := NewServer(Options{})
