@@ -147,7 +147,9 @@ func (u *upgrade) runApart() *rig.RunningPod {
 }
 
 func testSidecarUpgrade(u *upgrade) {
-	u.helm("upgrade", "--reuse-values", "--set-json=namespaces=[]") // As by default, so that it may read its Node.
+	// The chart grants this only to an installation that serves every namespace.
+	u.Kubectl("create", "clusterrole", u.name, "--verb=list", "--resource=nodes")
+	u.Kubectl("create", "clusterrolebinding", u.name, "--clusterrole="+u.name, "--serviceaccount="+u.Home+":"+u.name)
 	old := u.runApart()
 	udp := u.serveUDP(old.Addr)
 	before := u.connect(old.Addr)
