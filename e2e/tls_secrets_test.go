@@ -209,7 +209,11 @@ func TestEndingTLSFromFiles(t *testing.T) {
 		if line := base64.StdEncoding.EncodeToString(stored)[640:704]; strings.Contains(config, line) != serves {
 			t.Errorf("with %s, render prints the key: %t", flag, !serves)
 		}
-		rig.StartEnvoy(t, config).WaitLive()
+		var envoyFlags []string
+		if strings.HasPrefix(rig.Release(t, "envoy"), "1.36.") {
+			envoyFlags = []string{"--allow-unknown-static-fields"}
+		}
+		rig.StartEnvoy(t, config, envoyFlags...).WaitLive()
 		if serves {
 			rig.Reaches(t, rig.At(addr, 8443).TLS(client), pod)
 		} else {

@@ -194,16 +194,16 @@ func testClientCertificates(e tlsEdge) {
 	// The pod echoes its PROXY header.
 	alice.MaxVersion, alice.CurvePreferences = tls.VersionTLS12, nil
 	for _, held := range s.hold(alice) {
-		checkHandshakeTLVs(t, held)
+		checkHandshakeTLVs(t, held, !oldEnvoy)
 	}
 	s.Edit(rig.Annotate("portico/accept-proxy-protocol", "true"))
 	behindBalancer := s.own().Proxied(rig.Addr()).TLS(alice)
 	if rig.Reaches(t, behindBalancer, pod); !oldEnvoy {
-		checkHandshakeTLVs(t, rig.Hold(t, behindBalancer))
+		checkHandshakeTLVs(t, rig.Hold(t, behindBalancer), true)
 	}
 }
 
-func checkHandshakeTLVs(t *testing.T, echo io.Reader) {
+func checkHandshakeTLVs(t *testing.T, echo io.Reader, withSubject bool) {
 	t.Helper()
 	const fixed, ipv4Addresses = 16, 12
 	header := make([]byte, fixed)
@@ -212,7 +212,11 @@ func checkHandshakeTLVs(t *testing.T, echo io.Reader) {
 	rest := make([]byte, binary.BigEndian.Uint16(header[fixed-2:]))
 	_, err = io.ReadFull(echo, rest)
 	rig.Must(t, err)
-	for _, want := range []string{"\x02\x00\x12mutual.example.com", "\xe0\x00\x08CN=alice"} {
+	wanted := []string{"\x02\x00\x12mutual.example.com"}
+	if withSubject {
+		wanted = append(wanted, "\xe0\x00\x08CN=alice")
+	}
+	for _, want := range wanted {
 		if tlvs := string(rest[ipv4Addresses:]); !strings.Contains(tlvs, want) {
 			t.Errorf("the TLVs %q lack %q", tlvs, want)
 		}

@@ -62,8 +62,10 @@ func TestEnvoysPreferTheirZone(t *testing.T) {
 		rig.Reaches(t, target(inA), a1, a2)
 		rig.Reaches(t, target(inB), b)
 	}
+	// An older Envoy ends the sessions of a pod whose priority changes.
+	keepsSessions := rig.Release(t, "envoy") >= "1.40"
 	for conn, before := range sessions {
-		if pod, err := conn.Ask(); err != nil || pod.String() != before {
+		if pod, err := conn.Ask(); err != nil || keepsSessions && pod.String() != before {
 			t.Errorf("a UDP session went from %s to %s (%v)", before, pod, err)
 		}
 	}
