@@ -106,6 +106,10 @@ func (st *stream) releaseRemovals() {
 	})
 }
 
+func (st *stream) holdsRemovalOf(i id) bool {
+	return slices.ContainsFunc(st.heldRemovals, func(r heldRemoval) bool { return r.id == i })
+}
+
 // withHeldRemovals adds to the removed resources that a full-state response must still list.
 func (st *stream) withHeldRemovals(w *watch, kept []*entry) []*entry {
 	listed := map[string]bool{}

@@ -127,6 +127,7 @@ func (st *stream) resolve(w *watch, names []string) (present []*entry, absent []
 		case !w.wants(name):
 		case e != nil:
 			present = append(present, e)
+		case st.holdsRemovalOf(id{w.kind, name}):
 		case st.delta || w.fullState:
 			absent = append(absent, name)
 		default: // state of the world has no way to remove endpoints or routes
