@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,6 +42,8 @@ type reconciler struct {
 	*controller.Controller[model.Name]
 	events  *event.Recorder
 	network status.Network
+	// failures keeps the burst from being spent on an API that fails every write.
+	failures *rate.Limiter
 
 	// Each of these is nil until it has been listed. Its map is never changed.
 	replicas atomic.Pointer[replicaView]
@@ -59,7 +62,7 @@ type replicaView struct {
 
 // Run keeps the status of Services until ctx ends.
 func Run(ctx context.Context, env *controller.Env, network status.Network, watchReplicas WatchReplicas) {
-	r := &reconciler{Env: env, events: event.NewRecorder(env), network: network}
+	r := &reconciler{Env: env, events: event.NewRecorder(env), network: network, failures: rate.NewLimiter(options.Rate, 100)}
 	r.Controller = controller.New(env, options, r)
 	env.Store.Follow(ctx, r.outcomeChanged)
 	r.Run(ctx,
@@ -85,6 +88,9 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (reconcile.
 		return reconcile.Result{}, err
 	}
 	if err := r.write(ctx, name); err != nil {
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			_ = r.failures.Wait(ctx) // It fails only if ctx ends first.
+		}
 		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("%s: %w", name, err))
 	}
 	// If somebody undoes the write at once, the store may never change.

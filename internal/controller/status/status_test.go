@@ -38,6 +38,7 @@ type leader struct {
 	service corev1.Service
 	writes  []string
 	reads   int
+	broken  bool // every read fails
 }
 
 func lead(t *testing.T) *leader {
@@ -57,7 +58,9 @@ type api struct {
 func (a api) Get(_ context.Context, _ client.ObjectKey, object client.Object, _ ...client.GetOption) error {
 	a.leader.mu.Lock()
 	defer a.leader.mu.Unlock()
-	a.leader.reads++
+	if a.leader.reads++; a.leader.broken {
+		return apierrors.NewServiceUnavailable("")
+	}
 	a.leader.service.DeepCopyInto(object.(*corev1.Service))
 	return nil
 }
@@ -195,4 +198,19 @@ func TestAFirstWriteReadsOnlyAServiceThatHasChanged(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFailingWritesSlowDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, entries := lead(t), map[model.Name]store.Entry{}
+		l.broken = true
+		for i := range 1000 {
+			name := model.Name{Namespace: "ns", Name: fmt.Sprint(i)}
+			entries[name] = store.Entry{Outcome: &model.Outcome{Service: name, Exposing: true, Problems: []model.Problem{{Reason: model.PortInUse}}}}
+		}
+		l.store.Post(entries)
+		if pass(2 * time.Second); l.reads < 100 || l.reads > 250 {
+			t.Errorf("%d attempts in two seconds", l.reads)
+		}
+	})
 }
