@@ -21,7 +21,8 @@ type nodePorts struct {
 	// once, whether it has them.
 	stopTaking context.CancelFunc
 	taken      chan bool
-	closeAdmin context.CancelFunc
+	// stopServing closes the admin address, and leaves the UDP ports to the next pod.
+	stopServing context.CancelFunc
 }
 
 // startHandover serves the probes, and takes the node's ports when they are free.
@@ -36,13 +37,13 @@ func (p *process) startHandover(ctx context.Context, group *errgroup.Group) erro
 		Stats: netip.AddrPortFrom(addresses[0], p.Envoy.StatsPort), UDPOwner: p.Envoy.HandoverAddress(),
 	}
 	taking, stopTaking := context.WithCancel(ctx)
-	serving, closeAdmin := context.WithCancel(ctx)
-	p.ports = &nodePorts{pod: pod, stopTaking: stopTaking, taken: make(chan bool, 1), closeAdmin: closeAdmin}
+	serving, stopServing := context.WithCancel(ctx)
+	p.ports = &nodePorts{pod: pod, stopTaking: stopTaking, taken: make(chan bool, 1), stopServing: stopServing}
 
 	p.server.HoldListeners(true)
 	group.Go(func() error { return pod.ServeProbes(ctx, l) })
 	group.Go(func() error {
-		taken := pod.Take(taking)
+		taken := pod.Take(taking, serving)
 		p.ports.taken <- taken
 		if !taken || p.Admin == (Socket{}) {
 			return nil
@@ -76,6 +77,6 @@ func (p *process) serveAdminOnceFree(ctx context.Context) error {
 // before ctx ends.
 func (p *process) givePorts(ctx context.Context) {
 	if <-p.ports.taken && p.ports.pod.Give(ctx) {
-		p.ports.closeAdmin()
+		p.ports.stopServing()
 	}
 }

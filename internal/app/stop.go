@@ -67,6 +67,7 @@ const (
 	unknownCause     stopCause = iota
 	containerRestart           // as after a failed liveness probe or a change of image
 	podDeletion
+	nodeTrouble // the pod is not being deleted, but the kubelet may be stopping it
 )
 
 // stopCause reads this process's pod. A pod that is not found may have been deleted
@@ -89,7 +90,7 @@ func (p *process) stopCause(ctx context.Context) stopCause {
 		return podDeletion
 	case p.nodeMayStopPods(ctx, pod.Spec.NodeName):
 		p.log.Info("the pod is not being deleted, but its node may be shutting down or evicting it")
-		return unknownCause
+		return nodeTrouble
 	}
 	return containerRestart
 }
@@ -130,7 +131,7 @@ func (p *process) tellReplicas(ctx context.Context, cause stopCause) {
 func (p *process) drain(ctx context.Context, cause stopCause) {
 	ctx, cancel := context.WithTimeout(ctx, p.DrainTimeout)
 	defer cancel()
-	if p.ports != nil {
+	if p.ports != nil && cause != nodeTrouble { // A pod that stays could not take them back.
 		go p.givePorts(ctx)
 	}
 	mode := sidecar.FailHealth

@@ -59,8 +59,9 @@ type Pod struct {
 func (p *Pod) meetingPoint() string { return "@portico-handover-" + p.Stats.String() }
 
 // Take gives Envoy its listeners once their ports are free, and returns when Envoy serves
-// the TCP ones. It reports false if ctx ended before Envoy was given any.
-func (p *Pod) Take(ctx context.Context) bool {
+// the TCP ones. It reports false if ctx ended before Envoy was given any. The UDP ports
+// may come later, until serving ends.
+func (p *Pod) Take(ctx, serving context.Context) bool {
 	defer p.waiting.Store(false)
 	state, ok := p.awaitState(ctx, sidecar.AwaitsListeners)
 	if !ok {
@@ -84,7 +85,7 @@ func (p *Pod) Take(ctx context.Context) bool {
 		}
 		p.Log.Info("taking over this node's ports")
 	}
-	if !p.takeUDPOnceFree(ctx) {
+	if !p.takeUDPOnceFree(ctx, serving) {
 		return false
 	}
 	p.XDS.HoldListeners(false)

@@ -13,8 +13,9 @@ func staysUntilExit(listener string) bool {
 }
 
 // takeUDPOnceFree withholds the UDP listeners for as long as another Envoy has the UDP
-// ports. It does not wait for that. It reports false if ctx ended first.
-func (p *Pod) takeUDPOnceFree(ctx context.Context) bool {
+// ports. It waits for that in the background, until serving ends.
+// It reports false if ctx ended first.
+func (p *Pod) takeUDPOnceFree(ctx, serving context.Context) bool {
 	own, err := p.Envoy.Listeners(ctx)
 	for ; err != nil; own, err = p.Envoy.Listeners(ctx) {
 		if !pause(ctx) {
@@ -27,8 +28,8 @@ func (p *Pod) takeUDPOnceFree(ctx context.Context) bool {
 	p.Log.Info("the old Envoy serves this node's UDP ports until it exits")
 	release := p.XDS.WithholdListeners(staysUntilExit)
 	go func() {
-		for p.udpHeld(ctx) {
-			if !pause(ctx) {
+		for p.udpHeld(serving) {
+			if !pause(serving) {
 				return
 			}
 		}
