@@ -56,7 +56,7 @@ func (n Network) absentFronts() (names []string) {
 
 // frontProblems returns what keeps clients from getting through the fronts, and warnings.
 func (in Input) frontProblems() (problems, warnings []model.Problem) {
-	p := in.placement()
+	p := in.placed
 	if p.noRoom != nil {
 		problems = append(problems, model.Problem{Reason: model.FrontFull, Message: in.describeNoRoom(p.noRoom)})
 	}
@@ -114,7 +114,7 @@ func (in Input) describeNoRoom(ports []model.Port) string {
 
 // waitingForFront says what the fronts must still do for the Service, if anything.
 func (in Input) waitingForFront() string {
-	p := in.placement()
+	p := in.placed
 	if absent := in.Network.absentFronts(); absent != nil && p.waiting != nil {
 		return fmt.Sprintf("The front Service %s does not exist. Create it, or correct -front-service.", strings.Join(absent, " or "))
 	}
@@ -171,6 +171,6 @@ func (in Input) sharedHosts() (hosts []string) {
 
 // lacksFront reports whether the Service has a port that no front has.
 func (in Input) lacksFront() bool {
-	p := in.placement()
+	p := in.placed
 	return p.waiting != nil || p.noRoom != nil
 }

@@ -31,6 +31,9 @@ type Input struct {
 	// DelayedSince is copied from this Service's previous Result, so that a delay
 	// is timed from its start.
 	DelayedSince time.Time
+
+	// placed is the result of placement, which Decide and RouteState work out once.
+	placed placement
 }
 
 // Result is the status that a Service should have, and when to write it.
@@ -54,6 +57,7 @@ type Result struct {
 
 // Decide returns the status that a Service should have.
 func Decide(in Input) Result {
+	in.placed = in.placement()
 	result := Result{Problems: in.allProblems()}
 	result.Conditions = slices.Clone(in.Conditions)
 
@@ -103,6 +107,7 @@ func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model
 	}
 	in.Outcome = &outcome
 	in.Current = model.Status{Conditions: slices.DeleteFunc(slices.Clone(in.Current.Conditions), func(c model.Condition) bool { return c.Reason != model.NoProxy })}
+	in.placed = in.placement()
 	reason := in.exposed(in.allProblems(), addresses{}).Reason
 	if degraded, failing := in.degraded(); failing && reason == model.Serving {
 		return degraded.Reason
