@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
@@ -71,7 +72,7 @@ func (h *Handler) check(ctx context.Context, edit plan.Edit) (plan.Result, error
 	return check.Run()[0], nil
 }
 
-func messages(prefix string, findings []plan.Finding) (lines []string) {
+func messages(prefix string, findings []model.Problem) (lines []string) {
 	for _, f := range findings {
 		lines = append(lines, prefix+string(f.Reason)+": "+f.Message)
 	}

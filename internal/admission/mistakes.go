@@ -13,12 +13,12 @@ import (
 
 // divide returns the mistakes that an edit adds, and all the other findings. A Service
 // that has a mistake must stay open to any other edit, and to a correction in steps.
-func (h *Handler) divide(edit plan.Edit, result plan.Result) (added, others []plan.Finding) {
+func (h *Handler) divide(edit plan.Edit, result plan.Result) (added, others []model.Problem) {
 	before, after := result.Before, result.After
 	// A message lists ports and values, so an edit can reword a mistake without adding one.
-	gone := slices.DeleteFunc(slices.Clone(before.Findings), func(f plan.Finding) bool { return f.Warning || slices.Contains(after.Findings, f) })
+	gone := slices.DeleteFunc(slices.Clone(before.Findings), func(f model.Problem) bool { return f.Warning || slices.Contains(after.Findings, f) })
 	for _, f := range after.Findings {
-		reworded := slices.IndexFunc(gone, func(old plan.Finding) bool {
+		reworded := slices.IndexFunc(gone, func(old model.Problem) bool {
 			return old.Reason == f.Reason && (f.Reason != model.InvalidAnnotation || old.Field == f.Field)
 		})
 		var isNew bool
@@ -55,7 +55,7 @@ func (h *Handler) addsInvalidEntry(edit plan.Edit, key string) bool {
 	}
 	reduced := edit.New.DeepCopy()
 	reduced.Annotations[key] = strings.Join(entries, ",")
-	return slices.ContainsFunc(h.Config.NewCheck(plan.Edit{New: reduced}).Run()[0].After.Findings, func(f plan.Finding) bool {
+	return slices.ContainsFunc(h.Config.NewCheck(plan.Edit{New: reduced}).Run()[0].After.Findings, func(f model.Problem) bool {
 		return f.Reason == model.InvalidAnnotation && f.Field == key
 	})
 }

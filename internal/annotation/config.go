@@ -72,6 +72,15 @@ func (s *Setting) reject(cause error, effect Effect) {
 	s.Cause, s.Error = text, fmt.Sprintf("%s: %s. Until then %s", s.From, text, effect)
 }
 
+// problem reports a mistake in the setting of that name.
+func (s *Setting) problem(name, message string, warning bool) model.Problem {
+	p := model.Problem{Reason: model.InvalidAnnotation, Message: message, Warning: warning, Field: s.From}
+	if s.Inherited {
+		p.Field = Prefix + name
+	}
+	return p
+}
+
 func (s *Setting) explain(name string) model.Setting {
 	setting := model.Setting{Name: name, Value: s.Value, From: s.From}
 	if s.Error != "" {
@@ -174,10 +183,10 @@ func (c *Config) Problems(exposed bool) []model.Problem {
 	for key := range NumKeys {
 		if r := table[key]; c.Invalid(key) && (exposed || r.worksUnexposed) {
 			closes := exposed && (r.ifInvalid == ClosesService || r.ifInvalid == ClosesSNI && c.Expose.SNI)
-			problems = append(problems, model.Problem{Reason: model.InvalidAnnotation, Message: c.Settings[key].Error, Warning: !closes})
+			problems = append(problems, c.Settings[key].problem(r.name, c.Settings[key].Error, !closes))
 		} else if exposed && c.Has(key) && c.Settings[key].Warning != "" {
 			message := c.Settings[key].Warning + ". It is left out, and the other entries apply"
-			problems = append(problems, model.Problem{Reason: model.InvalidAnnotation, Message: message, Warning: true})
+			problems = append(problems, c.Settings[key].problem(r.name, message, true))
 		}
 	}
 	return append(problems, c.warnings...)
@@ -214,28 +223,28 @@ func (c *Config) checkKeys(o *corev1.Service, installation string, exposeKeys []
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		if meant := KeyMeantBy(key, installation); meant != "" && !slices.Contains(exposeKeys, key) {
-			c.warnOfKey("%s is ignored; did you mean %s?", model.Quote(key), meant)
+			c.warnOfKey(key, "%s is ignored; did you mean %s?", model.Quote(key), meant)
 		}
 		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
 			continue
 		}
 		if slices.Contains(limitNames, key[len(Prefix):]) {
-			c.warnOfKey("%s is ignored: it belongs on the Namespace", model.Quote(key))
+			c.warnOfKey(key, "%s is ignored: it belongs on the Namespace", model.Quote(key))
 		} else {
-			c.warnOfKey("%s is ignored%s", model.Quote(key), adviceFor(key, names, ": Portico has no such annotation"))
+			c.warnOfKey(key, "%s is ignored%s", model.Quote(key), adviceFor(key, names, ": Portico has no such annotation"))
 		}
 	}
 	for key := range NumKeys {
 		if _, isLabel := o.Labels[key.String()]; isLabel && !c.Has(key) {
-			c.warnOfKey("the label %s is ignored; make it an annotation", key)
+			c.warnOfKey(key.String(), "the label %s is ignored; make it an annotation", key)
 		}
 	}
 }
 
-func (c *Config) warnOfKey(format string, args ...any) {
+func (c *Config) warnOfKey(key, format string, args ...any) {
 	const maxWarnings = 8
 	if len(c.warnings) < maxWarnings {
-		c.warnings = append(c.warnings, model.Problem{Reason: model.UnknownAnnotation, Message: fmt.Sprintf(format, args...), Warning: true})
+		c.warnings = append(c.warnings, model.Problem{Reason: model.UnknownAnnotation, Message: fmt.Sprintf(format, args...), Warning: true, Field: key})
 	}
 }
 

@@ -29,9 +29,11 @@ type Front struct {
 	model.FrontSettings
 	Pinned  []uint16
 	Refusal model.FrontRefusal
+	// InvalidKey is the annotation that did not parse.
+	InvalidKey string
 }
 
-// ParseFront returns the zero Front with the error of the first invalid annotation.
+// ParseFront returns no settings if an annotation is invalid, but the first such key and its error.
 // No port of ownPorts may be pinned, since that would publish it.
 func ParseFront(o *corev1.Service, ownPorts []uint16) (Front, error) {
 	var f Front
@@ -61,7 +63,7 @@ func ParseFront(o *corev1.Service, ownPorts []uint16) (Front, error) {
 	} {
 		if value, ok := o.Annotations[setting.key]; ok {
 			if err := setting.parse(value); err != nil {
-				return Front{}, fmt.Errorf("%s: %w; write it like %q", setting.key, err, setting.example)
+				return Front{InvalidKey: setting.key}, fmt.Errorf("%s: %w; write it like %q", setting.key, err, setting.example)
 			}
 		}
 	}

@@ -65,15 +65,14 @@ func (l *Limits) settings() []*Setting {
 	return []*Setting{l.Ports.Setting, l.Hostnames.Setting, l.MaxPorts.Setting}
 }
 
-// Errors returns the messages of the limits that do not parse.
-func (l *Limits) Errors() []string {
-	var messages []string
-	for _, s := range l.settings() {
+// Problems has a warning for each limit that does not parse.
+func (l *Limits) Problems() (warnings []model.Problem) {
+	for i, s := range l.settings() {
 		if s != nil && s.Error != "" {
-			messages = append(messages, s.Error)
+			warnings = append(warnings, s.problem(limitNames[i], s.Error, true))
 		}
 	}
-	return messages
+	return warnings
 }
 
 // Explain returns the limits that exist, and where each came from.

@@ -53,14 +53,14 @@ func ParseNamespace(o *corev1.Namespace) Policy {
 		if value, ok := o.Annotations[Prefix+name]; ok {
 			p.set(name, Setting{From: Prefix + name + where, Value: value})
 		} else if _, isLabel := o.Labels[Prefix+name]; isLabel {
-			p.Defaults.warnOfKey("the label %s is ignored; make it an annotation", Prefix+name+where)
+			p.Defaults.warnOfKey(Prefix+name, "the label %s is ignored; make it an annotation", Prefix+name+where)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		if meant := keyMeantAmong(names, key, ownPrefix); meant != "" {
-			p.Defaults.warnOfKey("%s is ignored; did you mean %s?", model.Quote(key)+where, meant)
+			p.Defaults.warnOfKey(key, "%s is ignored; did you mean %s?", model.Quote(key)+where, meant)
 		} else if hasPrefix(key) && !slices.Contains(names, strings.TrimPrefix(key, Prefix)) {
-			p.Defaults.warnOfKey("%s is ignored%s", model.Quote(key)+where, adviceFor(key, names, ": a Namespace has no such annotation"))
+			p.Defaults.warnOfKey(key, "%s is ignored%s", model.Quote(key)+where, adviceFor(key, names, ": a Namespace has no such annotation"))
 		}
 	}
 	return p
@@ -120,7 +120,7 @@ func (c *Config) Inherit(defaults *Config) {
 		case key == DenyRanges:
 			c.addDenyRanges(defaults)
 		case c.Invalid(key) && table[key].ifInvalid == usesDefault:
-			c.warnings = append(c.warnings, model.Problem{Reason: model.InvalidAnnotation, Message: c.Settings[key].Error, Warning: true})
+			c.warnings = append(c.warnings, c.Settings[key].problem(table[key].name, c.Settings[key].Error, true))
 			fallthrough
 		case !c.Has(key):
 			c.Settings[key] = defaults.Settings[key]

@@ -132,19 +132,19 @@ func (c *checker) planServices() {
 	results, otherwise := run(c.config, c.edits), run(c.flags.withEverySetting(c.config, c.edits))
 	for i, d := range c.services {
 		// A warning that a missing flag would remove may not be true of the installation.
-		findings := slices.DeleteFunc(results[i].After.Findings, func(f plan.Finding) bool {
+		findings := slices.DeleteFunc(results[i].After.Findings, func(f model.Problem) bool {
 			return f.Warning && !slices.Contains(otherwise[i].After.Findings, f)
 		})
-		if !d.Invalid && !slices.ContainsFunc(findings, func(f plan.Finding) bool { return !f.Warning }) {
+		if !d.Invalid && !slices.ContainsFunc(findings, func(f model.Problem) bool { return !f.Warning }) {
 			findings = append(findings, results[i].Closing...)
 		}
 		c.addFindings(d, findings)
 	}
 }
 
-func (c *checker) addFindings(d manifest.Definition, findings []plan.Finding) {
+func (c *checker) addFindings(d manifest.Definition, findings []model.Problem) {
 	for _, f := range findings {
-		c.add(positionOf(d.Tree, f.Field), nameOf(d), f.Problem)
+		c.add(positionOf(d.Tree, f.Field), nameOf(d), f)
 	}
 }
 
@@ -159,7 +159,7 @@ func nameOf(d manifest.Definition) string {
 	return d.Object.GetObjectKind().GroupVersionKind().Kind + " " + strings.TrimPrefix(name.String(), "/")
 }
 
-// positionOf returns the line of a Finding's field, or else that of the object's name.
+// positionOf returns the line of a Problem's Field, or else that of the object's name.
 func positionOf(object *tree.Node, field string) tree.Position {
 	metadata := object.Get("metadata")
 	for _, keys := range []*tree.Node{metadata.Get("annotations"), metadata.Get("labels")} {

@@ -21,8 +21,14 @@ type Disruption struct {
 	Host string
 	// Cause says what the edit did, as in "portico/idle-timeout changed".
 	Cause string
+	// Annotation is the key of the one that changed, if that is the Cause.
+	Annotation string
 	// From, if set, limits the effect to the clients in these ranges.
 	From []netip.Prefix
+}
+
+func (d *Disruption) blame(annotation string) {
+	d.Annotation, d.Cause = annotation, annotation+" changed"
 }
 
 // Closed lists the connections that Envoy closes when its drain time is over,
@@ -41,15 +47,15 @@ func Closed(before, after *model.Outcome) (closed []Disruption) {
 		case !slices.Equal(f.Addresses, d.Frontend.Addresses):
 			d.Cause = "the Service's IP families changed"
 		case f.AcceptProxy != d.Frontend.AcceptProxy:
-			d.Cause = "portico/accept-proxy-protocol changed"
+			d.blame("portico/accept-proxy-protocol")
 		case r.IdleTimeout != old.IdleTimeout:
-			d.Cause = "portico/idle-timeout changed"
+			d.blame("portico/idle-timeout")
 		case r.TLS.On != old.TLS.On:
-			d.Cause = "portico/tls-secret changed"
+			d.blame("portico/tls-secret")
 		case r.TLS.ClientCertificates != old.TLS.ClientCertificates:
-			d.Cause = "portico/tls-client-ca changed"
+			d.blame("portico/tls-client-ca")
 		case r.TLS.ALPN != old.TLS.ALPN:
-			d.Cause = "portico/tls-alpn changed"
+			d.blame("portico/tls-alpn")
 		case (r.Sources == nil) != (old.Sources == nil):
 			d.Cause = "the source ranges changed"
 		default:
@@ -60,7 +66,7 @@ func Closed(before, after *model.Outcome) (closed []Disruption) {
 				continue
 			}
 			if d.Cause = "the source ranges changed"; slices.Equal(r.Sources, old.Sources) {
-				d.Cause = "portico/deny-ranges changed"
+				d.blame("portico/deny-ranges")
 			}
 		}
 		closed = append(closed, d)
@@ -78,17 +84,17 @@ func OutOfReach(before, after *model.Outcome) (lost []Disruption) {
 		case b == nil || b.Active == "":
 			continue
 		case old.Active == "" || (old.Active == model.Probe) != (b.Active == model.Probe):
-			d.Cause = "portico/active changed"
+			d.blame("portico/active")
 		case old.ConnectTimeout != b.ConnectTimeout:
-			d.Cause = "portico/connect-timeout changed"
+			d.blame("portico/connect-timeout")
 		case old.MaxConnections != b.MaxConnections:
-			d.Cause = "portico/max-connections changed"
+			d.blame("portico/max-connections")
 		case old.Balance != b.Balance:
-			d.Cause = "portico/balance changed"
+			d.blame("portico/balance")
 		case old.SendProxy != b.SendProxy:
-			d.Cause = "portico/proxy-protocol changed"
+			d.blame("portico/proxy-protocol")
 		case !reflect.DeepEqual(old.HealthCheck, b.HealthCheck):
-			d.Cause = "portico/health-check changed"
+			d.blame("portico/health-check")
 		case movedPort(old, b):
 			d.Cause = "the targetPort changed"
 		default:

@@ -21,7 +21,9 @@ type Front struct {
 	Pinned      []Port
 	// Invalid says what is wrong with its annotations. Portico then leaves it as it is.
 	Invalid string
-	Refusal FrontRefusal
+	// InvalidKey is the annotation that Invalid is about.
+	InvalidKey string
+	Refusal    FrontRefusal
 
 	// LoadBalancer is set for that type, and Hosts are the addresses and names in its status.
 	LoadBalancer bool

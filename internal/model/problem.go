@@ -97,6 +97,15 @@ type Problem struct {
 	Message string
 	// Warning is set when traffic flows all the same.
 	Warning bool
+	// Field is what to edit: the key of an annotation or a label, or a field such as
+	// "spec.externalIPs". It is empty for whatever exposes the Service.
+	Field string
+}
+
+// At returns the Problem with its Field.
+func (p Problem) At(field string) Problem {
+	p.Field = field
+	return p
 }
 
 // Blocks reports whether the problem keeps a Service from being served as it

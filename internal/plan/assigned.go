@@ -94,7 +94,7 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 			expose.From, model.Quote(expose.Value), model.Quote("auto:"+string(unmatched[0])), listOf(s.ports))
 	}
 	if m := req.misspelling; m != nil {
-		req.addProblem(model.InvalidAnnotation, "%s is a wrong key; rename it to %s. Until then the Service keeps its assigned numbers, and they are closed",
+		req.addProblemAt(m.key, model.InvalidAnnotation, "%s is a wrong key; rename it to %s. Until then the Service keeps its assigned numbers, and they are closed",
 			model.Quote(m.key), m.meant)
 	}
 	if keepsAll := unmatched != nil || req.Invalid(annotation.Expose) || req.misspelling != nil; keepsAll || req.Expose.Auto != nil {

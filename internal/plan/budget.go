@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan/claims"
@@ -145,7 +146,7 @@ func (b *budget) fitServerNames(v *view, s *service, policy *policy, o *model.Ou
 		o.Problems = append(o.Problems, problemf(model.OverBudget,
 			"%s: the Service needs %d filter chains, one for each hostname and source range, and the limit is %d "+
 				"on the shared SNI port; merge some ranges, or use a wildcard name or a chosen port",
-			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains))
+			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains).At(req.fieldOf(annotation.Hostnames)))
 	}
 	b.reportRefused(o, notServed(tooLarge), len(tooLarge))
 }

@@ -24,7 +24,7 @@ type Result struct {
 	// Before is about the old Service, and After about the new one.
 	Before, After Review
 	// Closing warns of the connections that the Edit closes.
-	Closing []Finding
+	Closing []model.Problem
 }
 
 // Check plans edits that are not stored yet, as if they were made together. It works on a copy
@@ -156,7 +156,7 @@ func (k *Check) Run() []Result {
 		if e.Old != nil {
 			names := madeUpPorts(before, id, e.Old)
 			r.Before = k.review(before, e.Old, names)
-			r.Closing = closingWarnings(model.Change{Old: before.plans[id].outcome, New: after.plans[id].outcome}, e.New, names)
+			r.Closing = closingWarnings(model.Change{Old: before.plans[id].outcome, New: after.plans[id].outcome}, names)
 		}
 	}
 	return results

@@ -207,14 +207,14 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 	for _, port := range s.request.reserved {
 		o.Denied = append(o.Denied, port.String())
 	}
-	policy.report(o, &refused)
+	policy.report(s, o, &refused)
 	for _, l := range order[:min(len(order), maxListed)] {
 		reason, noun := model.HostnameInUse, "name"
 		if l.isPort {
 			reason, noun = model.PortInUse, "port"
 		}
 		o.Problems = append(o.Problems, problemf(reason,
-			"%s is held by %s; choose another %s, or wait until it is free", listOf(lost[l]), l.holder, noun))
+			"%s is held by %s; choose another %s, or wait until it is free", listOf(lost[l]), l.holder, noun).At(s.request.fieldOfClaim(lost[l][0])))
 	}
 	if message := claims.Format(append(held, closed...)); message != "" {
 		o.Conditions = append(o.Conditions, model.Condition{Type: model.Claims, True: true, Reason: model.ClaimsHeld, Message: message})

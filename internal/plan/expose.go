@@ -141,7 +141,7 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 	req.reserved = slices.Concat(req.reserved, own, reserved)
 	report := func(ports []model.Port, reason model.Reason, text string) {
 		if len(ports) > 0 {
-			req.addProblem(reason, "%s %s", listOf(ports), text)
+			req.addProblemAt(req.fieldOfMode(first[ports[0]].mode), reason, "%s %s", listOf(ports), text)
 		}
 	}
 	report(duplicate, model.PortInUse, "already maps to another port of this Service; choose another number")

@@ -20,10 +20,8 @@ func (req *request) warnOfExternalDNS(c *Config, o *corev1.Service) {
 	}
 	for _, prefix := range externalDNSPrefixes {
 		if publishesNodes(o, prefix) {
-			problem := problemf(model.DNSBypassesProxy, "%shostname makes external-dns publish the nodes' addresses, so clients of that name "+
+			req.addWarning(prefix+"hostname", model.DNSBypassesProxy, "%shostname makes external-dns publish the nodes' addresses, so clients of that name "+
 				"bypass Portico and its source ranges; set %[1]starget to Portico's address", prefix)
-			problem.Warning = true
-			req.problems = append(req.problems, problem)
 			return
 		}
 	}

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,17 +14,10 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// Finding is a Problem that a Check reports. Unlike a Problem's, its Warning says that it is no
-// mistake: a misspelt key lets traffic flow, and is one.
-type Finding struct {
-	model.Problem
-	// Field is what to edit: the key of an annotation or a label, or a field such as "spec.ports".
-	Field string
-}
-
 // Review is what a Check finds in one version of a Service.
 type Review struct {
-	Findings []Finding
+	// Findings have Warning set if they are no mistake, whether or not traffic flows: a misspelt key is one.
+	Findings []model.Problem
 	// Denied are the ports and hostnames that it asks for and cannot have.
 	Denied []string
 	// Exposing says that it asks to be exposed, and Open that some port or hostname leads to its pods.
@@ -42,13 +34,18 @@ func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Revie
 		if k.dependsOnCluster(s, problem) {
 			continue
 		}
+		problem.Warning = !isMistake(p, s, problem)
 		// Whoever writes the Service cannot correct its Namespace.
-		inherited := slices.ContainsFunc(ofNamespace, func(n model.Problem) bool { return n.Message == problem.Message })
-		problem.Warning = inherited || !isMistake(p, s, problem)
+		if slices.ContainsFunc(ofNamespace, func(n model.Problem) bool { return n.Message == problem.Message }) {
+			problem.Warning, problem.Field = true, ""
+		}
+		if problem.Field == "" && s.request != nil {
+			problem.Field = cmp.Or(s.request.fieldOf(annotation.Expose, annotation.ExposePods), "spec.ports")
+		}
 		// A Service that is not stored cannot wait for a port.
 		problem.Message, _, _ = strings.Cut(madeUp.replace(problem.Message), ", or wait until ")
-		if f := (Finding{problem, fieldOf(problem, s, o)}); !slices.Contains(r.Findings, f) {
-			r.Findings = append(r.Findings, f)
+		if !slices.Contains(r.Findings, problem) {
+			r.Findings = append(r.Findings, problem)
 		}
 	}
 	r.Findings = slices.Concat(r.Findings, k.poolFindings(s, outcome), companionFindings(p, s))
@@ -61,7 +58,7 @@ func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Revie
 
 // dependsOnCluster reports whether a Problem comes from what a Check does not read.
 func (k *Check) dependsOnCluster(s *service, p model.Problem) bool {
-	if p.Reason == model.SettingIgnored && strings.HasPrefix(p.Message, annotation.PoolWeights.String()) {
+	if p.Reason == model.SettingIgnored && p.Field == annotation.PoolWeights.String() {
 		return k.WithoutCluster && s.request.Has(annotation.PoolAllow) // The members may be in other files.
 	}
 	return slices.Contains([]model.Reason{model.NoReadyEndpoints, model.Pending, model.InvalidSecret, model.NoFreePort, model.LookupFailed}, p.Reason)
@@ -79,25 +76,25 @@ func isMistake(p *Planner, s *service, problem model.Problem) bool {
 // unreportedMistakes are those that a plan leaves out because they have no effect yet, or
 // reports only as a lack of endpoints.
 func unreportedMistakes(s *service, o *corev1.Service, outcome *model.Outcome) (problems []model.Problem) {
-	if _, err := annotation.ParseFront(o, nil); err != nil && s.front == nil {
-		problems = append(problems, problemf(model.InvalidAnnotation, "%s", err))
+	if front, err := annotation.ParseFront(o, nil); err != nil && s.front == nil {
+		problems = append(problems, problemf(model.InvalidAnnotation, "%s", err).At(front.InvalidKey))
 	}
 	switch {
 	case s.request == nil:
 	case !outcome.Exposing:
 		// Kubernetes' own fields may be meant for another controller.
 		problems = append(problems, slices.DeleteFunc(s.request.Problems(true), func(p model.Problem) bool {
-			return strings.HasPrefix(p.Message, "spec.") || strings.HasPrefix(p.Message, corev1.AnnotationLoadBalancerSourceRangesKey)
+			return strings.HasPrefix(p.Field, "spec.") || p.Field == corev1.AnnotationLoadBalancerSourceRangesKey
 		})...)
 	case s.external != nil && s.external.refusal != "":
-		problems = append(problems, problemf(model.ModeDisabled, "%s", s.external.refusal))
+		problems = append(problems, problemf(model.ModeDisabled, "%s", s.external.refusal).At("spec.externalName"))
 	}
 	return problems
 }
 
 // poolFindings reports a pool that does not take the Service. That is a mistake only if
 // the pool is edited together with it: otherwise the pool's edit may come next.
-func (k *Check) poolFindings(s *service, outcome *model.Outcome) []Finding {
+func (k *Check) poolFindings(s *service, outcome *model.Outcome) []model.Problem {
 	c, _ := outcome.Conditions.Get(model.PoolMember)
 	if c.Reason != model.NotAllowed && c.Reason != model.PortMismatch {
 		return nil
@@ -106,12 +103,12 @@ func (k *Check) poolFindings(s *service, outcome *model.Outcome) []Finding {
 	if elsewhere && k.WithoutCluster {
 		return nil
 	}
-	return []Finding{{model.Problem{Reason: c.Reason, Message: c.Message, Warning: elsewhere}, annotation.Join.String()}}
+	return []model.Problem{{Reason: c.Reason, Message: c.Message, Warning: elsewhere, Field: annotation.Join.String()}}
 }
 
 // companionFindings reports a companion's name that an older Service wants too. A plan
 // sees that only once the companion exists.
-func companionFindings(p *Planner, s *service) []Finding {
+func companionFindings(p *Planner, s *service) []model.Problem {
 	if s.request == nil || s.request.Companion == "" {
 		return nil
 	}
@@ -126,33 +123,29 @@ func companionFindings(p *Planner, s *service) []Finding {
 		return nil
 	}
 	problem := problemf(model.CompanionRefused, "%s wants the companion %s too; choose another name", oldest.name, s.request.Companion)
-	return []Finding{{problem, annotation.Companion.String()}}
+	return []model.Problem{problem.At(annotation.Companion.String())}
 }
 
 func policyProblems(p *annotation.Policy) []model.Problem {
-	problems := p.Defaults.Problems(true)
-	for _, message := range p.Errors() {
-		problems = append(problems, problemf(model.InvalidAnnotation, "%s", message))
-	}
-	return problems
+	return append(p.Defaults.Problems(true), p.Limits.Problems()...)
 }
 
 // CheckNamespace returns the mistakes in a Namespace's defaults and limits.
-func CheckNamespace(o *corev1.Namespace) (findings []Finding) {
+func CheckNamespace(o *corev1.Namespace) (findings []model.Problem) {
 	policy := annotation.ParseNamespace(o)
 	for _, p := range policyProblems(&policy) {
 		p.Warning = false
-		findings = append(findings, Finding{p, firstMentioned(p.Message, keysOf(o.Annotations, o.Labels))})
+		findings = append(findings, p)
 	}
 	return findings
 }
 
-func closingWarnings(change model.Change, o *corev1.Service, madeUp portNames) (findings []Finding) {
+func closingWarnings(change model.Change, madeUp portNames) (findings []model.Problem) {
 	add := func(reason model.Reason, disruptions []disruption.Disruption, format string) {
 		if len(disruptions) > 0 {
 			where, why := disruption.Summary(disruptions)
 			p := model.Problem{Reason: reason, Message: fmt.Sprintf(format, madeUp.replace(where), why), Warning: true}
-			findings = append(findings, Finding{p, firstMentioned(why, keysOf(o.Annotations))})
+			findings = append(findings, p.At(disruptions[0].Annotation))
 		}
 	}
 	add(model.ConnectionsClosing, disruption.Closed(change.Sides()), "this edit closes the open connections on %s, because %s")
@@ -183,57 +176,8 @@ func madeUpPorts(p *Planner, id Key, written *corev1.Service) portNames {
 	return names
 }
 
-var (
-	portInMessage = regexp.MustCompile(`\b[0-9]+/[a-z]+\b`)
-	specField     = regexp.MustCompile(`^spec\.[a-zA-Z]+`)
-)
+var portInMessage = regexp.MustCompile(`\b[0-9]+/[a-z]+\b`)
 
 func (names portNames) replace(message string) string {
 	return portInMessage.ReplaceAllStringFunc(message, func(port string) string { return cmp.Or(names[port], port) })
-}
-
-// fieldOf returns the field that a Problem names first, or else the one that its reason points to.
-func fieldOf(p model.Problem, s *service, o *corev1.Service) string {
-	if field := cmp.Or(specField.FindString(p.Message), firstMentioned(p.Message, keysOf(o.Annotations, o.Labels))); field != "" || s.request == nil {
-		return field
-	}
-	subject, _, _ := strings.Cut(strings.ReplaceAll(p.Message, ",", ""), " ")
-	keys := []annotation.Key{annotation.Expose, annotation.ExposePods}
-	switch {
-	case p.Reason == model.CompanionRefused:
-		keys = []annotation.Key{annotation.Companion}
-	case p.Reason == model.RangesBypassable:
-		keys = []annotation.Key{annotation.SourceRanges, annotation.DenyRanges}
-	case p.Reason == model.TLSBypassable:
-		keys = []annotation.Key{annotation.TLSSecret}
-	case slices.ContainsFunc(s.request.serverNames, func(h serverName) bool { return h.name == subject }):
-		keys = []annotation.Key{annotation.Hostnames}
-	case slices.ContainsFunc(s.request.listeners, func(l listener) bool { return l.mode == model.PodPort && l.port.String() == subject }):
-		keys = []annotation.Key{annotation.ExposePods}
-	}
-	for _, key := range keys {
-		if s.request.Has(key) {
-			return s.request.Settings[key].From
-		}
-	}
-	return "spec.ports"
-}
-
-// keysOf leaves out plain words such as "app", which any message may contain.
-func keysOf(lists ...map[string]string) (keys []string) {
-	for _, list := range lists {
-		keys = slices.AppendSeq(keys, maps.Keys(list))
-	}
-	return slices.DeleteFunc(keys, func(key string) bool { return !strings.ContainsAny(key, "/.-_") })
-}
-
-// firstMentioned prefers the longer of two keys that start at the same place.
-func firstMentioned(message string, keys []string) (first string) {
-	at := len(message)
-	for _, key := range keys {
-		if i := strings.Index(message, key); i >= 0 && (i < at || i == at && len(key) > len(first)) {
-			first, at = key, i
-		}
-	}
-	return first
 }

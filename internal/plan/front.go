@@ -26,7 +26,7 @@ func (c *Config) parseFront(s *service, o *corev1.Service) *model.Front {
 	}
 	settings, err := annotation.ParseFront(o, filter(c.OwnPorts, func(n uint16) bool { return n != model.PlaceholderPort }))
 	if err != nil {
-		f.Invalid = model.Text(err.Error(), model.MaxMessage)
+		f.InvalidKey, f.Invalid = settings.InvalidKey, model.Text(err.Error(), model.MaxMessage)
 	}
 	f.FrontSettings, f.Refusal = settings.FrontSettings, settings.Refusal
 
@@ -116,12 +116,12 @@ func reportFront(f *model.Front, o *model.Outcome) {
 	lacksPinned := slices.ContainsFunc(f.Pinned, func(p model.Port) bool { _, has := f.Ports[p]; return !has })
 	switch {
 	case f.Invalid != "":
-		warnf(o, model.InvalidAnnotation, "%s. Until then Portico leaves this front's ports as they are", f.Invalid)
+		warnAt(o, f.InvalidKey, model.InvalidAnnotation, "%s. Until then Portico leaves this front's ports as they are", f.Invalid)
 	case f.MaxPorts > 0 && len(f.Ports) > f.MaxPorts:
-		warnf(o, model.FrontFull, "it has more ports than %s allows, and Portico moves none; remove the last ones from spec.ports to have them placed again",
-			annotation.FrontMaxPorts)
+		warnAt(o, annotation.FrontMaxPorts, model.FrontFull,
+			"it has more ports than %s allows, and Portico moves none; remove the last ones from spec.ports to have them placed again", annotation.FrontMaxPorts)
 	case f.MaxPorts > 0 && len(f.Ports) == f.MaxPorts && lacksPinned:
-		warnf(o, model.FrontFull, "it has no room for the ports of %s; they are added when there is room", annotation.FrontPinnedPorts)
+		warnAt(o, annotation.FrontPinnedPorts, model.FrontFull, "it has no room for the ports of %s; they are added when there is room", annotation.FrontPinnedPorts)
 	}
 }
 

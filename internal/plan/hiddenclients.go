@@ -73,7 +73,7 @@ func nlbPreservesClientIP(o *corev1.Service, port model.Port) bool {
 
 // warnOfHiddenClients warns of each front on which a Service's source ranges see
 // another address than the client's.
-func warnOfHiddenClients(v *view, o *model.Outcome) {
+func warnOfHiddenClients(v *view, s *service, o *model.Outcome) {
 	for _, cause := range []struct {
 		topic kind
 		text  string
@@ -91,7 +91,7 @@ func warnOfHiddenClients(v *view, o *model.Outcome) {
 			for _, front := range read[*service](v, Key{cause.topic, "", f.Port.String()}) {
 				if !slices.Contains(fronts, front.name) {
 					fronts = append(fronts, front.name)
-					warnf(o, model.RangesBypassable, cause.text, front.name)
+					warnAt(o, s.request.fieldOf(annotation.SourceRanges, annotation.DenyRanges), model.RangesBypassable, cause.text, front.name)
 				}
 			}
 		}

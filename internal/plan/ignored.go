@@ -39,12 +39,12 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 			"Envoy hashes the client's address, so affinity has no timeout"},
 	} {
 		if rule.ignored {
-			req.addWarning("spec.%s has no effect on Portico: %s", rule.field, rule.why)
+			req.addWarning("spec."+rule.field, model.SettingIgnored, "spec.%s has no effect on Portico: %s", rule.field, rule.why)
 		}
 	}
 	// A valid value that adds no mode is "false".
 	if req.Has(annotation.Expose) && !req.Invalid(annotation.Expose) && slices.Equal(req.modes(), []model.Mode{model.LoadBalancer}) {
-		req.addWarning(`%s: "false" has no effect on a LoadBalancer Service that Portico serves; to close its ports, change its type`,
+		req.addWarning("", model.SettingIgnored, `%s: "false" has no effect on a LoadBalancer Service that Portico serves; to close its ports, change its type`,
 			req.Settings[annotation.Expose].From)
 	}
 }
@@ -54,8 +54,8 @@ func hasOwnAffinityTimeout(config *corev1.SessionAffinityConfig) bool {
 		*config.ClientIP.TimeoutSeconds != corev1.DefaultClientIPServiceAffinitySeconds
 }
 
-func (req *request) addWarning(format string, args ...any) {
-	p := problemf(model.SettingIgnored, format, args...)
+func (req *request) addWarning(field string, reason model.Reason, format string, args ...any) {
+	p := problemf(reason, format, args...).At(field)
 	p.Warning = true
 	req.problems = append(req.problems, p)
 }

@@ -54,17 +54,20 @@ func (p *policy) breachOf(v *view, s *service, c claim) breach {
 
 // report says which claims each limit keeps a Service from, and warns of the other
 // limits that do not parse.
-func (p *policy) report(o *model.Outcome, refused *[numBreaches][]claim) {
-	warnings := p.limits.Errors()
+func (p *policy) report(s *service, o *model.Outcome, refused *[numBreaches][]claim) {
+	warnings := p.limits.Problems()
 	add := func(claims []claim, limit *annotation.Setting, text func() string) {
-		switch {
-		case claims == nil:
-		case limit.Error != "":
-			warnings = slices.DeleteFunc(warnings, func(message string) bool { return message == limit.Error })
-			o.Problems = append(o.Problems, problemf(model.NotAllowed, "%s is not allowed, because of a mistake in %s", listOf(claims), limit.Error))
-		default:
-			o.Problems = append(o.Problems, problemf(model.NotAllowed, "%s is %s, or ask the cluster's operator for more", listOf(claims), text()))
+		if claims == nil {
+			return
 		}
+		var problem model.Problem
+		if limit.Error != "" {
+			warnings = slices.DeleteFunc(warnings, func(w model.Problem) bool { return w.Message == limit.Error })
+			problem = problemf(model.NotAllowed, "%s is not allowed, because of a mistake in %s", listOf(claims), limit.Error)
+		} else {
+			problem = problemf(model.NotAllowed, "%s is %s, or ask the cluster's operator for more", listOf(claims), text())
+		}
+		o.Problems = append(o.Problems, problem.At(s.request.fieldOfClaim(claims[0])))
 	}
 	ports, hostnames, most := p.limits.Ports, p.limits.Hostnames, p.limits.MaxPorts
 	add(refused[portNotAllowed], ports.Setting, func() string {
@@ -76,7 +79,5 @@ func (p *policy) report(o *model.Outcome, refused *[numBreaches][]claim) {
 	add(refused[tooManyPorts], most.Setting, func() string {
 		return fmt.Sprintf("past the limit of %d in %s, which counts the ports of all the namespace's Services; give up another port", most.Allowed, most.From)
 	})
-	for _, message := range warnings {
-		warnf(o, model.InvalidAnnotation, "%s", message)
-	}
+	o.Problems = append(o.Problems, warnings...)
 }

@@ -23,7 +23,7 @@ type podTarget struct {
 func (req *request) podPorts(c *Config, s *service, unmatched map[claim]bool) (wanted []listener) {
 	setting := req.Settings[annotation.ExposePods]
 	if c.NodePortProxy && req.ExposePods != nil {
-		req.addProblem(model.ModeDisabled, "%s needs `portico serve`, and this is envoy-manager", setting.From)
+		req.addProblemAt(setting.From, model.ModeDisabled, "%s needs `portico serve`, and this is envoy-manager", setting.From)
 		return nil
 	}
 	narrowed := map[podTarget]*servicePort{}
@@ -51,7 +51,7 @@ func (req *request) podPorts(c *Config, s *service, unmatched map[claim]bool) (w
 		}
 	}
 	if unknown != nil {
-		req.addProblem(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "FIRST-LAST:SERVICE_PORT"`,
+		req.addProblemAt(setting.From, model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "FIRST-LAST:SERVICE_PORT"`,
 			setting.From, model.Quote(setting.Value), listOf(unknown), listOf(s.ports))
 	}
 	return wanted

@@ -50,7 +50,7 @@ func readPoolMembers(v *view, owner *service, o *model.Outcome) []poolMember {
 		}
 	}
 	if len(absent) > 0 && o.Exposing {
-		warnf(o, model.SettingIgnored, "%s gives a share to %s, which is not a member; the others divide it",
+		warnAt(o, annotation.PoolWeights.String(), model.SettingIgnored, "%s gives a share to %s, which is not a member; the others divide it",
 			annotation.PoolWeights, listOf(slices.SortedFunc(maps.Keys(absent), model.Name.Compare)))
 	}
 	return members

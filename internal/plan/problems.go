@@ -18,7 +18,12 @@ func problemf(reason model.Reason, format string, args ...any) model.Problem {
 
 // warnf adds a warning to an Outcome.
 func warnf(o *model.Outcome, reason model.Reason, format string, args ...any) {
-	p := problemf(reason, format, args...)
+	warnAt(o, "", reason, format, args...)
+}
+
+// warnAt adds a warning about one annotation or field.
+func warnAt(o *model.Outcome, field string, reason model.Reason, format string, args ...any) {
+	p := problemf(reason, format, args...).At(field)
 	p.Warning = true
 	o.Problems = append(o.Problems, p)
 }
@@ -114,7 +119,7 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 		{annotation.ActivePrefer, req.Active != model.Elect, "without " + annotation.Active.String() + ": elect"},
 	} {
 		if rule.ignored && req.Has(rule.key) && !req.Invalid(rule.key) && !req.Inherited(rule.key) {
-			warnf(o, model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where)
+			warnAt(o, req.fieldOf(rule.key), model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where)
 		}
 	}
 }
@@ -125,9 +130,9 @@ func warnOfBypassedRanges(v *view, s *service, o *model.Outcome) {
 		return
 	}
 	if slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 }) {
-		warnf(o, model.RangesBypassable,
+		warnAt(o, s.request.fieldOf(annotation.SourceRanges, annotation.DenyRanges), model.RangesBypassable,
 			"kube-proxy serves this Service's nodePorts to anyone who can reach a node, whatever the source ranges; "+
 				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes")
 	}
-	warnOfHiddenClients(v, o)
+	warnOfHiddenClients(v, s, o)
 }

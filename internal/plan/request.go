@@ -132,7 +132,39 @@ func (req *request) resolve(c *Config, s *service) {
 }
 
 func (req *request) addProblem(reason model.Reason, format string, args ...any) {
-	req.problems = append(req.problems, problemf(reason, format, args...))
+	req.addProblemAt("", reason, format, args...)
+}
+
+func (req *request) addProblemAt(field string, reason model.Reason, format string, args ...any) {
+	req.problems = append(req.problems, problemf(reason, format, args...).At(field))
+}
+
+// fieldOf returns where the Service has the first of some settings, if it has any itself.
+func (req *request) fieldOf(keys ...annotation.Key) string {
+	for _, key := range keys {
+		if req.Has(key) && !req.Inherited(key) {
+			return req.Settings[key].From
+		}
+	}
+	return ""
+}
+
+// fieldOfClaim returns the Field of a Problem about a port or a hostname.
+func (req *request) fieldOfClaim(c claim) string {
+	if !c.isPort() {
+		return req.fieldOf(annotation.Hostnames)
+	}
+	if i := slices.IndexFunc(req.listeners, func(l listener) bool { return l.port == c.port() }); i >= 0 {
+		return req.fieldOfMode(req.listeners[i].mode)
+	}
+	return ""
+}
+
+func (req *request) fieldOfMode(mode model.Mode) string {
+	if mode == model.PodPort {
+		return req.fieldOf(annotation.ExposePods)
+	}
+	return ""
 }
 
 // Needs says what a Service's plan reads besides Services and their endpoints.

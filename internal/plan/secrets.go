@@ -48,7 +48,7 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 	req := s.request
 	if req.TLSSecret == nil {
 		if req.TLSALPN != nil && len(o.Backends) > 0 {
-			warnf(o, model.SettingIgnored, "%s has no effect without %s", annotation.TLSALPN, annotation.TLSSecret)
+			warnAt(o, req.fieldOf(annotation.TLSALPN), model.SettingIgnored, "%s has no effect without %s", annotation.TLSALPN, annotation.TLSSecret)
 		}
 		return
 	}
@@ -73,10 +73,10 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 	}
 	warnOfUncoveredHostnames(o)
 	if udp != nil {
-		warnf(o, model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(slices.Compact(udp)))
+		warnAt(o, req.fieldOf(annotation.TLSSecret), model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(slices.Compact(udp)))
 	}
 	if bypassed != nil {
-		warnf(o, model.TLSBypassable, "kube-proxy serves the nodePort of %s in plaintext, to anyone who can reach a node; "+
+		warnAt(o, req.fieldOf(annotation.TLSSecret), model.TLSBypassable, "kube-proxy serves the nodePort of %s in plaintext, to anyone who can reach a node; "+
 			"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes", listOf(slices.Compact(bypassed)))
 	}
 }

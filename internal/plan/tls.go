@@ -119,7 +119,11 @@ func (c *Config) planTermination(s *service, o *model.Outcome) {
 	o.Frontends = slices.DeleteFunc(o.Frontends, func(f model.Frontend) bool { return len(f.Routes) == 0 })
 	for _, obstacle := range []tlsObstacle{notCovered, tlsOnUDP, tlsInTunnel, tlsNeedsServe, xdsNotPrivate} {
 		if closed[obstacle] != nil {
-			o.Problems = append(o.Problems, problemf(obstacle.reason, obstacle.format, listOf(closed[obstacle])))
+			field := req.fieldOf(annotation.TLSSecret, annotation.TLSClientCA)
+			if obstacle == notCovered {
+				field = req.fieldOf(annotation.TLSClientCA)
+			}
+			o.Problems = append(o.Problems, problemf(obstacle.reason, obstacle.format, listOf(closed[obstacle])).At(field))
 		}
 	}
 }

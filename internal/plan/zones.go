@@ -97,7 +97,7 @@ func warnOfIgnoredHints(src *endpointSources, o *model.Outcome) {
 		why = "a ready endpoint has no topology hints; Kubernetes writes them only into its own EndpointSlices, so let Portico read those, or add hints to yours"
 	}
 	if why != "" {
-		warnf(o, model.SettingIgnored, "%s has no effect on Portico: %s", req.hintsRequestedBy, why)
+		warnAt(o, req.hintsRequestedBy, model.SettingIgnored, "%s has no effect on Portico: %s", req.hintsRequestedBy, why)
 	}
 }
 
