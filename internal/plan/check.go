@@ -74,7 +74,8 @@ func (k *Check) Read(p *Planner) {
 		if s.request == nil {
 			continue
 		}
-		k.copy(p, namespaceKey(s.name.Namespace), Key{serviceObject, "", s.name.Namespace + "/" + s.request.Companion})
+		k.copy(p, namespaceKey(s.name.Namespace), s.companionKey())
+		k.copy(p, p.byTopic[s.companionKey().as(companionTopic)]...)
 		k.copy(p, p.byTopic[s.id.as(poolTopic)]...)
 		for _, join := range s.request.Join {
 			k.copy(p, Key{serviceObject, "", join.Pool.String()})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
@@ -25,6 +26,10 @@ func checkAgainst(p *Planner, e Edit) (lines []string) {
 
 func TestCheckAgainstLiveServices(t *testing.T) {
 	nodePort := func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort }
+	companionOfB := func(s *corev1.Service) {
+		s.Labels = map[string]string{model.CompanionLabel: "portico"}
+		s.OwnerReferences = []metav1.OwnerReference{{UID: svc("b", "80").value.UID, Controller: new(true)}}
+	}
 	for _, row := range []struct {
 		name     string
 		old, new api[*corev1.Service]
@@ -92,6 +97,26 @@ func TestCheckAgainstLiveServices(t *testing.T) {
 		new:  svc("a", "80", "companion: b"),
 		live: given(svc("b", "80")),
 		want: "error at portico/companion: cannot create the companion shop/b: a Service with that name already exists",
+	}, {
+		name: "a companion's name is that of another Service's companion",
+		old:  svc("a", "80").with(createdIn(2020)), new: svc("a", "80", "companion: c").with(createdIn(2020)),
+		live: given(svc("b", "80", "companion: c").with(createdIn(2021)), svc("c", "80").with(companionOfB)),
+		want: "error at portico/companion: cannot create the companion shop/c: a Service with that name already exists",
+	}, {
+		name: "a companion that its owner has given up is about to go",
+		new:  svc("a", "80", "companion: c"),
+		live: given(svc("b", "80"), svc("c", "80").with(companionOfB)),
+		want: "warning at portico/companion: cannot create the companion shop/c: a Service with that name already exists",
+	}, {
+		name: "an older Service waits for the same companion",
+		new:  svc("a", "80", "companion: c"),
+		live: given(svc("b", "80", "companion: c")),
+		want: "error at portico/companion: shop/b wants the companion c too",
+	}, {
+		name: "a pod's port is reported at its own annotation",
+		new:  svc("a", "80", "expose: 81", "expose-pods: 30000-30001, 90-91"),
+		live: given(svc("b", "80", "expose: 91")),
+		want: "error at portico/expose-pods: 30000/tcp, 30001/tcp is reserved\nerror at portico/expose-pods: 91/tcp is held by shop/b",
 	}} {
 		t.Run(row.name, func(t *testing.T) {
 			config := testConfig()

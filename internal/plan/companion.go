@@ -7,6 +7,10 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
+func (s *service) companionKey() Key {
+	return Key{serviceObject, "", s.name.Namespace + "/" + s.request.Companion}
+}
+
 // planCompanion points the companion at the endpoints that serve now. An invalid
 // Service keeps its companion, so that the companion keeps its cluster IP.
 func planCompanion(v *view, sources *endpointSources, o *model.Outcome) {
@@ -17,7 +21,7 @@ func planCompanion(v *view, sources *endpointSources, o *model.Outcome) {
 	}
 	ports := filter(s.ports, (*servicePort).supported)
 	var cause string
-	switch existing := get[*service](v, Key{serviceObject, "", name.String()}); {
+	switch existing := get[*service](v, s.companionKey()); {
 	case s.request.Active == model.Probe:
 		cause = "it cannot follow probe, where only Envoy knows the active pod; use elect or exclusive"
 	case s.request.Has(annotation.PoolAllow):

@@ -50,6 +50,7 @@ const (
 	claimTopic       // the Services that want a port or a hostname
 	portsTopic       // a namespace's Services that want a port, if max-ports may be set
 	poolTopic        // the Services that ask to join a pool
+	companionTopic   // the Services that want a companion of one name
 	electionTopic    // a Service's Lease
 	assignmentsTopic // the Leases of a Service's assigned ports
 	numberTopic      // the Lease of an assigned number

@@ -66,9 +66,10 @@ func (k *Check) dependsOnCluster(s *service, p model.Problem) bool {
 
 func isMistake(p *Planner, s *service, problem model.Problem) bool {
 	if problem.Reason == model.CompanionRefused {
-		// The companion of a Service that was deleted is about to go as well.
-		existing, _ := p.facts[Key{serviceObject, "", s.name.Namespace + "/" + s.request.Companion}].(*service)
-		return existing == nil || existing.companionOf == ""
+		// A companion that its owner no longer wants is about to be deleted.
+		existing, _ := p.facts[s.companionKey()].(*service)
+		return existing == nil || existing.companionOf == "" ||
+			slices.ContainsFunc(companionClaimants(p, s), func(owner *service) bool { return owner.uid == existing.companionOf })
 	}
 	return !problem.Warning || problem.Reason == model.InvalidAnnotation || problem.Reason == model.UnknownAnnotation
 }
@@ -109,21 +110,20 @@ func (k *Check) poolFindings(s *service, outcome *model.Outcome) []model.Problem
 // companionFindings reports a companion's name that an older Service wants too. A plan
 // sees that only once the companion exists.
 func companionFindings(p *Planner, s *service) []model.Problem {
-	if s.request == nil || s.request.Companion == "" {
+	if s.request == nil || s.request.Companion == "" || p.facts[s.companionKey()] != nil {
 		return nil
 	}
-	oldest := s
-	for _, fact := range p.facts {
-		if o, ok := fact.(*service); ok && o.request != nil && o.request.Companion == s.request.Companion &&
-			o.name.Namespace == s.name.Namespace && o.created < oldest.created {
-			oldest = o
-		}
-	}
+	oldest := slices.MinFunc(companionClaimants(p, s), (*service).compareAge)
 	if oldest == s {
 		return nil
 	}
 	problem := problemf(model.CompanionRefused, "%s wants the companion %s too; choose another name", oldest.name, s.request.Companion)
 	return []model.Problem{problem.At(annotation.Companion.String())}
+}
+
+// companionClaimants returns the Services that want the same companion as s, which is among them.
+func companionClaimants(p *Planner, s *service) []*service {
+	return read[*service](&view{planner: p}, s.companionKey().as(companionTopic))
 }
 
 func policyProblems(p *annotation.Policy) []model.Problem {

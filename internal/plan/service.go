@@ -31,6 +31,9 @@ type service struct {
 	// externalTrafficPolicy: Local.
 	publishNotReady, localTraffic bool
 
+	// hasInvalidPort is set for a number or protocol that only a file can have.
+	hasInvalidPort bool
+
 	external *externalName // only for a local Service of that type
 
 	companionOf  string // if this is one of our companions, the UID of its owner
@@ -71,7 +74,11 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 		recorded:        ReadStatus(c.Installation(), o),
 	}
 	for _, p := range o.Spec.Ports {
-		if port, ok := portOf(p.Port, p.Protocol); ok {
+		port, ok := portOf(p.Port, p.Protocol)
+		if !ok || !slices.Contains([]model.Protocol{model.TCP, model.UDP, model.Protocol(corev1.ProtocolSCTP)}, port.Protocol) {
+			s.hasInvalidPort = true
+		}
+		if ok {
 			nodePort, _ := portOf(p.NodePort, p.Protocol)
 			s.ports = append(s.ports, &servicePort{ServicePort: model.ServicePort{Name: p.Name, Port: port}, nodePort: nodePort.Number, target: p.TargetPort})
 		}
@@ -138,6 +145,9 @@ func (s *service) topics() []Key {
 	}
 	if s.request.countsPorts {
 		topics = append(topics, portsTopicOf(s.name.Namespace))
+	}
+	if s.request.Companion != "" {
+		topics = append(topics, s.companionKey().as(companionTopic))
 	}
 	for _, join := range s.request.Join {
 		topics = append(topics, Key{poolTopic, "", join.Pool.String()})
