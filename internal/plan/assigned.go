@@ -98,7 +98,7 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 			model.Quote(m.key), m.meant)
 	}
 	if keepsAll := unmatched != nil || req.Invalid(annotation.Expose) || req.misspelling != nil; keepsAll || req.Expose.Auto != nil {
-		req.auto = &autoRequest{keepsAll: keepsAll}
+		req.auto = &autoRequest{keepsAll: keepsAll || s.hasInvalidPort}
 	}
 	return wanted
 }
