@@ -24,7 +24,7 @@ help: ## List the targets
 
 .PHONY: build
 build: ## Build bin/portico
-	go build -o bin/portico ./cmd/portico
+	go build -tags grpcnotrace -o bin/portico ./cmd/portico
 
 .PHONY: demo
 demo: build ## Run Portico, Envoy and two backends until Ctrl-C; ONCE=1 exits after showing them

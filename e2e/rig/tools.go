@@ -87,7 +87,9 @@ func build(pkg string) (string, error) {
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	path := filepath.Join(Root(), "bin", map[bool]string{false: "e2e", true: "e2e-race"}[race], filepath.Base(pkg))
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-ldflags=-s -w", "-o", path, pkg)
+	// The benchmark runs without the detector, and must measure what hack/build.sh makes.
+	mode := map[bool]string{false: "-tags=grpcnotrace", true: "-race"}[race]
+	cmd := exec.Command("go", "build", mode, "-ldflags=-s -w", "-o", path, pkg)
 	cmd.Dir = Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
