@@ -18,12 +18,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/portico-proxy/portico/internal/kube"
-	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/store"
 )
 
@@ -50,11 +48,6 @@ func (e *Env) LogDenial(subject string, err error) {
 	if _, logged := e.logged.LoadOrStore(key, true); !logged {
 		e.Log.Warn("cannot write "+subject+"; going on without", zap.Error(err))
 	}
-}
-
-// ObjectKey returns the key of a Service.
-func ObjectKey(name model.Name) client.ObjectKey {
-	return client.ObjectKey{Namespace: name.Namespace, Name: name.Name}
 }
 
 // Options describe one controller.

@@ -12,62 +12,58 @@ import (
 
 // address returns the Address condition, whose message is for scripts: where to
 // connect for each of the Service's ports. ok is false while no address is known.
-func (in Input) address(ingress []model.Ingress) (condition model.Condition, ok bool) {
+func (d *decision) address(ingress []model.Ingress) (condition model.Condition, ok bool) {
 	var urls []string
 	size, seen := 0, map[string]bool{}
-	hostsOnNodes := in.nodeHosts()
-	for _, f := range in.frontendsBySpecOrder() {
+	hostsOnNodes := d.nodeHosts()
+	for _, e := range d.entrancesInSpecOrder() {
 		var hosts []string
 		switch {
-		case f.Mode == model.LoadBalancer:
-			hosts = hostsOf(ingress, f.Port)
-		case in.Network.OnNodes:
+		case e.mode == model.LoadBalancer:
+			hosts = hostsOf(ingress, e.port)
+		case d.Network.OnNodes:
 			hosts = hostsOnNodes
 		default:
-			hosts = in.Network.hostsFor(f.Port)
+			hosts = d.Network.hostsFor(e.port)
 		}
 		for _, host := range hosts {
-			url := strings.ToLower(string(f.Port.Protocol)) + "://" + net.JoinHostPort(host, strconv.Itoa(int(f.Port.Number)))
+			url := strings.ToLower(string(e.port.Protocol)) + "://" + net.JoinHostPort(host, strconv.Itoa(int(e.port.Number)))
 			// What does not fit is left out, so that the message has only whole addresses.
 			if !seen[url] && size+len(url) <= model.MaxMessage {
 				urls, size, seen[url] = append(urls, url), size+len(url+" "), true
 			}
 		}
 	}
-	if urls == nil && in.Network.OnNodes && hostsOnNodes == nil && len(in.Frontends) > 0 {
-		return in.Current.Conditions.Get(model.Address) // As in nodeAddresses, the last ones stay.
+	if urls == nil && d.Network.OnNodes && hostsOnNodes == nil && len(d.Frontends) > 0 {
+		return d.Current.Conditions.Get(model.Address) // As in nodeAddresses, the last ones stay.
 	}
 	return model.Condition{Type: model.Address, True: true, Reason: model.Published, Message: strings.Join(urls, " ")}, urls != nil
 }
 
-// frontendsBySpecOrder lists a Frontend once for each of its open routes, in the
-// order of the Service ports that they lead to.
-func (in Input) frontendsBySpecOrder() []model.Frontend {
-	type route struct {
-		model.Frontend
-		portIndex int
-	}
-	var routes []route
-	for _, f := range in.Frontends {
+// entrance is the port at which clients connect for one open route.
+type entrance struct {
+	port      model.Port
+	mode      model.Mode
+	specIndex int // of the Service port that the route leads to
+}
+
+func (d *decision) entrancesInSpecOrder() (all []entrance) {
+	for _, f := range d.Frontends {
 		for _, r := range f.Routes {
-			if b := in.Backend(r.Backend); b != nil {
-				routes = append(routes, route{f, b.PortIndex})
+			if b := d.Backend(r.Backend); b != nil {
+				all = append(all, entrance{f.Port, f.Mode, b.PortIndex})
 			}
 		}
 	}
-	slices.SortStableFunc(routes, func(a, b route) int { return cmp.Compare(a.portIndex, b.portIndex) })
-	frontends := make([]model.Frontend, len(routes))
-	for i := range routes {
-		frontends[i] = routes[i].Frontend
-	}
-	return frontends
+	slices.SortStableFunc(all, func(a, b entrance) int { return cmp.Compare(a.specIndex, b.specIndex) })
+	return all
 }
 
 func hostsOf(ingress []model.Ingress, port model.Port) []string {
 	var hosts []string
-	for _, in := range ingress {
-		if len(in.Ports) == 0 || slices.Contains(in.Ports, port) {
-			hosts = append(hosts, in.Host())
+	for _, entry := range ingress {
+		if len(entry.Ports) == 0 || slices.Contains(entry.Ports, port) {
+			hosts = append(hosts, entry.Host())
 		}
 	}
 	return hosts
@@ -76,10 +72,10 @@ func hostsOf(ingress []model.Ingress, port model.Port) []string {
 // nodeHosts are the internal addresses of the nodes that run an Envoy. Only a
 // LoadBalancer port is bound to a node's other addresses. A stopping replica counts
 // until the leader drops it, so that replacing it rewrites no Service.
-func (in Input) nodeHosts() []string {
+func (d *decision) nodeHosts() []string {
 	var hosts []string
-	for _, r := range in.Replicas {
-		if node := in.Network.Nodes[r.Node]; node != nil && !node.Excluded && r.mayHaveEnvoy() {
+	for _, r := range d.Replicas {
+		if node := d.Network.Nodes[r.Node]; node != nil && !node.Excluded && r.mayHaveEnvoy() {
 			for _, ip := range node.Internal {
 				hosts = append(hosts, ip.String())
 			}

@@ -43,12 +43,12 @@ type addresses struct {
 	expectsACK     bool
 }
 
-func (in Input) addresses() addresses {
-	if in.Balancer == nil {
-		return addresses{ingress: in.Current.Ingress} // They are another controller's.
+func (d *decision) addresses() addresses {
+	if d.Balancer == nil {
+		return addresses{ingress: d.Current.Ingress} // They are another controller's.
 	}
 	var ports []model.Port
-	for _, f := range in.Frontends {
+	for _, f := range d.Frontends {
 		if f.Mode == model.LoadBalancer {
 			ports = append(ports, f.Port)
 		}
@@ -59,12 +59,12 @@ func (in Input) addresses() addresses {
 	var a addresses
 	switch {
 	case ports == nil:
-	case !in.Network.OnNodes:
-		a = in.sharedAddresses(ports)
-	case in.Network.Nodes == nil:
-		return addresses{ingress: in.Current.Ingress}
+	case !d.Network.OnNodes:
+		a = d.sharedAddresses(ports)
+	case d.Network.Nodes == nil:
+		return addresses{ingress: d.Current.Ingress}
 	default:
-		a = in.nodeAddresses(ports)
+		a = d.nodeAddresses(ports)
 		for i := range a.ingress {
 			a.ingress[i].Ports = ports
 		}
@@ -83,23 +83,23 @@ func (in Input) addresses() addresses {
 // sharedAddresses publishes the addresses of each port's front, or those of
 // -publish-address, from the first ACK on. They do not depend on any one replica,
 // so nothing that happens to a replica withdraws them.
-func (in Input) sharedAddresses(ports []model.Port) addresses {
+func (d *decision) sharedAddresses(ports []model.Port) addresses {
 	var a addresses
 	hosts := map[string][]model.Port{}
 	for _, port := range ports {
-		for _, host := range in.Network.hostsFor(port) {
+		for _, host := range d.Network.hostsFor(port) {
 			hosts[host] = append(hosts[host], port)
 		}
 	}
 	for host, ports := range hosts {
 		if ip, err := netip.ParseAddr(host); err != nil {
 			a.ingress = append(a.ingress, model.Ingress{Hostname: host, Ports: slices.Compact(ports)})
-		} else if ip = ip.Unmap(); in.hasFamily(ip) {
+		} else if ip = ip.Unmap(); d.hasFamily(ip) {
 			a.ingress = append(a.ingress, model.Ingress{IP: ip, Ports: slices.Compact(ports)})
 		}
 	}
-	front := model.FrontOf(in.Network.Fronts, ports[0])
-	accepted := slices.ContainsFunc(in.Replicas, func(r Replica) bool { return in.responded(r) && !in.rejectsAny(r, ports) })
+	front := model.FrontOf(d.Network.Fronts, ports[0])
+	accepted := slices.ContainsFunc(d.Replicas, func(r Replica) bool { return d.responded(r) && !anyAffects(d.rejectionsBy(r), ports...) })
 	switch {
 	case a.ingress == nil && len(hosts) > 0:
 		a.note = "No address is published, because Portico has none of the Service's IP family"
@@ -107,16 +107,12 @@ func (in Input) sharedAddresses(ports []model.Port) addresses {
 		a.note = "No address is published until the front Service " + front.Service.String() + " has one"
 	case a.ingress == nil:
 		a.note = "No address is published: Portico needs -node-name, -publish-address or -front-service for that"
-	case len(in.Current.Ingress) == 0 && (!accepted || in.waitingForFront() != ""):
+	case len(d.Current.Ingress) == 0 && (!accepted || d.waitingForFront() != ""):
 		return addresses{}
 	}
 	return a
 }
 
-func (in Input) rejectsAny(r Replica, ports []model.Port) bool {
-	return slices.ContainsFunc(in.rejections(r), func(r rejection) bool { return r.mayAffect(ports...) })
-}
-
-func (in Input) hasFamily(ip netip.Addr) bool {
-	return ip.Is4() && in.Balancer.IPv4 || ip.Is6() && in.Balancer.IPv6
+func (d *decision) hasFamily(ip netip.Addr) bool {
+	return ip.Is4() && d.Balancer.IPv4 || ip.Is6() && d.Balancer.IPv6
 }

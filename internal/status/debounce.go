@@ -1,33 +1,41 @@
 package status
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// schedule says when to write a Result. A user's mistake, a NACK and Serving are
+// schedule says when to write a Result, and when to decide again.
+// A user's mistake, a NACK and Serving are
 // written at once. A state that usually passes by itself is written only once
 // it has lasted for SettleTime, so that an ordinary change causes one write.
-func (in Input) schedule(result *Result) {
-	result.recheckAt(in.Since.Add(model.SettleTime), in.Now)
-	result.recheckAt(in.NoEnvoySince.Add(NoProxyAfter), in.Now)
-	in.recheckCertificates(result)
-	if result.Equal(in.Current) {
+func (d *decision) schedule(result *Result) {
+	upToDate := result.Equal(d.Current)
+	result.Steady = result.Steady && upToDate
+	result.WaitsForUpdate = d.waiting != nil || d.noRoom != nil
+	if !result.Steady {
+		awaitsACK := func(r Replica) bool { return r.Self && !d.responded(r) }
+		result.WaitsForUpdate = result.WaitsForUpdate || slices.ContainsFunc(d.Replicas, awaitsACK)
+		result.recheckAt(d.Since.Add(model.SettleTime), d.Now)
+	}
+	for _, c := range d.Certificates() {
+		result.recheckAt(c.ExpiringFrom(), d.Now)
+		result.recheckAt(c.NotAfter, d.Now)
+	}
+	if upToDate {
 		return
 	}
-	since := in.DelayedSince
-	if since.IsZero() {
-		since = in.Now
-	}
+	since := cmp.Or(d.DelayedSince, d.Now)
 	due := since.Add(model.SettleTime)
-	if !in.Now.Before(due) || !in.isTransient(result.Conditions) {
+	if !d.Now.Before(due) || !d.isTransient(result.Conditions) {
 		result.Write = true
 		return
 	}
 	result.DelayedSince = since
-	result.recheckAt(due, in.Now)
+	result.recheckAt(due, d.Now)
 }
 
 // recheckAt keeps the nearest time that is still to come.
@@ -39,8 +47,8 @@ func (r *Result) recheckAt(at, now time.Time) {
 
 // isTransient reports whether the conditions describe a state that is often over in
 // a moment.
-func (in Input) isTransient(conditions model.Conditions) bool {
-	if in.Election != nil && in.Election.Proposal != nil {
+func (d *decision) isTransient(conditions model.Conditions) bool {
+	if d.Election != nil && d.Election.Proposal != nil {
 		return true // The election is about to be recorded.
 	}
 	return slices.ContainsFunc(conditions, func(c model.Condition) bool {
@@ -50,7 +58,7 @@ func (in Input) isTransient(conditions model.Conditions) bool {
 			return c.Reason == model.Pending || c.Reason == model.NoReadyEndpoints
 		case model.Active:
 			// The replicas' health checks see a failover at different moments.
-			return !c.True && in.HasActiveMode(model.Probe) && !slices.Contains(in.Current.Conditions, c)
+			return !c.True && d.HasActiveMode(model.Probe) && !slices.Contains(d.Current.Conditions, c)
 		}
 		return false
 	})
@@ -58,4 +66,4 @@ func (in Input) isTransient(conditions model.Conditions) bool {
 
 // settled reports whether the Service's last change has had SettleTime to reach
 // the other replicas.
-func (in Input) settled() bool { return in.Now.Sub(in.Since) >= model.SettleTime }
+func (d *decision) settled() bool { return d.Now.Sub(d.Since) >= model.SettleTime }

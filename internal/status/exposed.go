@@ -19,51 +19,49 @@ const WarningPrefix = "Warning: "
 
 // exposed returns the Exposed condition. Its reason is that of the most serious
 // problem; else Pending while the Service waits for something; else Serving.
-func (in Input) exposed(problems []model.Problem, addresses addresses) model.Condition {
-	current, _ := in.Current.Conditions.Get(model.Exposed)
-	outranked := slices.ContainsFunc(problems, func(p model.Problem) bool { return p.Blocks() || p.Reason == model.NoProxy })
-	if current.Reason == model.BindFailed && !outranked && in.mayMissRejections() {
-		return current
+func (d *decision) exposed(addresses addresses) (_ model.Condition, dependsOnReplicas bool) {
+	outranked := d.noProxy || slices.ContainsFunc(d.problems, model.Problem.Blocks)
+	if d.current.Reason == model.BindFailed && !outranked && d.mayMissRejections() {
+		return d.current, true
 	}
 
 	var errors []string
-	for _, p := range problems {
+	for _, p := range d.problems {
 		if !p.Warning {
 			errors = append(errors, p.Message)
 		}
 	}
 	if errors != nil {
-		return in.condition(problems[0].Reason, append(errors, in.notAffected())...)
+		return d.condition(d.problems[0].Reason, append(errors, d.notAffected())...), d.noProxy
+	}
+	if obstacle := cmp.Or(d.waitingForFront(), addresses.obstacle); obstacle != "" {
+		return d.condition(model.Pending, obstacle), true
 	}
 
-	serving := in.condition(model.Serving, in.whereServed(), addresses.note)
-	if obstacle := cmp.Or(in.waitingForFront(), addresses.obstacle); obstacle != "" {
-		return in.condition(model.Pending, obstacle)
+	// An Envoy goes on serving what it has while it or Portico reconnects.
+	serving := d.condition(model.Serving, d.whereServed(), addresses.note)
+	if serving == d.current || !addresses.expectsACK && slices.ContainsFunc(d.Replicas, d.responded) {
+		return serving, false
 	}
-	if !addresses.expectsACK && slices.ContainsFunc(in.Replicas, in.responded) {
-		return serving
+	// A new leader has not heard from the other replicas yet.
+	unheard := slices.ContainsFunc(d.Replicas, func(r Replica) bool { return !r.Alive })
+	if d.current.True && (unheard || !d.anyEnvoy()) {
+		return d.current, true
 	}
-	// An Envoy goes on serving what it has while it or Portico reconnects. And a
-	// new leader has not heard from the other replicas yet.
-	unheard := slices.ContainsFunc(in.Replicas, func(r Replica) bool { return !r.Alive })
-	if current == serving || current.True && (unheard || !in.anyEnvoy()) {
-		return current
-	}
-	return in.condition(model.Pending, waitingForEnvoy)
+	return d.condition(model.Pending, waitingForEnvoy), true
 }
 
 // mayMissRejections reports whether the absence of a NACK proves nothing. A
 // replica of the first release reports none while it is settling.
-func (in Input) mayMissRejections() bool {
-	return !in.anyEnvoy() || slices.ContainsFunc(in.Replicas, func(r Replica) bool {
+func (d *decision) mayMissRejections() bool {
+	return !d.anyEnvoy() || slices.ContainsFunc(d.Replicas, func(r Replica) bool {
 		return r.Partial || r.State == model.Settling && !r.Stopping
 	})
 }
 
 // condition makes the Exposed condition from some sentences and the warnings.
-func (in Input) condition(reason model.Reason, parts ...string) model.Condition {
-	_, frontWarnings := in.frontProblems()
-	for _, p := range slices.Concat(in.Problems, in.certificateWarnings(), frontWarnings) {
+func (d *decision) condition(reason model.Reason, parts ...string) model.Condition {
+	for _, p := range d.problems {
 		if p.Warning {
 			parts = append(parts, WarningPrefix+p.Message)
 		}
@@ -77,20 +75,19 @@ func (in Input) condition(reason model.Reason, parts ...string) model.Condition 
 }
 
 // whereServed names no node's address, since those come and go with replicas.
-func (in Input) whereServed() string {
+func (d *decision) whereServed() string {
 	text := "Serving"
-	if routes := in.workingRoutes(); routes != "" {
+	if routes := d.workingRoutes(); routes != "" {
 		text += " " + routes
 	}
-	if hosts := in.sharedHosts(); len(hosts) > 0 {
+	if hosts := d.sharedHosts(); len(hosts) > 0 {
 		text += " at " + listed(hosts)
 	}
 	return text
 }
 
-func (in Input) notAffected() string {
-	_, noProxy := in.noProxy()
-	if routes := in.workingRoutes(); routes != "" && !noProxy {
+func (d *decision) notAffected() string {
+	if routes := d.workingRoutes(); routes != "" && !d.noProxy {
 		return "Not affected: " + routes
 	}
 	return ""
@@ -98,22 +95,16 @@ func (in Input) notAffected() string {
 
 // workingRoutes lists the ports and names that lead to a healthy pod and that no
 // Envoy has rejected, and that are on a front if there is one.
-func (in Input) workingRoutes() string {
-	ready, unhealthy := map[string]bool{}, in.unhealthyPorts()
-	for i := range in.Backends {
-		b := &in.Backends[i]
-		ready[b.Name] = b.HasReady() && !b.TurnsClientsAway() && !slices.Contains(unhealthy, b.Port.Port)
-	}
-	rejections := in.allRejections()
+func (d *decision) workingRoutes() string {
 	var ports []model.Port
 	var names []string
-	for _, f := range in.Frontends {
-		if !in.Network.passesFront(f.Port) || slices.ContainsFunc(rejections, func(r rejection) bool { return r.mayAffect(f.Port) }) {
+	for _, f := range d.Frontends {
+		if !d.Network.passesFront(f.Port) || anyAffects(d.rejections, f.Port) {
 			continue
 		}
 		for _, route := range f.Routes {
-			switch {
-			case !ready[route.Backend]:
+			switch b := d.Backend(route.Backend); {
+			case b == nil || !b.HasReady() || b.TurnsClientsAway() || slices.Contains(d.unhealthy, b.Port.Port):
 			case f.Mode == model.SNI:
 				names = append(names, fmt.Sprintf("TLS name %s on %s", route.Host, f.Port))
 			case f.Mode == model.Tunneling:

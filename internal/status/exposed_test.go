@@ -94,6 +94,11 @@ func TestExposed(t *testing.T) {
 			}
 			result := Decide(in)
 			c := exposedOf(result)
+			for _, others := range []replicas{nil, fine, {settling("")}, {partial}, {self("", 4)}, {onlyListed(inStep(""))}} {
+				if in.Replicas = others; result.Steady && !Decide(in).Equal(result.Status) {
+					t.Errorf("it is steady, and changes with %+v", others)
+				}
+			}
 			if same := result.Equal(in.Current); same != tt.unchanged || same && result.Write {
 				t.Fatalf("from %+v to %+v", in.Current.Conditions, c)
 			}

@@ -16,33 +16,38 @@ import (
 // This file says what the front Services mean for one Service. It reads only what is
 // stored on them, so that a new leader comes to the same result.
 
-// placement sorts a Service's ports by where they are.
-type placement struct {
-	onFront map[*model.Front][]model.Port
-	// waiting are about to be added to a front, and noRoom fit on none.
-	waiting, noRoom []model.Port
-}
-
-func (in Input) placement() placement {
-	if len(in.Network.FrontNames) == 0 {
-		return placement{}
+// missingPorts returns a Service's ports that no front has: those that are about to be
+// added to one, and those that fit on none.
+func (n Network) missingPorts(o *model.Outcome) (waiting, noRoom []model.Port) {
+	missing := func(f model.Frontend) bool { return model.FrontOf(n.Fronts, f.Port) == nil }
+	if len(n.FrontNames) == 0 || !slices.ContainsFunc(o.Frontends, missing) {
+		return nil, nil
 	}
-	fronts := in.Network.Fronts
-	p := placement{onFront: map[*model.Front][]model.Port{}, noRoom: plan.WithoutRoom(fronts, plan.PortRequestOf(in.Outcome).Ports)}
-	refused := sets.New(p.noRoom...)
-	for _, f := range in.Frontends {
-		if front := model.FrontOf(fronts, f.Port); front != nil {
-			p.onFront[front] = append(p.onFront[front], f.Port)
-		} else if f.Mode.Shared() && plan.WithoutRoom(fronts, []model.Port{f.Port}) != nil {
-			p.noRoom = append(p.noRoom, f.Port)
-		} else if !refused.Has(f.Port) {
-			p.waiting = append(p.waiting, f.Port)
+	noRoom = plan.WithoutRoom(n.Fronts, plan.PortRequestOf(o).Ports)
+	refused := sets.New(noRoom...)
+	for _, f := range o.Frontends {
+		switch {
+		case !missing(f):
+		case f.Mode.Shared() && plan.WithoutRoom(n.Fronts, []model.Port{f.Port}) != nil:
+			noRoom = append(noRoom, f.Port)
+		case !refused.Has(f.Port):
+			waiting = append(waiting, f.Port)
 		}
 	}
-	if in.Network.absentFronts() != nil { // One of them may have the room.
-		p.waiting, p.noRoom = append(p.waiting, p.noRoom...), nil
+	if n.absentFronts() != nil { // One of them may have the room.
+		return append(waiting, noRoom...), nil
 	}
-	return p
+	return waiting, noRoom
+}
+
+// portsOn returns the Service's ports that are reached through a front.
+func (d *decision) portsOn(front *model.Front) (ports []model.Port) {
+	for _, f := range d.Frontends {
+		if model.FrontOf(d.Network.Fronts, f.Port) == front {
+			ports = append(ports, f.Port)
+		}
+	}
+	return ports
 }
 
 func (n Network) absentFronts() (names []string) {
@@ -55,17 +60,17 @@ func (n Network) absentFronts() (names []string) {
 }
 
 // frontProblems returns what keeps clients from getting through the fronts, and warnings.
-func (in Input) frontProblems() (problems, warnings []model.Problem) {
-	p := in.placed
-	if p.noRoom != nil {
-		problems = append(problems, model.Problem{Reason: model.FrontFull, Message: in.describeNoRoom(p.noRoom)})
+func (d *decision) frontProblems() (problems, warnings []model.Problem) {
+	if d.noRoom != nil {
+		problems = append(problems, model.Problem{Reason: model.FrontFull, Message: d.describeNoRoom()})
 	}
 	warn := func(reason model.Reason, format string, args ...any) {
 		warnings = append(warnings, model.Problem{Reason: reason, Message: fmt.Sprintf(format, args...), Warning: true})
 	}
-	for _, front := range in.Network.Fronts {
+	for _, front := range d.Network.Fronts {
+		ports := d.portsOn(front)
 		failed, pastLimit := map[string][]model.Port{}, []model.Port(nil)
-		for _, port := range p.onFront[front] {
+		for _, port := range ports {
 			if entry := front.Ports[port]; entry.Error != "" {
 				failed[entry.Error] = append(failed[entry.Error], port)
 			} else if entry.PastLimit {
@@ -75,13 +80,13 @@ func (in Input) frontProblems() (problems, warnings []model.Problem) {
 		for _, text := range slices.Sorted(maps.Keys(failed)) {
 			problems = append(problems, model.Problem{Reason: model.FrontFailed, Message: fmt.Sprintf(
 				"The load balancer of the front Service %s reports an error for %s: %s Ask the owner of that Service",
-				front.Service, listed(portRanges(failed[text])), sentence(text))})
+				front.Service, listPorts(failed[text]), sentence(text))})
 		}
 		if pastLimit != nil {
 			warn(model.FrontFull, "the front Service %s has more ports than %s allows, and its balancer may not serve %s",
-				front.Service, annotation.FrontMaxPorts, listed(portRanges(pastLimit)))
+				front.Service, annotation.FrontMaxPorts, listPorts(pastLimit))
 		}
-		if p.onFront[front] != nil && lacksAddress(front) && !front.Declared() && len(in.Network.PublishAddresses) == 0 {
+		if ports != nil && lacksAddress(front) && !front.Declared() && len(d.Network.PublishAddresses) == 0 {
 			warn(model.NoFrontAddress, "the front Service %s has no address, so clients outside the cluster can reach it only by its nodePorts", front.Service)
 		}
 	}
@@ -92,13 +97,13 @@ func lacksAddress(f *model.Front) bool { return f.LoadBalancer && len(f.Hosts) =
 
 // describeNoRoom holds no count of a front's entries, so that it does not change as
 // other Services come and go.
-func (in Input) describeNoRoom(ports []model.Port) string {
+func (d *decision) describeNoRoom() string {
 	var causes []string
-	for _, f := range in.Network.Fronts {
+	for _, f := range d.Network.Fronts {
 		switch {
 		case f.Invalid != "":
 			causes = append(causes, fmt.Sprintf("%s takes no new port until its annotations are corrected", f.Service))
-		case !slices.ContainsFunc(ports, func(p model.Port) bool { return f.Carries(p.Protocol) }):
+		case !slices.ContainsFunc(d.noRoom, func(p model.Port) bool { return f.Carries(p.Protocol) }):
 			causes = append(causes, fmt.Sprintf("%s carries only %s", f.Service, f.Protocols[0]))
 		case f.Refusal.Cause == model.QuotaShortage:
 			causes = append(causes, fmt.Sprintf("%s would exceed a quota of its namespace", f.Service))
@@ -109,31 +114,31 @@ func (in Input) describeNoRoom(ports []model.Port) string {
 		}
 	}
 	return fmt.Sprintf("No front Service has room for %s: %s. Use fewer ports, or ask the operator for another front. Portico adds them when there is room",
-		listed(portRanges(ports)), listed(causes))
+		listPorts(d.noRoom), listed(causes))
 }
 
 // waitingForFront says what the fronts must still do for the Service, if anything.
-func (in Input) waitingForFront() string {
-	p := in.placed
-	if absent := in.Network.absentFronts(); absent != nil && p.waiting != nil {
+func (d *decision) waitingForFront() string {
+	if absent := d.Network.absentFronts(); absent != nil && d.waiting != nil {
 		return fmt.Sprintf("The front Service %s does not exist. Create it, or correct -front-service.", strings.Join(absent, " or "))
 	}
-	if p.waiting != nil {
+	if d.waiting != nil {
 		which := "No front Service has"
-		if names := in.Network.FrontNames; len(names) == 1 {
+		if names := d.Network.FrontNames; len(names) == 1 {
 			which = fmt.Sprintf("The front Service %s does not have", names[0])
 		}
-		return fmt.Sprintf("%s %s yet. If this lasts, Portico's log says why it cannot update it.", which, listed(portRanges(p.waiting)))
+		return fmt.Sprintf("%s %s yet. If this lasts, Portico's log says why it cannot update it.", which, listPorts(d.waiting))
 	}
-	for _, front := range in.Network.Fronts {
+	for _, front := range d.Network.Fronts {
+		ports := d.portsOn(front)
 		// A front that declares nothing may be one that clients reach by its nodePorts.
-		if p.onFront[front] != nil && lacksAddress(front) && front.Declared() {
+		if ports != nil && lacksAddress(front) && front.Declared() {
 			return fmt.Sprintf("The front Service %s has no address yet. If this lasts, its Events say why its balancer is not ready.", front.Service)
 		}
-		unlisted := slices.DeleteFunc(p.onFront[front], func(port model.Port) bool { return !front.Ports[port].Unlisted })
+		unlisted := slices.DeleteFunc(ports, func(port model.Port) bool { return !front.Ports[port].Unlisted })
 		if len(unlisted) > 0 {
 			return fmt.Sprintf("The load balancer of the front Service %s does not list %s yet. If this lasts, that Service's Events say why.",
-				front.Service, listed(portRanges(unlisted)))
+				front.Service, listPorts(unlisted))
 		}
 	}
 	return ""
@@ -158,19 +163,13 @@ func (n Network) hostsFor(port model.Port) []string {
 }
 
 // sharedHosts returns the addresses and names of all of the Service's ports.
-func (in Input) sharedHosts() (hosts []string) {
-	for _, f := range in.Frontends {
-		for _, host := range in.Network.hostsFor(f.Port) {
+func (d *decision) sharedHosts() (hosts []string) {
+	for _, f := range d.Frontends {
+		for _, host := range d.Network.hostsFor(f.Port) {
 			if !slices.Contains(hosts, host) {
 				hosts = append(hosts, host)
 			}
 		}
 	}
 	return hosts
-}
-
-// lacksFront reports whether the Service has a port that no front has.
-func (in Input) lacksFront() bool {
-	p := in.placed
-	return p.waiting != nil || p.noRoom != nil
 }

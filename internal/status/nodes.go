@@ -22,13 +22,13 @@ const (
 	accepted
 )
 
-func (in Input) nodeState(r Replica, ports []model.Port) nodeState {
+func (d *decision) nodeState(r Replica, ports []model.Port) nodeState {
 	switch {
 	case r.Stopping || !r.mayHaveEnvoy():
 		return absent
-	case in.rejectsAny(r, ports):
+	case anyAffects(d.rejectionsBy(r), ports...):
 		return rejected
-	case in.responded(r):
+	case d.responded(r):
 		return accepted
 	case r.State == model.Behind:
 		return behind
@@ -38,19 +38,19 @@ func (in Input) nodeState(r Replica, ports []model.Port) nodeState {
 
 // nodeAddresses lists a node once its Envoy has accepted the Service. The node
 // then stays listed until its Envoy rejects a port, or its replica stops or is gone.
-func (in Input) nodeAddresses(ports []model.Port) addresses {
-	states := make(map[string]nodeState, len(in.Replicas))
-	for _, r := range in.Replicas {
-		states[r.Node] = max(states[r.Node], in.nodeState(r, ports))
+func (d *decision) nodeAddresses(ports []model.Port) addresses {
+	states := make(map[string]nodeState, len(d.Replicas))
+	for _, r := range d.Replicas {
+		states[r.Node] = max(states[r.Node], d.nodeState(r, ports))
 	}
-	current := make(map[netip.Addr]bool, len(in.Current.Ingress))
-	for _, ingress := range in.Current.Ingress {
+	current := make(map[netip.Addr]bool, len(d.Current.Ingress))
+	for _, ingress := range d.Current.Ingress {
 		current[ingress.IP] = true
 	}
 
 	var serving, gone []*plan.Node
-	expectsACK := !in.anyEnvoy()
-	for _, node := range in.eligibleNodes() {
+	expectsACK := !d.anyEnvoy()
+	for _, node := range d.eligibleNodes() {
 		isListed := slices.ContainsFunc(node.Addresses(), func(ip netip.Addr) bool { return current[ip] })
 		switch state := states[node.Name]; {
 		case state == accepted, isListed && (state == waiting || state == behind):
@@ -66,7 +66,7 @@ func (in Input) nodeAddresses(ports []model.Port) addresses {
 		// after the replica is back.
 		serving = gone
 	}
-	switch ingress := in.ingressOf(serving); {
+	switch ingress := d.ingressOf(serving); {
 	case ingress != nil:
 		return addresses{ingress: ingress}
 	case expectsACK:
@@ -76,16 +76,16 @@ func (in Input) nodeAddresses(ports []model.Port) addresses {
 		"match portico/node-selector, not be excluded from load balancers, and with externalTrafficPolicy Local have a ready pod."}
 }
 
-func (in Input) eligibleNodes() []*plan.Node {
-	selector, err := labels.Parse(in.Balancer.Selector)
+func (d *decision) eligibleNodes() []*plan.Node {
+	selector, err := labels.Parse(d.Balancer.Selector)
 	if err != nil {
 		return nil
 	}
 	var nodes []*plan.Node
-	for _, node := range in.Network.Nodes {
-		_, hasPod := slices.BinarySearch(in.Balancer.PodNodes, node.Name)
-		if !node.Excluded && (hasPod || !in.Balancer.Local) && selector.Matches(labels.Set(node.Labels)) &&
-			slices.ContainsFunc(node.Addresses(), in.hasFamily) {
+	for _, node := range d.Network.Nodes {
+		_, hasPod := slices.BinarySearch(d.Balancer.PodNodes, node.Name)
+		if !node.Excluded && (hasPod || !d.Balancer.Local) && selector.Matches(labels.Set(node.Labels)) &&
+			slices.ContainsFunc(node.Addresses(), d.hasFamily) {
 			nodes = append(nodes, node)
 		}
 	}
@@ -94,7 +94,7 @@ func (in Input) eligibleNodes() []*plan.Node {
 
 // ingressOf picks the nodes' addresses. Within a family, internal ones are used
 // only if no node has an external one, so that DNS never mixes the two.
-func (in Input) ingressOf(nodes []*plan.Node) []model.Ingress {
+func (d *decision) ingressOf(nodes []*plan.Node) []model.Ingress {
 	var chosen, internal []netip.Addr
 	hasExternal := map[bool]bool{} // by Is4
 	for _, node := range nodes {
@@ -110,7 +110,7 @@ func (in Input) ingressOf(nodes []*plan.Node) []model.Ingress {
 	internal = slices.DeleteFunc(internal, func(ip netip.Addr) bool { return hasExternal[ip.Is4()] })
 	var ingress []model.Ingress
 	for _, ip := range append(chosen, internal...) {
-		if in.hasFamily(ip) {
+		if d.hasFamily(ip) {
 			ingress = append(ingress, model.Ingress{IP: ip})
 		}
 	}

@@ -11,28 +11,28 @@ import (
 // Envoy picks the pod that passes its health check. A pod counts if it passes
 // for any replica, since it then gets traffic. ok is false if there is nothing
 // to say yet.
-func (in Input) probed() (active model.Condition, pod string, ok bool) {
+func (d *decision) probed() (active model.Condition, pod string, ok bool) {
 	var reported bool
 	var passing []string
 	count := 0 // of the pods that pass, where only remote Envoys know
-	for _, r := range in.Replicas {
-		if pods, has := r.Passing[in.Service.String()]; has && r.Alive && !r.Stopping {
+	for _, r := range d.Replicas {
+		if pods, has := r.Passing[d.key]; has && r.Alive && !r.Stopping {
 			reported, passing = true, append(passing, pods...)
 		}
-		if n, has := r.PassingCount[in.Service.String()]; has && r.Alive && !r.Stopping {
+		if n, has := r.PassingCount[d.key]; has && r.Alive && !r.Stopping {
 			reported, count = true, max(count, n)
 		}
 	}
 	slices.Sort(passing)
 	passing = slices.Compact(passing)
-	ready := in.ReadyPods(func(*model.Backend, model.Endpoint) bool { return true })
+	ready := d.ReadyPods(func(*model.Backend, model.Endpoint) bool { return true })
 
 	active = model.Condition{Type: model.Active, Reason: model.NoEligiblePod}
 	switch {
 	case len(ready) == 0:
 		active.Message = "no pod is ready; check the selector and the pods"
-	case !reported && in.mayReportSoon():
-		active, ok = in.Current.Conditions.Get(model.Active)
+	case !reported && d.mayReportSoon():
+		active, ok = d.Current.Conditions.Get(model.Active)
 		return active, "", ok
 	case !reported:
 		active.Message = "Envoy chooses the pod, but Portico cannot ask Envoy which; " +
@@ -56,8 +56,8 @@ func (in Input) probed() (active model.Condition, pod string, ok bool) {
 
 // mayReportSoon reports whether there is no Envoy to ask, or a replica is
 // restarting or has not been heard from.
-func (in Input) mayReportSoon() bool {
-	return !in.anyEnvoy() || slices.ContainsFunc(in.Replicas, func(r Replica) bool {
+func (d *decision) mayReportSoon() bool {
+	return !d.anyEnvoy() || slices.ContainsFunc(d.Replicas, func(r Replica) bool {
 		return r.State == model.Settling || !r.Alive || r.Stopping
 	})
 }

@@ -2,33 +2,54 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/portico-proxy/portico/internal/model"
 )
 
 // allProblems adds to the planner's problems what went wrong after planning. That
 // ranks below the user's own mistakes, and above a lack of endpoints.
-func (in Input) allProblems() []model.Problem {
-	var afterPlanning []model.Problem
-	if in.Invalid != "" {
-		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: "The Service's settings give an invalid " +
-			"Envoy configuration, so the last valid one stays. Undo the last edit, and report this as a bug: " + in.Invalid})
-	}
-	if rejections := in.allRejections(); rejections != nil {
-		afterPlanning = append(afterPlanning, model.Problem{Reason: model.BindFailed, Message: describeRejections(rejections)})
-	}
-	if problem, ok := in.noProxy(); ok {
-		afterPlanning = append(afterPlanning, problem)
-	} else if ports := in.unhealthyPorts(); ports != nil {
-		afterPlanning = append(afterPlanning, noHealthyEndpoints(ports))
-	}
-	frontProblems, frontWarnings := in.frontProblems()
+func (d *decision) allProblems() []model.Problem {
 	mistakes := 0
-	for mistakes < len(in.Problems) && in.Problems[mistakes].Blocks() {
+	for mistakes < len(d.Problems) && d.Problems[mistakes].Blocks() {
 		mistakes++
 	}
-	return slices.Concat(in.Problems[:mistakes], afterPlanning, frontProblems, in.Problems[mistakes:], in.certificateWarnings(), frontWarnings)
+	problems := slices.Clone(d.Problems[:mistakes])
+	add := func(reason model.Reason, message string) {
+		problems = append(problems, model.Problem{Reason: reason, Message: message})
+	}
+	if d.Invalid != "" {
+		add(model.BindFailed, "The Service's settings give an invalid Envoy configuration, so the last valid one stays. "+
+			"Undo the last edit, and report this as a bug: "+d.Invalid)
+	}
+	if d.rejections != nil {
+		add(model.BindFailed, describeRejections(d.rejections))
+	}
+	if d.noProxy {
+		add(model.NoProxy, noProxyText)
+	} else if d.unhealthy != nil {
+		add(model.NoHealthyEndpoints, fmt.Sprintf(unhealthyFormat, listPorts(d.unhealthy)))
+	}
+	frontProblems, frontWarnings := d.frontProblems()
+	return slices.Concat(problems, frontProblems, d.Problems[mistakes:], d.certificateWarnings(), frontWarnings)
+}
+
+// certificateWarnings name a date and not the time that is left, so that each is written once.
+func (d *decision) certificateWarnings() (warnings []model.Problem) {
+	for _, c := range d.Certificates() {
+		if d.Now.Before(c.ExpiringFrom()) {
+			continue
+		}
+		format := "%s in the Secret %s expires at %s; renew it"
+		if !d.Now.Before(c.NotAfter) {
+			format = "%s in the Secret %s expired at %s, so handshakes that verify it fail; renew it"
+		}
+		message := fmt.Sprintf(format, c.Key, c.Secret, c.NotAfter.UTC().Format(time.RFC3339))
+		warnings = append(warnings, model.Problem{Reason: model.CertificateExpiring, Message: message, Warning: true})
+	}
+	return warnings
 }
 
 // describeRejections gives the same text in whichever order the NACKs come, so
@@ -44,7 +65,7 @@ func describeRejections(rejections []rejection) string {
 	}
 	quoted := slices.MinFunc(rejections, func(a, b rejection) int { return cmp.Compare(a.Why, b.Why) })
 
-	what, advice := listed(portRanges(ports)), "Stop the process that holds the port, or choose another port; Portico keeps trying"
+	what, advice := listPorts(ports), "Stop the process that holds the port, or choose another port; Portico keeps trying"
 	switch {
 	case quoted.stats:
 		what, advice = "its stats port", "An active/passive Service needs that port: free it, or change -envoy-stats-port"

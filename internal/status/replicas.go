@@ -25,18 +25,18 @@ type Replica struct {
 // mayHaveEnvoy holds until a replica has been without an Envoy for longer than a restart takes.
 func (r Replica) mayHaveEnvoy() bool { return r.State != model.NoEnvoy }
 
-func (in Input) anyEnvoy() bool { return slices.ContainsFunc(in.Replicas, Replica.mayHaveEnvoy) }
+func (d *decision) anyEnvoy() bool { return slices.ContainsFunc(d.Replicas, Replica.mayHaveEnvoy) }
 
 // responded reports whether a replica's Envoy has ACKed or NACKed the Service as
 // it is now. For this process that is known exactly. Another numbers its updates
 // differently, so it is enough that it is in step and the change has settled.
-func (in Input) responded(r Replica) bool {
+func (d *decision) responded(r Replica) bool {
 	if r.Self {
-		return r.Envoys > 0 && r.RespondedTo >= in.Sequence
+		return r.Envoys > 0 && r.RespondedTo >= d.Sequence
 	}
 	// A partial report may have left out the NACK of this Service.
-	complete := !r.Partial || len(in.rejections(r)) > 0
-	return r.Alive && !r.Stopping && r.State == model.InStep && complete && in.Sequence != store.Unpublished && in.settled()
+	complete := !r.Partial || d.rejectionsBy(r) != nil
+	return r.Alive && !r.Stopping && r.State == model.InStep && complete && d.Sequence != store.Unpublished && d.settled()
 }
 
 // rejection is a NACK that concerns a Service.
@@ -55,21 +55,21 @@ func (r rejection) mayAffect(ports ...model.Port) bool {
 	return slices.ContainsFunc(ports, func(p model.Port) bool { return slices.Contains(r.Ports, p) })
 }
 
-// rejections returns a replica's NACKs of what the Service uses now: its own
+// allNACKsOf returns a replica's NACKs of what the Service uses now: its own
 // resources, the shared listeners that it is on, and for an elected Service the
 // stats listener, which its health check connects to.
-func (in Input) rejections(r Replica) []rejection {
-	if len(r.Rejected) == 0 || !in.believesNACKsOf(r) {
+func (d *decision) allNACKsOf(r Replica) []rejection {
+	if len(r.Rejected) == 0 {
 		return nil
 	}
-	keys := []string{in.Service.String()}
+	keys := []string{d.key}
 	var ports []model.Port
-	for _, f := range in.Frontends {
+	for _, f := range d.Frontends {
 		if ports = append(ports, f.Port); f.Mode.Shared() && !slices.Contains(keys, f.Name) {
 			keys = append(keys, f.Name)
 		}
 	}
-	if in.HasActiveMode(model.Elect, model.Exclusive) {
+	if d.HasActiveMode(model.Elect, model.Exclusive) {
 		keys = append(keys, model.StatsListener)
 	}
 	var found []rejection
@@ -82,17 +82,15 @@ func (in Input) rejections(r Replica) []rejection {
 	return found
 }
 
-// believesNACKsOf lets the NACK of a replica that is stopping, or may be dead, stay
-// in a condition that is false already. It cannot make one false.
-func (in Input) believesNACKsOf(r Replica) bool {
-	current, _ := in.Current.Conditions.Get(model.Exposed)
-	return r.Self || r.Alive && !r.Stopping || current.Reason == model.BindFailed || slices.ContainsFunc(in.Problems, model.Problem.Blocks)
+// rejectionsBy returns those NACKs if they count. The NACK of a replica that is stopping,
+// or may be dead, stays in a condition that is false already. It cannot make one false.
+func (d *decision) rejectionsBy(r Replica) []rejection {
+	if r.Self || r.Alive && !r.Stopping || d.current.Reason == model.BindFailed || slices.ContainsFunc(d.Problems, model.Problem.Blocks) {
+		return d.allNACKsOf(r)
+	}
+	return nil
 }
 
-func (in Input) allRejections() []rejection {
-	var all []rejection
-	for _, r := range in.Replicas {
-		all = append(all, in.rejections(r)...)
-	}
-	return all
+func anyAffects(rejections []rejection, ports ...model.Port) bool {
+	return slices.ContainsFunc(rejections, func(r rejection) bool { return r.mayAffect(ports...) })
 }

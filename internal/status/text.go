@@ -19,11 +19,13 @@ func sentence(s string) string {
 	return s + "."
 }
 
+func listPorts(ports []model.Port) string { return listed(portRanges(ports)) }
+
 // portRanges writes three or more ports in a row as "7000-7009/tcp".
 func portRanges(ports []model.Port) []string {
-	ports = slices.Compact(slices.SortedFunc(slices.Values(ports), func(a, b model.Port) int {
-		return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), a.Compare(b))
-	}))
+	ports = slices.Clone(ports)
+	slices.SortFunc(ports, func(a, b model.Port) int { return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), a.Compare(b)) })
+	ports = slices.Compact(ports)
 	var ranges []string
 	for len(ports) > 0 {
 		n := 1

@@ -15,27 +15,30 @@ const NoProxyAfter = 2 * model.LeaseDuration
 // Connected reports whether a replica is known to have an Envoy right now.
 func (r Replica) Connected() bool { return r.Envoys > 0 && r.Alive }
 
-// noProxy stays until an Envoy connects, also through a restart of the leader,
+const noProxyText = "No Envoy has been connected to Portico for 30 s. " +
+	"Traffic may still be flowing, since an Envoy that runs keeps its last configuration, but changes do not reach it. " +
+	"Ask whoever runs Portico to check the Envoy pods"
+
+// lacksProxy holds until an Envoy connects, also through a restart of the leader,
 // which starts NoEnvoySince again.
-func (in Input) noProxy() (model.Problem, bool) {
-	current, _ := in.Current.Conditions.Get(model.Exposed)
-	longEnough := !in.NoEnvoySince.IsZero() && in.Now.Sub(in.NoEnvoySince) >= NoProxyAfter
-	return model.Problem{Reason: model.NoProxy, Message: "No Envoy has been connected to Portico for 30 s. " +
-			"Traffic may still be flowing, since an Envoy that runs keeps its last configuration, but changes do not reach it. " +
-			"Ask whoever runs Portico to check the Envoy pods"},
-		len(in.Frontends) > 0 && !slices.ContainsFunc(in.Replicas, Replica.Connected) && (longEnough || current.Reason == model.NoProxy)
+func (d *decision) lacksProxy() bool {
+	longEnough := !d.NoEnvoySince.IsZero() && d.Now.Sub(d.NoEnvoySince) >= NoProxyAfter
+	return len(d.Frontends) > 0 && !slices.ContainsFunc(d.Replicas, Replica.Connected) && (longEnough || d.current.Reason == model.NoProxy)
 }
+
+const unhealthyFormat = "The pods of Service port %s are ready, but none passes portico/health-check. " +
+	"Check the port and path in that annotation, the pods' logs, and that no network policy keeps Envoy from them"
 
 // unhealthyPorts are the Service ports for which no Envoy has a pod that passes its
 // health check. A replica that cannot read its Envoys' counters has no say.
-func (in Input) unhealthyPorts() (ports []model.Port) {
-	for i := range in.Backends {
-		b, unhealthy, healthy := &in.Backends[i], false, false
+func (d *decision) unhealthyPorts() (ports []model.Port) {
+	for i := range d.Backends {
+		b, unhealthy, healthy := &d.Backends[i], false, false
 		if b.HealthCheck == nil || !b.HasReady() {
 			continue
 		}
-		for _, r := range in.Replicas {
-			says := slices.ContainsFunc(r.Failures[in.Service.String()], func(f model.Failure) bool { return f.Kind == model.Unhealthy && f.Port == b.Port.Port })
+		for _, r := range d.Replicas {
+			says := slices.ContainsFunc(r.Failures[d.key], func(f model.Failure) bool { return f.Kind == model.Unhealthy && f.Port == b.Port.Port })
 			unhealthy, healthy = unhealthy || says, healthy || !says && r.Counting
 		}
 		if unhealthy && !healthy {
@@ -43,11 +46,6 @@ func (in Input) unhealthyPorts() (ports []model.Port) {
 		}
 	}
 	return ports
-}
-
-func noHealthyEndpoints(ports []model.Port) model.Problem {
-	return model.Problem{Reason: model.NoHealthyEndpoints, Message: fmt.Sprintf("The pods of Service port %s are ready, but none passes portico/health-check. "+
-		"Check the port and path in that annotation, the pods' logs, and that no network policy keeps Envoy from them", listed(portRanges(ports)))}
 }
 
 // failureTexts has the kinds of Failure that degrade a Service, the most serious
@@ -74,21 +72,21 @@ const overloadedText = "An Envoy is at its limit of connections or memory, and t
 
 // degraded returns the Degraded condition if clients have failed lately on any
 // replica. Its message has no count and names no replica, so it seldom changes.
-func (in Input) degraded() (condition model.Condition, ok bool) {
+func (d *decision) degraded() (condition model.Condition, ok bool) {
 	condition = model.Condition{Type: model.Degraded, True: true}
 	var sentences []string
 	var failures []model.Failure
 	overloaded := false
-	for _, r := range in.Replicas {
-		failures, overloaded = append(failures, r.Failures[in.Service.String()]...), overloaded || r.Overloaded
+	for _, r := range d.Replicas {
+		failures, overloaded = append(failures, r.Failures[d.key]...), overloaded || r.Overloaded
 	}
 	for _, text := range failureTexts {
-		if ports, pods := in.affected(failures, text.kind); ports != nil {
+		if ports, pods := d.affected(failures, text.kind); ports != nil {
 			condition.Reason = cmp.Or(condition.Reason, text.reason)
-			sentences = append(sentences, fmt.Sprintf(text.format, listed(portRanges(ports)), pods))
+			sentences = append(sentences, fmt.Sprintf(text.format, listPorts(ports), pods))
 		}
 	}
-	if overloaded && slices.ContainsFunc(in.Frontends, func(f model.Frontend) bool { return f.Port.Protocol == model.TCP }) {
+	if overloaded && slices.ContainsFunc(d.Frontends, func(f model.Frontend) bool { return f.Port.Protocol == model.TCP }) {
 		condition.Reason, sentences = cmp.Or(condition.Reason, model.ProxyOverloaded), append(sentences, overloadedText)
 	}
 	condition.Message = strings.Join(sentences, " ")
@@ -97,10 +95,10 @@ func (in Input) degraded() (condition model.Condition, ok bool) {
 
 // affected returns the ports that have failures of one kind and are still served,
 // and their pods in brackets.
-func (in Input) affected(failures []model.Failure, kind model.FailureKind) (ports []model.Port, podsText string) {
+func (d *decision) affected(failures []model.Failure, kind model.FailureKind) (ports []model.Port, podsText string) {
 	var pods []string
 	for _, f := range failures {
-		if f.Kind == kind && slices.ContainsFunc(in.Backends, func(b model.Backend) bool { return b.Port.Port == f.Port }) {
+		if f.Kind == kind && slices.ContainsFunc(d.Backends, func(b model.Backend) bool { return b.Port.Port == f.Port }) {
 			ports, pods = append(ports, f.Port), append(pods, f.Pods...)
 		}
 	}

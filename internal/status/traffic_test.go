@@ -67,7 +67,7 @@ func TestNoProxy(t *testing.T) {
 		return result
 	}
 	step("connected", counting(), 0, model.Serving)
-	if result := step("not for long", inState("", model.NoEnvoy), 29*time.Second, model.Serving); result.Write || result.RecheckAfter != time.Second {
+	if result := step("not for long", inState("", model.NoEnvoy), 29*time.Second, model.Serving); result.Write {
 		t.Errorf("at 29 s: %+v", result)
 	}
 	if result := step("for 30 s", inState("", model.NoEnvoy), 30*time.Second, model.NoProxy); !strings.Contains(exposedOf(result).Message, "may still be flowing") {

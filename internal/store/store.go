@@ -7,6 +7,7 @@ package store
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -78,6 +79,10 @@ func (s *Store) Post(entries map[model.Name]Entry) {
 func (s *Store) Follow(ctx context.Context, notify func(model.Change)) {
 	s.mu.Lock()
 	s.followers = append(s.followers, &notify)
+	existing := make([]*model.Outcome, 0, len(s.entries))
+	for _, e := range s.entries {
+		existing = append(existing, e.Outcome)
+	}
 	s.mu.Unlock()
 	context.AfterFunc(ctx, func() {
 		s.mu.Lock()
@@ -85,8 +90,8 @@ func (s *Store) Follow(ctx context.Context, notify func(model.Change)) {
 		// A Post may be walking the old slice.
 		s.followers = slices.DeleteFunc(slices.Clone(s.followers), func(f *func(model.Change)) bool { return f == &notify })
 	})
-	for _, e := range s.All() {
-		notify(model.Change{Service: e.Service, New: e.Outcome})
+	for _, o := range existing {
+		notify(model.Change{Service: o.Service, New: o})
 	}
 }
 
@@ -113,18 +118,22 @@ func (s *Store) IsSynced() bool {
 }
 
 // All returns the entries of one moment, sorted by Service.
-func (s *Store) All() []Entry { return s.Select(func(Entry) bool { return true }) }
-
-// Select is All for the entries that pass a test, which must be quick.
-func (s *Store) Select(test func(Entry) bool) []Entry {
-	var entries []Entry
+func (s *Store) All() []Entry {
 	s.mu.RLock()
-	for _, e := range s.entries {
-		if test(e) {
-			entries = append(entries, e)
-		}
-	}
+	entries := slices.AppendSeq(make([]Entry, 0, len(s.entries)), maps.Values(s.entries))
 	s.mu.RUnlock()
 	slices.SortFunc(entries, func(a, b Entry) int { return a.Service.Compare(b.Service) })
 	return entries
+}
+
+// Names lists, in no order, the Services whose entries pass a test, which must be quick.
+func (s *Store) Names(test func(Entry) bool) (names []model.Name) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for name, e := range s.entries {
+		if test(e) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -40,7 +40,9 @@ type Monitor struct {
 	// detailUntil has the clusters whose connects have failed. Only the polling uses it.
 	detailUntil map[string]time.Time
 
-	mu              sync.Mutex
+	mu sync.Mutex
+	// checked has the Services with a health check, and some that had one.
+	checked         sets.Set[model.Name]
 	traffic         model.Traffic
 	failures        map[failureKey]failure
 	overloadedUntil time.Time
@@ -64,6 +66,14 @@ type failure struct {
 
 // Run polls until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
+	m.checked = sets.New[model.Name]()
+	m.Store.Follow(ctx, func(c model.Change) {
+		if c.New != nil && hasHealthCheck(c.New) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.checked.Insert(c.Service)
+		}
+	})
 	logFailure := rate.Sometimes{First: 1, Interval: time.Hour}
 	repeat := func(every time.Duration, ask func(context.Context) error) {
 		failedBefore := false // Once is a restart.
@@ -73,11 +83,28 @@ func (m *Monitor) Run(ctx context.Context) {
 				logFailure.Do(func() { m.Log.Warn("cannot read Envoy's counters, so failing clients go unreported", zap.Error(err)) })
 			}
 			failedBefore = err != nil
-			m.OnChange()
 		}, every)
 	}
 	go repeat(time.Second, m.pollProbes)
 	repeat(pollInterval, m.pollCounters)
+}
+
+func hasHealthCheck(o *model.Outcome) bool {
+	return slices.ContainsFunc(o.Backends, func(b model.Backend) bool { return b.HealthCheck != nil || b.Active == model.Probe })
+}
+
+// checkedEntries returns those of the Services with a health check.
+func (m *Monitor) checkedEntries() (entries []store.Entry) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name := range m.checked {
+		if e, ok := m.Store.Get(name); ok && hasHealthCheck(e.Outcome) {
+			entries = append(entries, e)
+		} else {
+			m.checked.Delete(name)
+		}
+	}
+	return entries
 }
 
 // Traffic returns what is known now. Its maps are read-only.
@@ -118,7 +145,8 @@ type poll struct {
 	now       time.Time
 	connected []envoyID
 	stats     map[envoyID]Stats // of those that answered
-	entries   []store.Entry
+	// entries are those of the Services with a health check, or with any counter above zero.
+	entries []store.Entry
 	// respondedTo is the latest xDS update that an Envoy had before it was read.
 	respondedTo uint64
 	hostsOf     func(clusters []string) map[string]sidecar.Hosts
@@ -126,14 +154,24 @@ type poll struct {
 
 func (m *Monitor) pollCounters(ctx context.Context) (err error) {
 	envoys := m.Fleet.envoys()
-	p := poll{connected: slices.Collect(maps.Keys(envoys)), entries: m.Store.All(), respondedTo: m.Acks().ByAny}
+	p := poll{connected: slices.Collect(maps.Keys(envoys)), entries: m.checkedEntries(), respondedTo: m.Acks().ByAny}
 	p.hostsOf = func(clusters []string) map[string]sidecar.Hosts {
 		hosts, _ := m.Fleet.Hosts(ctx, clusters) // Without them, no pod is named.
 		return hosts
 	}
 	p.stats, err = m.nextQuery(p.entries, time.Now()).readAll(ctx, envoys)
 	p.now = time.Now()
+	counted := sets.New[model.Name]()
+	for _, stats := range p.stats {
+		counted.Insert(stats.services()...)
+	}
+	for name := range counted {
+		if e, ok := m.Store.Get(name); ok && !hasHealthCheck(e.Outcome) {
+			p.entries = append(p.entries, e)
+		}
+	}
 	m.observe(p)
+	m.OnChange()
 	return err
 }
 

@@ -2,6 +2,8 @@ package traffic
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/store"
@@ -16,13 +18,16 @@ func (m *Monitor) pollProbes(ctx context.Context) error {
 	passing, err := m.passingPods(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.traffic.Passing = passing
+	if !maps.EqualFunc(m.traffic.Passing, passing, slices.Equal) {
+		m.traffic.Passing = passing
+		m.OnChange()
+	}
 	return err
 }
 
 func (m *Monitor) passingPods(ctx context.Context) (map[string][]string, error) {
-	entries := m.Store.Select(func(e store.Entry) bool { return e.HasActiveMode(model.Probe) })
-	if entries == nil || m.Fleet.envoys()[local] == nil {
+	entries := slices.DeleteFunc(m.checkedEntries(), func(e store.Entry) bool { return !e.HasActiveMode(model.Probe) })
+	if len(entries) == 0 || m.Fleet.envoys()[local] == nil {
 		return nil, nil
 	}
 	responded := m.Acks().ByAny

@@ -106,6 +106,18 @@ func ParseStats(byName map[string]uint64) Stats {
 // statName replaces colons, as Envoy does in some of its names and not in others.
 func statName(name string) string { return strings.ReplaceAll(name, ":", "_") }
 
+// services lists the owner of each cluster and listener that has any stat.
+func (s Stats) services() (names []model.Name) {
+	for _, table := range []map[string]Counts{s.clusters, s.listeners} {
+		for resource := range table {
+			if name, _, ok := model.Owner(strings.ReplaceAll(resource, "_", ":")); ok {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // Cluster returns the counts of a Backend, over all its Frontends.
 func (s Stats) Cluster(b *model.Backend) Counts { return s.clusters[statName(b.Name)] }
 

@@ -86,11 +86,7 @@ func (r *Recorder) SetWarnings(service model.Name, uid string, problems ...model
 			r.enqueue(each)
 		}
 	}
-	if now == nil {
-		r.lasting.Delete(service)
-	} else {
-		r.lasting.Set(service, now)
-	}
+	r.lasting.SetIf(now != nil, service, now)
 }
 
 func (r *Recorder) enqueue(e request) {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/portico-proxy/portico/internal/controller"
@@ -114,7 +115,7 @@ func (r *reconciler) read(ctx context.Context) (fronts []*model.Front, services 
 	}
 	for _, name := range r.Fronts {
 		front, service := planned[name], &corev1.Service{}
-		switch err := r.Client.Get(ctx, controller.ObjectKey(name), service); {
+		switch err := r.Client.Get(ctx, client.ObjectKey(name), service); {
 		case apierrors.IsNotFound(err) && front == nil:
 		case err != nil && !apierrors.IsNotFound(err):
 			return nil, nil, err

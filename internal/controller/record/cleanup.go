@@ -105,7 +105,7 @@ func (c *cleaner) Reconcile(ctx context.Context, name string) (done reconcile.Re
 	if err := c.Limiter.Wait(ctx); err != nil {
 		return done, err
 	}
-	if err := c.Client.Get(ctx, controller.ObjectKey(l.service), &corev1.Service{}); err == nil {
+	if err := c.Client.Get(ctx, client.ObjectKey(l.service), &corev1.Service{}); err == nil {
 		if l.unusedSince.IsZero() || !c.Client.Current() {
 			l.unusedSince = time.Now()
 		}

@@ -11,20 +11,16 @@ import (
 // announced is what a Service's status said when it was last as it should be.
 // A new leader learns it from the first Result that needs no write.
 type announced struct {
-	uid       string
 	problems  []model.Problem
 	activePod string
 }
 
-func announcedOf(o *model.Outcome, result status.Result) announced {
-	return announced{o.UID, result.Problems, result.ActivePod}
+func announcedOf(result status.Result) announced {
+	return announced{result.Problems, result.ActivePod}
 }
 
 // eventsFor lists the Events for a status that has just replaced the conditions before.
 func eventsFor(o *model.Outcome, before model.Conditions, last announced, result status.Result) []event.Event {
-	if last.uid != o.UID {
-		last = announced{}
-	}
 	var events []event.Event
 	for _, c := range result.Conditions {
 		old, _ := before.Get(c.Type)

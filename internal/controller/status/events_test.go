@@ -36,7 +36,7 @@ func TestEventsForAWrite(t *testing.T) {
 			want: []event.Event{{Reason: model.Elected, Message: "b is active, with 1 standby"}}},
 	} {
 		o := &model.Outcome{Exposing: true}
-		if diff := cmp.Diff(tt.want, eventsFor(o, tt.before.Conditions, announcedOf(o, tt.before), tt.after)); diff != "" {
+		if diff := cmp.Diff(tt.want, eventsFor(o, tt.before.Conditions, announcedOf(tt.before), tt.after)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", tt.name, diff)
 		}
 	}

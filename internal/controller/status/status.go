@@ -6,8 +6,7 @@ package status
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
+	"hash/maphash"
 	"sync/atomic"
 	"time"
 
@@ -31,10 +30,9 @@ const Subject = "the status of Services"
 
 // The burst is as many Services as Kubernetes supports in a cluster, so a backlog goes as
 // fast as the API takes it. A worker that gets a 429 waits for as long as the API asks.
-// The rate bounds what goes on and on, such as a fight with another writer.
 var options = controller.Options{Subject: Subject, Workers: 8, Rate: 50, Burst: 10_000, MaxBackoff: 10 * time.Second}
 
-// WatchReplicas calls update with every replica's report, until ctx ends.
+// WatchReplicas calls update with every replica's report, at least once a second, until ctx ends.
 type WatchReplicas func(ctx context.Context, update func(map[string]status.Replica))
 
 type reconciler struct {
@@ -42,27 +40,37 @@ type reconciler struct {
 	*controller.Controller[model.Name]
 	events  *event.Recorder
 	network status.Network
-	// failures keeps the burst from being spent on an API that fails every write.
-	failures *rate.Limiter
+	// futile keeps the burst from being spent on writes that fail, or that another writer undoes.
+	futile *rate.Limiter
 
-	// Each of these is nil until it has been listed. Its map is never changed.
+	// Each of these is nil until it has been listed, and is replaced but never changed.
 	replicas atomic.Pointer[replicaView]
 	nodes    atomic.Pointer[map[string]*plan.Node]
 
-	// waiting has the Services that an ACK or a new port on the front Service may help.
-	waiting      controller.Memory[bool]
-	delayedSince controller.Memory[time.Time]
-	announced    controller.Memory[announced]
+	// These have the Services whose last Result was not Steady, and had WaitsForUpdate.
+	unsteady, waiting controller.Memory[bool]
+	// histories has no entry for a Service that was found as it should be, with nothing to announce.
+	histories controller.Memory[history]
 }
 
-type replicaView struct {
-	byName       map[string]status.Replica
-	noEnvoySince time.Time
+// history is what one reconcile of a Service leaves for the next.
+type history struct {
+	uid string
+	announced
+	delayedSince time.Time
+	// written is a hash of the status that this leader wrote last, or zero.
+	written uint64
 }
+
+func (h *history) isEmpty() bool {
+	return h.written == 0 && h.delayedSince.IsZero() && len(h.problems) == 0 && h.activePod == ""
+}
+
+var seed = maphash.MakeSeed()
 
 // Run keeps the status of Services until ctx ends.
 func Run(ctx context.Context, env *controller.Env, network status.Network, watchReplicas WatchReplicas) {
-	r := &reconciler{Env: env, events: event.NewRecorder(env), network: network, failures: rate.NewLimiter(options.Rate, 100)}
+	r := &reconciler{Env: env, events: event.NewRecorder(env), network: network, futile: rate.NewLimiter(options.Rate, 100)}
 	r.Controller = controller.New(env, options, r)
 	env.Store.Follow(ctx, r.outcomeChanged)
 	r.Run(ctx,
@@ -74,22 +82,28 @@ func Run(ctx context.Context, env *controller.Env, network status.Network, watch
 func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (reconcile.Result, error) {
 	entry, ok := r.Store.Get(name)
 	if !ok {
-		r.forget(name)
+		r.events.SetWarnings(name, "")
+		r.unsteady.Delete(name)
+		r.waiting.Delete(name)
+		r.histories.Delete(name)
 		return reconcile.Result{}, nil
 	}
-	if r.replicas.Load() == nil || r.network.OnNodes && r.nodes.Load() == nil {
-		return reconcile.Result{}, nil // All Services are queued again once these are listed.
+	h := r.histories.Get(name)
+	if h.uid != entry.UID {
+		h = history{uid: entry.UID}
 	}
+	defer func() { r.histories.SetIf(!h.isEmpty(), name, h) }()
+
 	r.warnWithoutCondition(entry.Outcome)
-	if result := r.decide(entry, entry.Recorded); !result.Write {
+	if result := r.decide(entry, entry.Recorded, &h); !result.Write {
 		return reconcile.Result{RequeueAfter: result.RecheckAfter}, nil
 	}
 	if err := r.Limiter.Wait(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := r.write(ctx, name); err != nil {
+	if err := r.write(ctx, name, &h); err != nil {
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			_ = r.failures.Wait(ctx) // It fails only if ctx ends first.
+			_ = r.futile.Wait(ctx) // It fails only if ctx ends first.
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("%s: %w", name, err))
 	}
@@ -99,29 +113,29 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (reconcile.
 
 // write decides again on the Service as the API has it, because the store may
 // not have seen our last write yet. A first write can do without reading that.
-func (r *reconciler) write(ctx context.Context, name model.Name) error {
-	if entry, ok := r.Store.Get(name); ok && entry.BlankVersion != "" && r.announced.Get(name).uid != entry.UID {
+func (r *reconciler) write(ctx context.Context, name model.Name, h *history) error {
+	if entry, ok := r.Store.Get(name); ok && entry.UID == h.uid && entry.BlankVersion != "" && h.written == 0 {
 		blank := metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name, ResourceVersion: entry.BlankVersion}
-		if err := r.patch(ctx, entry, corev1.Service{ObjectMeta: blank}); !apierrors.IsConflict(err) {
+		if err := r.patch(ctx, entry, corev1.Service{ObjectMeta: blank}, h); !apierrors.IsConflict(err) {
 			return err
 		}
 	}
 	var service corev1.Service
-	if err := r.Client.Get(ctx, controller.ObjectKey(name), &service); err != nil {
+	if err := r.Client.Get(ctx, client.ObjectKey(name), &service); err != nil {
 		return err
 	}
 	entry, ok := r.Store.Get(name)
-	if !ok || entry.UID != string(service.UID) || entry.Balancer != nil && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
-		return nil // The store is about to change.
+	sameService := ok && entry.UID == h.uid && entry.UID == string(service.UID)
+	if !sameService || entry.Balancer != nil && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		return nil // The store has changed, or is about to.
 	}
-	return r.patch(ctx, entry, service)
+	return r.patch(ctx, entry, service, h)
 }
 
 // patch writes what differs from this version of a Service, unless the API has another.
-func (r *reconciler) patch(ctx context.Context, entry store.Entry, service corev1.Service) error {
-	name := entry.Service
+func (r *reconciler) patch(ctx context.Context, entry store.Entry, service corev1.Service, h *history) error {
 	current := plan.ReadStatus(r.Installation, &service)
-	result := r.decide(entry, current)
+	result := r.decide(entry, current, h)
 	if !result.Write {
 		return nil
 	}
@@ -131,41 +145,39 @@ func (r *reconciler) patch(ctx context.Context, entry store.Entry, service corev
 	if err := r.Client.Status().Patch(ctx, &service, patch); err != nil {
 		return err
 	}
-	r.delayedSince.Delete(name)
-	for _, e := range eventsFor(entry.Outcome, current.Conditions, r.announced.Get(name), result) {
+	for _, e := range eventsFor(entry.Outcome, current.Conditions, h.announced, result) {
 		r.events.Record(entry.Outcome, e)
 	}
-	r.announced.Set(name, announcedOf(entry.Outcome, result))
+	written := maphash.String(seed, fmt.Sprint(result.Status))
+	if written == h.written {
+		_ = r.futile.Wait(ctx) // Somebody had undone our last write.
+	}
+	*h = history{uid: h.uid, announced: announcedOf(result), written: written}
 	return nil
 }
 
-func (r *reconciler) decide(entry store.Entry, current model.Status) status.Result {
+func (r *reconciler) decide(entry store.Entry, current model.Status, h *history) status.Result {
 	name := entry.Service
-	// Set first, so that an ACK which comes while we decide queues the Service again.
+	// Set first, so that a report which comes while we decide queues the Service again.
+	r.unsteady.Set(name, true)
 	r.waiting.Set(name, true)
-	in := status.Input{Entry: entry, Current: current, Network: r.network.WithFronts(r.Store), Now: time.Now(), DelayedSince: r.delayedSince.Get(name)}
+	view := r.replicas.Load()
+	in := status.Input{
+		Entry: entry, Current: current, Replicas: view.all, NoEnvoySince: view.noEnvoySince,
+		Network: r.network.WithFronts(r.Store), Now: time.Now(), DelayedSince: h.delayedSince,
+	}
 	if nodes := r.nodes.Load(); nodes != nil {
 		in.Network.Nodes = *nodes
 	}
-	view := r.replicas.Load()
-	in.Replicas, in.NoEnvoySince = slices.Collect(maps.Values(view.byName)), view.noEnvoySince
 	result := status.Decide(in)
 
-	if !result.WaitsForUpdate {
-		r.waiting.Delete(name)
-	}
+	r.unsteady.SetIf(!result.Steady, name, true)
+	r.waiting.SetIf(result.WaitsForUpdate, name, true)
 	if !result.Write {
-		r.delayedSince.Set(name, result.DelayedSince)
+		h.delayedSince = result.DelayedSince
 	}
 	if result.Equal(current) {
-		r.announced.Set(name, announcedOf(entry.Outcome, result))
+		h.announced = announcedOf(result)
 	}
 	return result
-}
-
-func (r *reconciler) forget(name model.Name) {
-	r.events.SetWarnings(name, "")
-	r.waiting.Delete(name)
-	r.delayedSince.Delete(name)
-	r.announced.Delete(name)
 }

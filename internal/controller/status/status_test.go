@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/portico-proxy/portico/internal/controller"
 	"github.com/portico-proxy/portico/internal/kube"
@@ -39,6 +40,7 @@ type leader struct {
 	writes  []string
 	reads   int
 	broken  bool // every read fails
+	fought  bool // another writer undoes every write
 }
 
 func lead(t *testing.T) *leader {
@@ -77,6 +79,10 @@ func (l *leader) Patch(_ context.Context, object client.Object, _ client.Patch, 
 	l.service = *object.(*corev1.Service)
 	l.writes = append(l.writes, fmt.Sprint(time.Since(l.start), " ", l.service.Status.Conditions[0].Reason))
 	l.post(func(e *store.Entry) { e.Recorded = plan.ReadStatus("portico", &l.service) })
+	if l.fought {
+		l.service.Status = corev1.ServiceStatus{}
+		l.post(func(e *store.Entry) { e.Recorded = model.Status{} })
+	}
 	return nil
 }
 
@@ -168,6 +174,28 @@ func TestWhenStatusIsWritten(t *testing.T) {
 				l.report("other", other())
 			},
 			[]string{"2s BindFailed", "10s Serving"}},
+		"a replica that comes with a NACK, and goes": {
+			func(l *leader) {
+				l.change(1, 80)
+				l.ack(1)
+				pass(10 * time.Second)
+				l.report("other", other(80))
+				pass(10 * time.Second)
+				delete(l.replicas, "other")
+				l.ack(1)
+			},
+			[]string{"0s Serving", "10s BindFailed", "20s Serving"}},
+		"no Envoy, once that has lasted": {
+			func(l *leader) {
+				l.change(1, 80)
+				l.ack(1)
+				for range 40 {
+					l.report("self", status.Replica{Self: true, Alive: true})
+					pass(time.Second)
+				}
+				l.ack(1)
+			},
+			[]string{"0s Serving", "30s NoProxy", "40s Serving"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -212,5 +240,70 @@ func TestFailingWritesSlowDown(t *testing.T) {
 		if pass(2 * time.Second); l.reads < 100 || l.reads > 250 {
 			t.Errorf("%d attempts in two seconds", l.reads)
 		}
+	})
+}
+
+func TestAFightWithAnotherWriterSlowsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := lead(t)
+		l.fought = true
+		l.change(1, 80, model.Problem{Reason: model.PortInUse})
+		pass(2 * time.Second)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if len(l.writes) < 100 || len(l.writes) > 250 {
+			t.Errorf("%d writes in two seconds", len(l.writes))
+		}
+	})
+}
+
+// reconciles counts those of all tests so far.
+func reconciles(t *testing.T) (total float64) {
+	families, err := metrics.Registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, family := range families {
+		for _, series := range family.Metric {
+			if family.GetName() == "controller_runtime_reconcile_total" && series.Label[0].GetValue() == Subject {
+				total += series.Counter.GetValue()
+			}
+		}
+	}
+	return total
+}
+
+func TestAServiceThatHasItsStatusIsReconciledOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, last := lead(t), reconciles(t)
+		expect := func(when string, want float64) {
+			t.Helper()
+			pass(time.Second)
+			now := reconciles(t)
+			if now-last != want {
+				t.Errorf("%s: %v reconciles, want %v", when, now-last, want)
+			}
+			last = now
+		}
+		self := status.Replica{Self: true, Alive: true, Report: model.Report{State: model.Settling}}
+		l.report("self", self)
+		l.post(func(e *store.Entry) {
+			e.Sequence, e.Since = 1, time.Now()
+			e.Frontends = []model.Frontend{{Port: model.Port{Number: 80, Protocol: model.TCP}, Routes: []model.Route{{}}}}
+			e.Backends = []model.Backend{{Endpoints: []model.Endpoint{{}}}}
+			e.Recorded.Conditions = model.Conditions{{Type: model.Exposed, True: true, Reason: model.Serving, Message: "Serving 80/tcp."}}
+		})
+		expect("at the start", 1)
+		self.Envoys = 1
+		l.report("self", self)
+		l.ack(1)
+		l.report("other", other())
+		pass(time.Minute)
+		expect("as Envoy and another replica come", 0)
+		l.post(func(e *store.Entry) { e.Backends = []model.Backend{{Endpoints: make([]model.Endpoint, 2)}} })
+		l.ack(2)
+		expect("for a second pod", 0)
+		l.post(func(e *store.Entry) { e.Backends = []model.Backend{{}} })
+		expect("when no pod is left, and when that has been written", 2)
 	})
 }

@@ -13,8 +13,12 @@ import (
 // This file works out which Services a change may concern.
 
 func (r *reconciler) outcomeChanged(c model.Change) {
-	r.Queue.Add(c.Service)
-	if before, after := c.Sides(); before.Front != nil || after.Front != nil {
+	before, after := c.Sides()
+	entry, exists := r.Store.Get(c.Service)
+	if !exists || entry.Invalid != "" || r.unsteady.Get(c.Service) || !status.OnlyPodsDiffer(*before, *after) {
+		r.queue(c.Service)
+	}
+	if before.Front != nil || after.Front != nil {
 		r.frontChanged(before.Front, after.Front)
 	}
 }
@@ -26,7 +30,7 @@ func (r *reconciler) frontChanged(before, after *model.Front) {
 		r.queueAll()
 		return
 	}
-	r.queueWaiting()
+	r.queue(r.waiting.Names()...)
 	sameForAll := before.LoadBalancer == after.LoadBalancer && slices.Equal(before.Hosts, after.Hosts) && before.Declared() == after.Declared()
 	changed := map[model.Port]bool{}
 	for port, old := range before.Ports {
@@ -34,32 +38,44 @@ func (r *reconciler) frontChanged(before, after *model.Front) {
 			changed[port] = true
 		}
 	}
-	if len(changed) == 0 {
-		return
-	}
-	for _, entry := range r.Store.Select(func(e store.Entry) bool {
-		return slices.ContainsFunc(e.Frontends, func(f model.Frontend) bool { return changed[f.Port] })
-	}) {
-		r.Queue.Add(entry.Service)
+	if len(changed) > 0 {
+		r.queueWhere(func(e store.Entry) bool {
+			return slices.ContainsFunc(e.Frontends, func(f model.Frontend) bool { return changed[f.Port] })
+		})
 	}
 }
 
+// replicaView is the replicas' reports at one moment.
+type replicaView struct {
+	byName       map[string]status.Replica
+	all          []status.Replica
+	noEnvoySince time.Time
+	// These two concern even a Service that is Steady.
+	noProxy, overloaded bool
+}
+
 func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
-	before, view := r.replicas.Load(), &replicaView{byName: replicas}
-	if !slices.ContainsFunc(slices.Collect(maps.Values(replicas)), status.Replica.Connected) {
+	before, view := r.replicas.Load(), &replicaView{byName: replicas, all: slices.Collect(maps.Values(replicas))}
+	view.overloaded = slices.ContainsFunc(view.all, func(r status.Replica) bool { return r.Overloaded })
+	if !slices.ContainsFunc(view.all, status.Replica.Connected) {
 		if view.noEnvoySince = time.Now(); before != nil && !before.noEnvoySince.IsZero() {
 			view.noEnvoySince = before.noEnvoySince
 		}
+		view.noProxy = time.Since(view.noEnvoySince) >= status.NoProxyAfter
 	}
 	r.replicas.Store(view)
-	if before == nil || !maps.EqualFunc(before.byName, replicas, sameState) {
+	if before == nil || before.noProxy != view.noProxy || before.overloaded != view.overloaded {
 		r.queueAll()
 		return
+	}
+	// A Service that a departed replica has reported on is not Steady.
+	if !maps.EqualFunc(before.byName, replicas, sameState) {
+		r.queue(r.unsteady.Names()...)
 	}
 	for name, now := range replicas {
 		old := before.byName[name]
 		if old.RespondedTo != now.RespondedTo {
-			r.queueWaiting()
+			r.queue(r.waiting.Names()...)
 		}
 		for _, key := range slices.Concat(
 			changedKeys(old.Rejected, now.Rejected, model.Rejection.Equal),
@@ -68,7 +84,7 @@ func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
 			changedKeys(old.Failures, now.Failures, model.SameFailures),
 		) {
 			if service, ok := model.ParseName(key); ok {
-				r.Queue.Add(service)
+				r.queue(service)
 			} else {
 				r.queueAll() // It names a shared listener.
 			}
@@ -79,7 +95,7 @@ func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
 // sameState compares what a replica says of all Services alike.
 func sameState(a, b status.Replica) bool {
 	return a.Node == b.Node && a.State == b.State && a.Stopping == b.Stopping && a.Partial == b.Partial &&
-		a.Alive == b.Alive && a.Connected() == b.Connected() && a.Counting == b.Counting && a.Overloaded == b.Overloaded
+		a.Alive == b.Alive && a.Connected() == b.Connected() && a.Counting == b.Counting
 }
 
 func changedKeys[V any](before, after map[string]V, equal func(a, b V) bool) []string {
@@ -97,14 +113,16 @@ func changedKeys[V any](before, after map[string]V, equal func(a, b V) bool) []s
 	return keys
 }
 
-func (r *reconciler) queueWaiting() {
-	for name := range r.waiting.Names {
+// queue does nothing until the replicas and the Nodes are listed, which queues all Services.
+func (r *reconciler) queue(names ...model.Name) {
+	if r.replicas.Load() == nil || r.network.OnNodes && r.nodes.Load() == nil {
+		return
+	}
+	for _, name := range names {
 		r.Queue.Add(name)
 	}
 }
 
-func (r *reconciler) queueAll() {
-	for _, entry := range r.Store.All() {
-		r.Queue.Add(entry.Service)
-	}
-}
+func (r *reconciler) queueWhere(test func(store.Entry) bool) { r.queue(r.Store.Names(test)...) }
+
+func (r *reconciler) queueAll() { r.queueWhere(func(store.Entry) bool { return true }) }
