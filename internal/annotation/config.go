@@ -47,7 +47,7 @@ type Config struct {
 
 	Settings [NumKeys]*Setting // nil where the Service has none
 	service  model.Name
-	warnings []model.Problem
+	warnings model.Problems
 }
 
 // Setting is the text behind one field of a Config, and where it came from.
@@ -244,7 +244,7 @@ func (c *Config) checkKeys(o *corev1.Service, installation string, exposeKeys []
 func (c *Config) warnOfKey(key, format string, args ...any) {
 	const maxWarnings = 8
 	if len(c.warnings) < maxWarnings {
-		c.warnings = append(c.warnings, model.Problem{Reason: model.UnknownAnnotation, Message: fmt.Sprintf(format, args...), Warning: true, Field: key})
+		c.warnings.Warn(model.UnknownAnnotation, format, args...).At(key)
 	}
 }
 

@@ -19,7 +19,7 @@ type Outcome struct {
 	Backends  []Backend
 	// Problems are sorted: those that block the Service, then a lack of
 	// endpoints, then warnings.
-	Problems []Problem
+	Problems Problems
 	// Denied are the ports, such as "53/udp", and the hostnames that the Service
 	// asks for and that are reserved or another's.
 	Denied []string

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -102,9 +103,23 @@ type Problem struct {
 	Field string
 }
 
-// At returns the Problem with its Field.
-func (p Problem) At(field string) Problem {
-	p.Field = field
+// At sets the Field.
+func (p *Problem) At(field string) { p.Field = field }
+
+// Problems is a list that is being put together.
+type Problems []Problem
+
+// Add formats a Problem as one printable line, and returns its place in the list. No
+// argument is trusted: in a file, even a Service's type may hold anything.
+func (ps *Problems) Add(reason Reason, format string, args ...any) *Problem {
+	*ps = append(*ps, Problem{Reason: reason, Message: Text(fmt.Sprintf(format, args...), MaxMessage)})
+	return &(*ps)[len(*ps)-1]
+}
+
+// Warn is Add for a warning.
+func (ps *Problems) Warn(reason Reason, format string, args ...any) *Problem {
+	p := ps.Add(reason, format, args...)
+	p.Warning = true
 	return p
 }
 

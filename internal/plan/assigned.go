@@ -65,7 +65,7 @@ type autoRequest struct {
 func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 	if !c.AssignsPorts() {
 		if req.Expose.Auto != nil {
-			req.addProblem(model.ModeDisabled, "assigned ports are off in this installation; ask the operator to set -auto-ports, or choose a port")
+			req.problems.Add(model.ModeDisabled, "assigned ports are off in this installation; ask the operator to set -auto-ports, or choose a port")
 		}
 		return nil
 	}
@@ -81,7 +81,7 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 		}
 	}
 	if unsupported != nil {
-		req.addProblem(model.UnsupportedProtocol, "%s, since Envoy carries only TCP and UDP; use another Service for that protocol", notServed(unsupported))
+		req.problems.Add(model.UnsupportedProtocol, "%s, since Envoy carries only TCP and UDP; use another Service for that protocol", notServed(unsupported))
 	}
 	if len(wanted) > annotation.MaxChosenPorts {
 		req.Reject(annotation.Expose, fmt.Errorf("it asks for %d ports, and the limit is %d", len(wanted), annotation.MaxChosenPorts))
@@ -90,12 +90,12 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 		return !slices.ContainsFunc(s.ports, func(p *servicePort) bool { return isMeant(p, ref) })
 	})
 	if expose := req.Settings[annotation.Expose]; unmatched != nil {
-		req.addProblem(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "auto:SERVICE_PORT"`,
+		req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "auto:SERVICE_PORT"`,
 			expose.From, model.Quote(expose.Value), model.Quote("auto:"+string(unmatched[0])), listOf(s.ports))
 	}
 	if m := req.misspelling; m != nil {
-		req.addProblemAt(m.key, model.InvalidAnnotation, "%s is a wrong key; rename it to %s. Until then the Service keeps its assigned numbers, and they are closed",
-			model.Quote(m.key), m.meant)
+		req.problems.Add(model.InvalidAnnotation, "%s is a wrong key; rename it to %s. Until then the Service keeps its assigned numbers, and they are closed",
+			model.Quote(m.key), m.meant).At(m.key)
 	}
 	if keepsAll := unmatched != nil || req.Invalid(annotation.Expose) || req.misspelling != nil; keepsAll || req.Expose.Auto != nil {
 		req.auto = &autoRequest{keepsAll: keepsAll || s.hasInvalidPort}

@@ -94,10 +94,10 @@ func (b *budget) fitListeners(v *view, s *service, room *udpRoom, o *model.Outco
 		}
 		req.dropPorts(refused)
 		wanted = wanted[:room.listeners]
-		o.Problems = append(o.Problems, problemf(model.OverBudget,
+		o.Problems.Add(model.OverBudget,
 			"%s: Envoy needs memory for each pair of a UDP port and any other port, and the %d MiB for that are taken; "+
 				"use fewer ports, or ask the operator for a higher -envoy-memory or a separate installation",
-			notServed(refused), b.envoy.MaxUDPMemory(req.isSmall())>>20))
+			notServed(refused), b.envoy.MaxUDPMemory(req.isSmall())>>20)
 	}
 
 	var refused []model.Port
@@ -143,10 +143,10 @@ func (b *budget) fitServerNames(v *view, s *service, policy *policy, o *model.Ou
 	}
 	req.namesOverBudget = slices.Concat(tooSlow, tooLarge)
 	if tooSlow != nil {
-		o.Problems = append(o.Problems, problemf(model.OverBudget,
+		o.Problems.Add(model.OverBudget,
 			"%s: the Service needs %d filter chains, one for each hostname and source range, and the limit is %d "+
 				"on the shared SNI port; merge some ranges, or use a wildcard name or a chosen port",
-			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains).At(req.fieldOf(annotation.Hostnames)))
+			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains).At(req.fieldOf(annotation.Hostnames))
 	}
 	b.reportRefused(o, notServed(tooLarge), len(tooLarge))
 }
@@ -187,12 +187,12 @@ func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
 	switch {
 	case count == 0:
 	case b.maxClusters > 0 && b.elected == b.maxClusters:
-		o.Problems = append(o.Problems, problemf(model.OverBudget,
+		o.Problems.Add(model.OverBudget,
 			"%s: an active/passive Service may have %d ports, because Envoy checks each one constantly; split it into several",
-			what, b.maxClusters))
+			what, b.maxClusters)
 	default:
-		o.Problems = append(o.Problems, problemf(model.OverBudget,
+		o.Problems.Add(model.OverBudget,
 			"%s: the Service has used its %d MiB of Envoy's memory; use fewer ports or source ranges, or ask the operator for a higher -envoy-memory",
-			what, b.envoy.ServiceMemory()>>20))
+			what, b.envoy.ServiceMemory()>>20)
 	}
 }

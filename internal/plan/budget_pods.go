@@ -134,12 +134,12 @@ func addressHash(e *model.Endpoint, seed string) uint64 {
 func (b *budget) reportCut(s *service, ports []*servicePort, o *model.Outcome) {
 	checked := slices.ContainsFunc(o.Backends, func(b model.Backend) bool { return b.HealthCheck != nil })
 	if s.request.Active == model.Probe {
-		o.Problems = append(o.Problems, problemf(model.OverBudget,
+		o.Problems.Add(model.OverBudget,
 			"%s: Envoy probes every pod on every port, and ports times pods may be %d for one Service; use fewer ports or pods, or split the Service into several",
-			notServed(ports), b.endpointsPerPort(checked)*len(b.clusters)))
+			notServed(ports), b.endpointsPerPort(checked)*len(b.clusters))
 		return
 	}
-	warnf(o, model.OverBudget, "each port leads to only %d of the pods, because the Service's ports times its pods exceed its budget in Envoy; "+
+	o.Problems.Warn(model.OverBudget, "each port leads to only %d of the pods, because the Service's ports times its pods exceed its budget in Envoy; "+
 		"use fewer ports or pods, or split the Service into several", b.endpointsPerPort(checked))
 }
 
@@ -178,6 +178,6 @@ func (b *budget) fitChecks(s *service, o *model.Outcome) {
 			o.Backends[i].HealthCheck = &check
 		}
 	}
-	warnf(o, model.OverBudget, "pods are checked every %v and not every %v, since Envoy checks each port of each pod, and a Service may have %d checks a second; "+
+	o.Problems.Warn(model.OverBudget, "pods are checked every %v and not every %v, since Envoy checks each port of each pod, and a Service may have %d checks a second; "+
 		"set a longer interval, or use fewer ports", check.Interval, asked, cost.MaxChecks)
 }

@@ -213,8 +213,8 @@ func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[cl
 		if l.isPort {
 			reason, noun = model.PortInUse, "port"
 		}
-		o.Problems = append(o.Problems, problemf(reason,
-			"%s is held by %s; choose another %s, or wait until it is free", listOf(lost[l]), l.holder, noun).At(s.request.fieldOfClaim(lost[l][0])))
+		o.Problems.Add(reason,
+			"%s is held by %s; choose another %s, or wait until it is free", listOf(lost[l]), l.holder, noun).At(s.request.fieldOfClaim(lost[l][0]))
 	}
 	if message := claims.Format(append(held, closed...)); message != "" {
 		o.Conditions = append(o.Conditions, model.Condition{Type: model.Claims, True: true, Reason: model.ClaimsHeld, Message: message})

@@ -32,7 +32,7 @@ func planCompanion(v *view, sources *endpointSources, o *model.Outcome) {
 		cause = "a Service with that name already exists; choose another name, or delete it"
 	}
 	if cause != "" {
-		warnAt(o, annotation.Companion.String(), model.CompanionRefused, "cannot create the companion %s: %s", name, cause)
+		o.Problems.Warn(model.CompanionRefused, "cannot create the companion %s: %s", name, cause).At(annotation.Companion.String())
 		return
 	}
 	o.Companion = &model.Companion{Name: name.Name, IPv6: s.families.ipv6First}

@@ -26,7 +26,7 @@ func (req *request) nodePorts(c *Config, s *service) []listener {
 		if chosen := c.suggestPorts(s); chosen != "" {
 			advice += fmt.Sprintf(", or choose the ports with %s: %q", req.Settings[annotation.Expose].From, chosen)
 		}
-		req.addProblem(model.NotNodePort, "the Service is of type %s and not NodePort; %s", s.kind, advice)
+		req.problems.Add(model.NotNodePort, "the Service is of type %s and not NodePort; %s", s.kind, advice)
 		return nil
 	}
 	var wanted []listener
@@ -34,7 +34,7 @@ func (req *request) nodePorts(c *Config, s *service) []listener {
 		switch {
 		case c.NodePortProxy && !isTCP(p):
 		case p.nodePort == 0:
-			req.addProblem(model.NotNodePort, "port %s has no nodePort; give it one", p)
+			req.problems.Add(model.NotNodePort, "port %s has no nodePort; give it one", p)
 		default:
 			wanted = append(wanted, listener{model.NodePort, s.resourcePort(p), p})
 		}
@@ -69,7 +69,7 @@ func (c *Config) suggestPorts(s *service) string {
 // that no Service port matches.
 func (req *request) chosenPorts(c *Config, s *service) (wanted []listener, unmatched map[claim]bool) {
 	if c.NodePortProxy && len(req.Expose.Chosen) > 0 {
-		req.addProblem(model.ModeDisabled, "chosen ports need `portico serve`, and this is envoy-manager; use true, SNI or Tunneling")
+		req.problems.Add(model.ModeDisabled, "chosen ports need `portico serve`, and this is envoy-manager; use true, SNI or Tunneling")
 		return nil, nil
 	}
 	unmatched = map[claim]bool{}
@@ -90,7 +90,7 @@ func (req *request) chosenPorts(c *Config, s *service) (wanted []listener, unmat
 	}
 	if len(numbers) > 0 {
 		expose := req.Settings[annotation.Expose]
-		req.addProblem(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "LISTEN:SERVICE_PORT"`,
+		req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "LISTEN:SERVICE_PORT"`,
 			expose.From, model.Quote(expose.Value), listOf(numbers), listOf(s.ports))
 	}
 	return wanted, unmatched
@@ -141,7 +141,7 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 	req.reserved = slices.Concat(req.reserved, own, reserved)
 	report := func(ports []model.Port, reason model.Reason, text string) {
 		if len(ports) > 0 {
-			req.addProblemAt(req.fieldOfMode(first[ports[0]].mode), reason, "%s %s", listOf(ports), text)
+			req.problems.Add(reason, "%s %s", listOf(ports), text).At(req.fieldOfMode(first[ports[0]].mode))
 		}
 	}
 	report(duplicate, model.PortInUse, "already maps to another port of this Service; choose another number")
@@ -153,9 +153,9 @@ func (req *request) addListeners(c *Config, wanted []listener) {
 func (req *request) resolveTunnels(c *Config, s *service) {
 	switch ports := filter(s.ports, isTCP); {
 	case c.TunnelPort == 0:
-		req.addProblem(model.ModeDisabled, "Tunneling is off in this installation; ask the operator to set -envoy-tunneling-port, or use another mode")
+		req.problems.Add(model.ModeDisabled, "Tunneling is off in this installation; ask the operator to set -envoy-tunneling-port, or use another mode")
 	case len(ports) == 0:
-		req.addProblem(model.UnsupportedProtocol, "Tunneling carries only TCP, and the Service has no TCP port; use another mode")
+		req.problems.Add(model.UnsupportedProtocol, "Tunneling carries only TCP, and the Service has no TCP port; use another mode")
 	default:
 		req.tunnels = ports
 	}
@@ -170,10 +170,10 @@ type serverName struct {
 func (req *request) resolveServerNames(c *Config, s *service) {
 	switch {
 	case c.SNIPort == 0:
-		req.addProblem(model.ModeDisabled, "SNI is off in this installation; ask the operator to set -envoy-sni-port, or use another mode")
+		req.problems.Add(model.ModeDisabled, "SNI is off in this installation; ask the operator to set -envoy-sni-port, or use another mode")
 		return
 	case !req.Has(annotation.Hostnames):
-		req.addProblem(model.InvalidAnnotation, `SNI needs a name; add %s: "shop.example.com"`, annotation.Hostnames)
+		req.problems.Add(model.InvalidAnnotation, `SNI needs a name; add %s: "shop.example.com"`, annotation.Hostnames)
 	}
 	ports := filter(s.ports, isTCP)
 	for _, h := range req.Hostnames {

@@ -20,8 +20,8 @@ func (req *request) warnOfExternalDNS(c *Config, o *corev1.Service) {
 	}
 	for _, prefix := range externalDNSPrefixes {
 		if publishesNodes(o, prefix) {
-			req.addWarning(prefix+"hostname", model.DNSBypassesProxy, "%shostname makes external-dns publish the nodes' addresses, so clients of that name "+
-				"bypass Portico and its source ranges; set %[1]starget to Portico's address", prefix)
+			req.problems.Warn(model.DNSBypassesProxy, "%shostname makes external-dns publish the nodes' addresses, so clients of that name "+
+				"bypass Portico and its source ranges; set %[1]starget to Portico's address", prefix).At(prefix + "hostname")
 			return
 		}
 	}

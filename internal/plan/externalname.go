@@ -139,13 +139,13 @@ func reportExternalName(v *view, s *service, o *model.Outcome) (whyNoAddress str
 	case len(answer.Addresses) == 0:
 		whyNoAddress = fmt.Sprintf("cannot look up %s: %s; check spec.externalName, which must be a full name", answer.Name, answer.Failure)
 	case answer.Failure != "":
-		warnf(o, model.LookupFailed, "cannot look up %s: %s; its last known addresses are still used", answer.Name, answer.Failure)
+		o.Problems.Warn(model.LookupFailed, "cannot look up %s: %s; its last known addresses are still used", answer.Name, answer.Failure)
 	case len(answer.Addresses) > maxAnswers:
-		warnf(o, model.SettingIgnored, "%s has more than %d addresses, and only that many are used", answer.Name, maxAnswers)
+		o.Problems.Warn(model.SettingIgnored, "%s has more than %d addresses, and only that many are used", answer.Name, maxAnswers)
 	}
 	// A Service that has only these endpoints, and is exposed, says so as NoReadyEndpoints.
 	if req := s.request; whyNoAddress != "" && (!o.Exposing || req.PoolAllow != nil || req.usesRemotes()) {
-		warnf(o, model.LookupFailed, "%s", whyNoAddress)
+		o.Problems.Warn(model.LookupFailed, "%s", whyNoAddress)
 	}
 	return whyNoAddress
 }

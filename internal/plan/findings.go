@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,11 +43,9 @@ func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Revie
 		}
 		// A Service that is not stored cannot wait for a port.
 		problem.Message, _, _ = strings.Cut(madeUp.replace(problem.Message), ", or wait until ")
-		if !slices.Contains(r.Findings, problem) {
-			r.Findings = append(r.Findings, problem)
-		}
+		r.Findings = append(r.Findings, problem)
 	}
-	r.Findings = slices.Concat(r.Findings, k.poolFindings(s, outcome), companionFindings(p, s))
+	r.Findings = slices.Concat(distinct(r.Findings), k.poolFindings(s, outcome), companionFindings(p, s))
 	r.Exposing, r.Open = outcome.Exposing, len(outcome.Backends) > 0
 	for _, denied := range outcome.Denied {
 		r.Denied = append(r.Denied, madeUp.replace(denied))
@@ -76,9 +73,9 @@ func isMistake(p *Planner, s *service, problem model.Problem) bool {
 
 // unreportedMistakes are those that a plan leaves out because they have no effect yet, or
 // reports only as a lack of endpoints.
-func unreportedMistakes(s *service, o *corev1.Service, outcome *model.Outcome) (problems []model.Problem) {
+func unreportedMistakes(s *service, o *corev1.Service, outcome *model.Outcome) (problems model.Problems) {
 	if front, err := annotation.ParseFront(o, nil); err != nil && s.front == nil {
-		problems = append(problems, problemf(model.InvalidAnnotation, "%s", err).At(front.InvalidKey))
+		problems.Add(model.InvalidAnnotation, "%s", err).At(front.InvalidKey)
 	}
 	switch {
 	case s.request == nil:
@@ -88,7 +85,7 @@ func unreportedMistakes(s *service, o *corev1.Service, outcome *model.Outcome) (
 			return strings.HasPrefix(p.Field, "spec.") || p.Field == corev1.AnnotationLoadBalancerSourceRangesKey
 		})...)
 	case s.external != nil && s.external.refusal != "":
-		problems = append(problems, problemf(model.ModeDisabled, "%s", s.external.refusal).At("spec.externalName"))
+		problems.Add(model.ModeDisabled, "%s", s.external.refusal).At("spec.externalName")
 	}
 	return problems
 }
@@ -109,16 +106,14 @@ func (k *Check) poolFindings(s *service, outcome *model.Outcome) []model.Problem
 
 // companionFindings reports a companion's name that an older Service wants too. A plan
 // sees that only once the companion exists.
-func companionFindings(p *Planner, s *service) []model.Problem {
+func companionFindings(p *Planner, s *service) (findings model.Problems) {
 	if s.request == nil || s.request.Companion == "" || p.facts[s.companionKey()] != nil {
 		return nil
 	}
-	oldest := slices.MinFunc(companionClaimants(p, s), (*service).compareAge)
-	if oldest == s {
-		return nil
+	if oldest := slices.MinFunc(companionClaimants(p, s), (*service).compareAge); oldest != s {
+		findings.Add(model.CompanionRefused, "%s wants the companion %s too; choose another name", oldest.name, s.request.Companion).At(annotation.Companion.String())
 	}
-	problem := problemf(model.CompanionRefused, "%s wants the companion %s too; choose another name", oldest.name, s.request.Companion)
-	return []model.Problem{problem.At(annotation.Companion.String())}
+	return findings
 }
 
 // companionClaimants returns the Services that want the same companion as s, which is among them.
@@ -140,12 +135,11 @@ func CheckNamespace(o *corev1.Namespace) (findings []model.Problem) {
 	return findings
 }
 
-func closingWarnings(change model.Change, madeUp portNames) (findings []model.Problem) {
+func closingWarnings(change model.Change, madeUp portNames) (findings model.Problems) {
 	add := func(reason model.Reason, disruptions []disruption.Disruption, format string) {
 		if len(disruptions) > 0 {
 			where, why := disruption.Summary(disruptions)
-			p := model.Problem{Reason: reason, Message: fmt.Sprintf(format, madeUp.replace(where), why), Warning: true}
-			findings = append(findings, p.At(disruptions[0].Annotation))
+			findings.Warn(reason, format, madeUp.replace(where), why).At(disruptions[0].Annotation)
 		}
 	}
 	add(model.ConnectionsClosing, disruption.Closed(change.Sides()), "this edit closes the open connections on %s, because %s")

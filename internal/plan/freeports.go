@@ -53,7 +53,7 @@ func planAssignments(v *view, s *service, policy *policy, closed bool, o *model.
 		advice = "if `portico serve` has assigned one, set POD_NAMESPACE to its namespace, and use an account that may list the Leases there"
 	}
 	o.ProposedAssignments = slices.Concat(o.ProposedAssignments, proposed)
-	o.Problems = append(o.Problems, problemf(model.Pending, "the assigned port is not recorded yet; %s", advice))
+	o.Problems.Add(model.Pending, "the assigned port is not recorded yet; %s", advice)
 }
 
 // assignAlone gives the Services that are about to be planned their numbers at once,
@@ -96,7 +96,7 @@ func reportNoNumber(o *model.Outcome, missing []model.Assignment, reason model.R
 		servicePorts = append(servicePorts, a.ServicePort)
 	}
 	subject := fmt.Sprintf(byCount(missing, "Service port %s gets", "Service ports %s get"), listOf(servicePorts))
-	o.Problems = append(o.Problems, problemf(reason, "%s no number: %s", subject, fmt.Sprintf(format, args...)))
+	o.Problems.Add(reason, "%s no number: %s", subject, fmt.Sprintf(format, args...))
 }
 
 // missingWithinMaxPorts divides the ports that lack a number by the namespace's limit, so that

@@ -116,12 +116,12 @@ func reportFront(f *model.Front, o *model.Outcome) {
 	lacksPinned := slices.ContainsFunc(f.Pinned, func(p model.Port) bool { _, has := f.Ports[p]; return !has })
 	switch {
 	case f.Invalid != "":
-		warnAt(o, f.InvalidKey, model.InvalidAnnotation, "%s. Until then Portico leaves this front's ports as they are", f.Invalid)
+		o.Problems.Warn(model.InvalidAnnotation, "%s. Until then Portico leaves this front's ports as they are", f.Invalid).At(f.InvalidKey)
 	case f.MaxPorts > 0 && len(f.Ports) > f.MaxPorts:
-		warnAt(o, annotation.FrontMaxPorts, model.FrontFull,
-			"it has more ports than %s allows, and Portico moves none; remove the last ones from spec.ports to have them placed again", annotation.FrontMaxPorts)
+		o.Problems.Warn(model.FrontFull,
+			"it has more ports than %s allows, and Portico moves none; remove the last ones from spec.ports to have them placed again", annotation.FrontMaxPorts).At(annotation.FrontMaxPorts)
 	case f.MaxPorts > 0 && len(f.Ports) == f.MaxPorts && lacksPinned:
-		warnAt(o, annotation.FrontPinnedPorts, model.FrontFull, "it has no room for the ports of %s; they are added when there is room", annotation.FrontPinnedPorts)
+		o.Problems.Warn(model.FrontFull, "it has no room for the ports of %s; they are added when there is room", annotation.FrontPinnedPorts).At(annotation.FrontPinnedPorts)
 	}
 }
 

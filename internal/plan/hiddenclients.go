@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -89,11 +88,11 @@ func warnOfHiddenClients(v *view, s *service, o *model.Outcome) {
 				continue
 			}
 			for _, front := range read[*service](v, Key{cause.topic, "", f.Port.String()}) {
-				if !slices.Contains(fronts, front.name) {
-					fronts = append(fronts, front.name)
-					warnAt(o, s.request.fieldOf(annotation.SourceRanges, annotation.DenyRanges), model.RangesBypassable, cause.text, front.name)
-				}
+				fronts = append(fronts, front.name)
 			}
+		}
+		for _, front := range distinct(fronts) {
+			o.Problems.Warn(model.RangesBypassable, cause.text, front).At(s.request.fieldOf(annotation.SourceRanges, annotation.DenyRanges))
 		}
 	}
 }

@@ -39,12 +39,12 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 			"Envoy hashes the client's address, so affinity has no timeout"},
 	} {
 		if rule.ignored {
-			req.addWarning("spec."+rule.field, model.SettingIgnored, "spec.%s has no effect on Portico: %s", rule.field, rule.why)
+			req.problems.Warn(model.SettingIgnored, "spec.%s has no effect on Portico: %s", rule.field, rule.why).At("spec." + rule.field)
 		}
 	}
 	// A valid value that adds no mode is "false".
 	if req.Has(annotation.Expose) && !req.Invalid(annotation.Expose) && slices.Equal(req.modes(), []model.Mode{model.LoadBalancer}) {
-		req.addWarning("", model.SettingIgnored, `%s: "false" has no effect on a LoadBalancer Service that Portico serves; to close its ports, change its type`,
+		req.problems.Warn(model.SettingIgnored, `%s: "false" has no effect on a LoadBalancer Service that Portico serves; to close its ports, change its type`,
 			req.Settings[annotation.Expose].From)
 	}
 }
@@ -52,12 +52,6 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 func hasOwnAffinityTimeout(config *corev1.SessionAffinityConfig) bool {
 	return config != nil && config.ClientIP != nil && config.ClientIP.TimeoutSeconds != nil &&
 		*config.ClientIP.TimeoutSeconds != corev1.DefaultClientIPServiceAffinitySeconds
-}
-
-func (req *request) addWarning(field string, reason model.Reason, format string, args ...any) {
-	p := problemf(reason, format, args...).At(field)
-	p.Warning = true
-	req.problems = append(req.problems, p)
 }
 
 // warnOfFQDNSlices warns of a Service's EndpointSlices of type FQDN, and reports whether
@@ -76,7 +70,7 @@ func warnOfFQDNSlices(v *view, s *service, o *model.Outcome) bool {
 	if s.id.cluster != "" {
 		where = " in " + s.id.cluster
 	}
-	warnf(o, model.SettingIgnored, "the EndpointSlice %s%s is ignored: its addressType is FQDN; list IP addresses instead, or use an ExternalName Service",
+	o.Problems.Warn(model.SettingIgnored, "the EndpointSlice %s%s is ignored: its addressType is FQDN; list IP addresses instead, or use an ExternalName Service",
 		listOf(names), where)
 	return true
 }
@@ -85,7 +79,7 @@ func warnOfFQDNSlices(v *view, s *service, o *model.Outcome) bool {
 // known. Under publishNotReadyAddresses, the Endpoints controller lists every pod as ready.
 func warnOfHiddenReadiness(s *service, subsets []subset, o *model.Outcome) {
 	if s.usesPodReadiness() && s.hasSelector && slices.ContainsFunc(subsets, func(set subset) bool { return set.fromEndpoints }) {
-		warnf(o, model.SettingIgnored,
+		o.Problems.Warn(model.SettingIgnored,
 			"%s cannot see a pod turn unready: with spec.publishNotReadyAddresses, the Endpoints that Portico reads list every pod as ready; "+
 				"remove that field, or let Portico read EndpointSlices or Pods", annotation.Active)
 	}

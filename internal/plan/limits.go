@@ -56,28 +56,29 @@ func (p *policy) breachOf(v *view, s *service, c claim) breach {
 // limits that do not parse.
 func (p *policy) report(s *service, o *model.Outcome, refused *[numBreaches][]claim) {
 	warnings := p.limits.Problems()
-	add := func(claims []claim, limit *annotation.Setting, text func() string) {
-		if claims == nil {
-			return
+	for b, limit := range [numBreaches]*annotation.Setting{
+		portNotAllowed: p.limits.Ports.Setting, hostnameNotAllowed: p.limits.Hostnames.Setting, tooManyPorts: p.limits.MaxPorts.Setting,
+	} {
+		if limit == nil || refused[b] == nil {
+			continue
 		}
-		var problem model.Problem
-		if limit.Error != "" {
-			warnings = slices.DeleteFunc(warnings, func(w model.Problem) bool { return w.Message == limit.Error })
-			problem = problemf(model.NotAllowed, "%s is not allowed, because of a mistake in %s", listOf(claims), limit.Error)
-		} else {
-			problem = problemf(model.NotAllowed, "%s is %s, or ask the cluster's operator for more", listOf(claims), text())
+		claims, field := listOf(refused[b]), s.request.fieldOfClaim(refused[b][0])
+		if limit.Error == "" {
+			o.Problems.Add(model.NotAllowed, "%s is %s, or ask the cluster's operator for more", claims, p.describe(breach(b), limit)).At(field)
+			continue
 		}
-		o.Problems = append(o.Problems, problem.At(s.request.fieldOfClaim(claims[0])))
+		warnings = slices.DeleteFunc(warnings, func(w model.Problem) bool { return w.Message == limit.Error })
+		o.Problems.Add(model.NotAllowed, "%s is not allowed, because of a mistake in %s", claims, limit.Error).At(field)
 	}
-	ports, hostnames, most := p.limits.Ports, p.limits.Hostnames, p.limits.MaxPorts
-	add(refused[portNotAllowed], ports.Setting, func() string {
-		return fmt.Sprintf("not allowed by %s, which is %s; choose an allowed port", ports.From, model.Quote(ports.Value))
-	})
-	add(refused[hostnameNotAllowed], hostnames.Setting, func() string {
-		return fmt.Sprintf("not allowed by %s, which is %s; choose an allowed name", hostnames.From, model.Quote(hostnames.Value))
-	})
-	add(refused[tooManyPorts], most.Setting, func() string {
-		return fmt.Sprintf("past the limit of %d in %s, which counts the ports of all the namespace's Services; give up another port", most.Allowed, most.From)
-	})
 	o.Problems = append(o.Problems, warnings...)
+}
+
+func (p *policy) describe(b breach, limit *annotation.Setting) string {
+	switch b {
+	case portNotAllowed:
+		return fmt.Sprintf("not allowed by %s, which is %s; choose an allowed port", limit.From, model.Quote(limit.Value))
+	case hostnameNotAllowed:
+		return fmt.Sprintf("not allowed by %s, which is %s; choose an allowed name", limit.From, model.Quote(limit.Value))
+	}
+	return fmt.Sprintf("past the limit of %d in %s, which counts the ports of all the namespace's Services; give up another port", p.limits.MaxPorts.Allowed, limit.From)
 }

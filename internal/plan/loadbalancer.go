@@ -26,7 +26,7 @@ func (c *Config) isOurLoadBalancer(o *corev1.Service) bool {
 func planBalancer(v *view, s *service, o *model.Outcome) {
 	onNodes := v.NodeName != ""
 	if onNodes && slices.ContainsFunc(o.Frontends, func(f model.Frontend) bool { return f.Mode == model.NodePort }) {
-		warnf(o, model.NodePortCaptured,
+		o.Problems.Warn(model.NodePortCaptured,
 			"Envoy is on the host network, where kube-proxy takes a nodePort's traffic before Envoy sees it; use a chosen port or type LoadBalancer")
 	}
 	if !s.request.loadBalancer {

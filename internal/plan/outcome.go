@@ -99,9 +99,8 @@ func reportInvalid(v *view, s *service, o *model.Outcome) {
 		}
 	}
 	if len(s.ports) > annotation.MaxServicePorts && (o.Exposing || req.elects() || req.Companion != "") {
-		problem := problemf(model.InvalidAnnotation, "the Service has %d ports, and the limit is %d; split it into several", len(s.ports), annotation.MaxServicePorts)
+		problem := o.Problems.Add(model.InvalidAnnotation, "the Service has %d ports, and the limit is %d; split it into several", len(s.ports), annotation.MaxServicePorts)
 		problem.Warning = !o.Exposing
-		o.Problems = append(o.Problems, problem)
 	}
 	o.Problems = slices.Concat(o.Problems, req.Problems(o.Exposing), problems)
 }
@@ -139,7 +138,7 @@ func planBackends(sources *endpointSources, budget *budget, o *model.Outcome) {
 	}
 	budget.fitChecks(s, o)
 	if len(empty) > 0 {
-		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), sources.noEndpointsAdvice(skipped)))
+		o.Problems.Add(model.NoReadyEndpoints, "no endpoint is ready for %s; %s", listOf(empty), sources.noEndpointsAdvice(skipped))
 	}
 }
 

@@ -23,7 +23,7 @@ type podTarget struct {
 func (req *request) podPorts(c *Config, s *service, unmatched map[claim]bool) (wanted []listener) {
 	setting := req.Settings[annotation.ExposePods]
 	if c.NodePortProxy && req.ExposePods != nil {
-		req.addProblemAt(setting.From, model.ModeDisabled, "%s needs `portico serve`, and this is envoy-manager", setting.From)
+		req.problems.Add(model.ModeDisabled, "%s needs `portico serve`, and this is envoy-manager", setting.From).At(setting.From)
 		return nil
 	}
 	narrowed := map[podTarget]*servicePort{}
@@ -51,8 +51,8 @@ func (req *request) podPorts(c *Config, s *service, unmatched map[claim]bool) (w
 		}
 	}
 	if unknown != nil {
-		req.addProblemAt(setting.From, model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "FIRST-LAST:SERVICE_PORT"`,
-			setting.From, model.Quote(setting.Value), listOf(unknown), listOf(s.ports))
+		req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "FIRST-LAST:SERVICE_PORT"`,
+			setting.From, model.Quote(setting.Value), listOf(unknown), listOf(s.ports)).At(setting.From)
 	}
 	return wanted
 }
@@ -167,11 +167,11 @@ func planPodBackends(sources *endpointSources, o *model.Outcome) {
 	case len(planned) == 0:
 		return
 	case len(pods.statefulSets) > 1:
-		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints,
-			"the selector matches pods of several StatefulSets (%s), so no port leads to a pod; make it match only one", listOf(pods.statefulSets)))
+		o.Problems.Add(model.NoReadyEndpoints,
+			"the selector matches pods of several StatefulSets (%s), so no port leads to a pod; make it match only one", listOf(pods.statefulSets))
 	case waiting != nil:
 		own := &endpointSources{service: s, hasFQDN: sources.hasFQDN}
-		o.Problems = append(o.Problems, problemf(model.NoReadyEndpoints, "no pod is ready for %s; %s", listOf(waiting), own.noEndpointsAdvice(skipped)))
+		o.Problems.Add(model.NoReadyEndpoints, "no pod is ready for %s; %s", listOf(waiting), own.noEndpointsAdvice(skipped))
 	}
 	pods.warnOfPodsWithoutPort(s.request, o)
 }
@@ -186,10 +186,10 @@ func (pods podsByOrdinal) warnOfPodsWithoutPort(req *request, o *model.Outcome) 
 		}
 	}
 	if beyond != nil {
-		warnf(o, model.PodWithoutPort, "%s has no port for %s, since %s ends at ordinal %d; widen the range", key, listOf(beyond), shortest, shortest.Size()-1)
+		o.Problems.Warn(model.PodWithoutPort, "%s has no port for %s, since %s ends at ordinal %d; widen the range", key, listOf(beyond), shortest, shortest.Size()-1)
 	}
 	if pods.unnumbered != nil {
-		warnf(o, model.PodWithoutPort, "%s has no port for %s: a pod's name must end in an ordinal, as in a StatefulSet", key, listOf(sortedSet(pods.unnumbered)))
+		o.Problems.Warn(model.PodWithoutPort, "%s has no port for %s: a pod's name must end in an ordinal, as in a StatefulSet", key, listOf(sortedSet(pods.unnumbered)))
 	}
 }
 

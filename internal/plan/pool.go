@@ -50,8 +50,8 @@ func readPoolMembers(v *view, owner *service, o *model.Outcome) []poolMember {
 		}
 	}
 	if len(absent) > 0 && o.Exposing {
-		warnAt(o, annotation.PoolWeights.String(), model.SettingIgnored, "%s gives a share to %s, which is not a member; the others divide it",
-			annotation.PoolWeights, listOf(slices.SortedFunc(maps.Keys(absent), model.Name.Compare)))
+		o.Problems.Warn(model.SettingIgnored, "%s gives a share to %s, which is not a member; the others divide it",
+			annotation.PoolWeights, listOf(slices.SortedFunc(maps.Keys(absent), model.Name.Compare))).At(annotation.PoolWeights.String())
 	}
 	return members
 }
@@ -83,9 +83,9 @@ func (src *endpointSources) pool(p *servicePort, own endpointSet) endpointSet {
 
 // reportMembership sets the PoolMember condition of a Service that has a join annotation.
 func reportMembership(v *view, s *service, o *model.Outcome) {
-	var condition conditionBuilder
+	var condition model.Problems
 	if s.request.Invalid(annotation.Join) && s.request.managed {
-		condition.add(model.InvalidAnnotation, "%s", s.request.Settings[annotation.Join].Error)
+		condition.Add(model.InvalidAnnotation, "%s", s.request.Settings[annotation.Join].Error)
 	}
 	for _, j := range s.request.Join {
 		owner := get[*service](v, Key{serviceObject, "", j.Pool.String()})
@@ -94,16 +94,16 @@ func reportMembership(v *view, s *service, o *model.Outcome) {
 			// Another installation reports on this one.
 		case !allowed:
 			// A missing pool gets the same message, so that it reveals no names in other namespaces.
-			condition.add(model.NotAllowed, "there is no pool %s that allows this Service; check the name, and ask its owner to list %s in %s",
+			condition.Add(model.NotAllowed, "there is no pool %s that allows this Service; check the name, and ask its owner to list %s in %s",
 				j.Pool, s.name, annotation.PoolAllow)
 		case !slices.ContainsFunc(owner.ports, func(p *servicePort) bool { return memberPort(j, owner, s, p) != nil }):
-			condition.add(model.PortMismatch, "no port of this Service matches one of the pool %s, which has %s; add ;port=NAME;pool-port=NAME to %s",
+			condition.Add(model.PortMismatch, "no port of this Service matches one of the pool %s, which has %s; add ;port=NAME;pool-port=NAME to %s",
 				j.Pool, listOf(owner.ports), annotation.Join)
 		case owner.request.PoolWeights != nil && owner.request.PoolWeights[s.name] == 0:
-			condition.add(model.Joined, "in the pool %s, whose %s gives it no share", j.Pool, annotation.PoolWeights)
+			condition.Add(model.Joined, "in the pool %s, whose %s gives it no share", j.Pool, annotation.PoolWeights)
 		default:
-			condition.add(model.Joined, "in the pool %s", j.Pool)
+			condition.Add(model.Joined, "in the pool %s", j.Pool)
 		}
 	}
-	condition.addTo(o, model.PoolMember, model.Joined, model.PortMismatch, model.NotAllowed, model.InvalidAnnotation)
+	addCondition(o, model.PoolMember, condition, model.Joined, model.PortMismatch, model.NotAllowed, model.InvalidAnnotation)
 }

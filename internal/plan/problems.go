@@ -10,24 +10,6 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// problemf formats a Problem as one printable line. No argument is trusted: in a
-// file, even a Service's type may hold anything.
-func problemf(reason model.Reason, format string, args ...any) model.Problem {
-	return model.Problem{Reason: reason, Message: model.Text(fmt.Sprintf(format, args...), model.MaxMessage)}
-}
-
-// warnf adds a warning to an Outcome.
-func warnf(o *model.Outcome, reason model.Reason, format string, args ...any) {
-	warnAt(o, "", reason, format, args...)
-}
-
-// warnAt adds a warning about one annotation or field.
-func warnAt(o *model.Outcome, field string, reason model.Reason, format string, args ...any) {
-	p := problemf(reason, format, args...).At(field)
-	p.Warning = true
-	o.Problems = append(o.Problems, p)
-}
-
 // maxListed is how many items a message names.
 const maxListed = 10
 
@@ -47,33 +29,34 @@ func notServed[T any](items []T) string {
 	return listOf(items) + byCount(items, " is", " are") + " not served"
 }
 
-// conditionBuilder builds one condition from a message for each pool or cluster.
-type conditionBuilder []model.Problem
-
-func (b *conditionBuilder) add(reason model.Reason, format string, args ...any) {
-	if entry := problemf(reason, format, args...); !slices.Contains(*b, entry) {
-		*b = append(*b, entry)
-	}
+// distinct returns a list without its repeated items.
+func distinct[T comparable](items []T) []T {
+	seen := map[T]bool{}
+	return filter(items, func(item T) (isNew bool) {
+		isNew, seen[item] = !seen[item], true
+		return isNew
+	})
 }
 
-// addTo adds the condition to an Outcome, unless it has no message. The reasons are
-// ordered from the one that makes it true to the worst. The worst that was added is used.
-func (b conditionBuilder) addTo(o *model.Outcome, t model.ConditionType, reasons ...model.Reason) {
-	if len(b) == 0 {
+// addCondition makes one condition of the messages about each pool or cluster, if there are any.
+// The reasons are ordered from the one that makes it true to the worst. The worst that occurs is used.
+func addCondition(o *model.Outcome, t model.ConditionType, messages model.Problems, reasons ...model.Reason) {
+	if len(messages) == 0 {
 		return
 	}
-	slices.SortStableFunc(b, func(x, y model.Problem) int {
+	messages = distinct(messages)
+	slices.SortStableFunc(messages, func(x, y model.Problem) int {
 		return cmp.Compare(slices.Index(reasons, y.Reason), slices.Index(reasons, x.Reason))
 	})
 	var sentences []string
-	for _, entry := range b[:min(len(b), maxListed)] {
+	for _, entry := range messages[:min(len(messages), maxListed)] {
 		sentences = append(sentences, entry.Message)
 	}
-	if more := len(b) - len(sentences); more > 0 {
+	if more := len(messages) - len(sentences); more > 0 {
 		sentences = append(sentences, fmt.Sprintf("and %d more", more))
 	}
 	o.Conditions = append(o.Conditions, model.Condition{
-		Type: t, True: b[0].Reason == reasons[0], Reason: b[0].Reason, Message: strings.Join(sentences, "; "),
+		Type: t, True: messages[0].Reason == reasons[0], Reason: messages[0].Reason, Message: strings.Join(sentences, "; "),
 	})
 }
 
@@ -119,7 +102,7 @@ func (c *Config) warnOfIgnoredSettings(s *service, o *model.Outcome) {
 		{annotation.ActivePrefer, req.Active != model.Elect, "without " + annotation.Active.String() + ": elect"},
 	} {
 		if rule.ignored && req.Has(rule.key) && !req.Invalid(rule.key) && !req.Inherited(rule.key) {
-			warnAt(o, req.fieldOf(rule.key), model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where)
+			o.Problems.Warn(model.SettingIgnored, "%s has no effect %s", req.Settings[rule.key].From, rule.where).At(req.fieldOf(rule.key))
 		}
 	}
 }
@@ -130,9 +113,9 @@ func warnOfBypassedRanges(v *view, s *service, o *model.Outcome) {
 		return
 	}
 	if slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 }) {
-		warnAt(o, s.request.fieldOf(annotation.SourceRanges, annotation.DenyRanges), model.RangesBypassable,
+		o.Problems.Warn(model.RangesBypassable,
 			"kube-proxy serves this Service's nodePorts to anyone who can reach a node, whatever the source ranges; "+
-				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes")
+				"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes").At(s.request.fieldOf(annotation.SourceRanges, annotation.DenyRanges))
 	}
 	warnOfHiddenClients(v, s, o)
 }

@@ -31,7 +31,7 @@ func warnOfDeniedSources(s *service, o *model.Outcome) {
 	route := model.Route{Denied: req.DenyRanges}
 	denied := filter(req.SourceRanges, route.Denies)
 	if denied != nil && (!req.Inherited(annotation.SourceRanges) || len(denied) == len(req.SourceRanges)) {
-		warnAt(o, req.fieldOf(annotation.SourceRanges, annotation.DenyRanges), model.SettingIgnored, "%s in %s admits nobody, since it is inside a range of %s",
-			listOf(denied), req.Settings[annotation.SourceRanges].From, annotation.DenyRanges)
+		o.Problems.Warn(model.SettingIgnored, "%s in %s admits nobody, since it is inside a range of %s",
+			listOf(denied), req.Settings[annotation.SourceRanges].From, annotation.DenyRanges).At(req.fieldOf(annotation.SourceRanges, annotation.DenyRanges))
 	}
 }

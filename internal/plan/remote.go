@@ -57,7 +57,7 @@ type remote struct {
 // readRemotes returns the remote Services to use, and sets the Remotes condition.
 func readRemotes(v *view, s *service, o *model.Outcome) []remote {
 	var remotes []remote
-	var condition conditionBuilder
+	var condition model.Problems
 	for _, ref := range slices.Concat(s.request.Clusters...) {
 		for _, c := range clustersFor(v, s.request, ref.Name, &condition) {
 			if r, ok := readRemote(v, s, c, ref.Name, &condition); ok {
@@ -66,14 +66,14 @@ func readRemotes(v *view, s *service, o *model.Outcome) []remote {
 		}
 	}
 	if len(condition) == 0 && s.request.usesRemotes() {
-		condition.add(model.NotExported, `no other cluster exports %s; annotate it there with %s: "true"`, s.name, annotation.Export)
+		condition.Add(model.NotExported, `no other cluster exports %s; annotate it there with %s: "true"`, s.name, annotation.Export)
 	}
-	condition.addTo(o, model.Remotes, model.Synced, model.NotExported, model.PortMismatch, model.Stale, model.Expired, model.UnknownCluster)
+	addCondition(o, model.Remotes, condition, model.Synced, model.NotExported, model.PortMismatch, model.Stale, model.Expired, model.UnknownCluster)
 	return remotes
 }
 
 // clustersFor returns the usable clusters that an entry stands for.
-func clustersFor(v *view, req *request, ref string, condition *conditionBuilder) []*Cluster {
+func clustersFor(v *view, req *request, ref string, condition *model.Problems) []*Cluster {
 	if ref == annotation.LocalCluster {
 		return nil
 	}
@@ -85,24 +85,24 @@ func clustersFor(v *view, req *request, ref string, condition *conditionBuilder)
 	}
 	switch c := get[*Cluster](v, Key{clusterObject, "", ref}); {
 	case c == nil:
-		condition.add(model.UnknownCluster, "%s is unknown: check the name, or ask for a Secret labelled portico/cluster: %s in Portico's namespace", ref, ref)
+		condition.Add(model.UnknownCluster, "%s is unknown: check the name, or ask for a Secret labelled portico/cluster: %s in Portico's namespace", ref, ref)
 	case c.Fault != "":
-		condition.add(model.UnknownCluster, "the Secret of %s cannot be used: %s", ref, c.Fault)
+		condition.Add(model.UnknownCluster, "the Secret of %s cannot be used: %s", ref, c.Fault)
 	default:
 		return []*Cluster{c}
 	}
 	return nil
 }
 
-func readRemote(v *view, s *service, c *Cluster, ref string, condition *conditionBuilder) (remote, bool) {
+func readRemote(v *view, s *service, c *Cluster, ref string, condition *model.Problems) (remote, bool) {
 	if c.State == model.Expired {
-		condition.add(model.Expired, "the API of %s cannot be reached, and its endpoints are not used; check that cluster and its Secret", c.Name)
+		condition.Add(model.Expired, "the API of %s cannot be reached, and its endpoints are not used; check that cluster and its Secret", c.Name)
 		return remote{}, false
 	}
 	exported := get[*service](v, Key{serviceObject, c.Name, s.id.name})
 	if exported == nil {
 		if ref != annotation.OtherClusters {
-			condition.add(model.NotExported, `%s does not export %s; annotate it there with %s: "true"`, c.Name, s.name, annotation.Export)
+			condition.Add(model.NotExported, `%s does not export %s; annotate it there with %s: "true"`, c.Name, s.name, annotation.Export)
 		}
 		return remote{}, false
 	}
@@ -116,14 +116,14 @@ func readRemote(v *view, s *service, c *Cluster, ref string, condition *conditio
 	})
 	switch {
 	case c.State == model.Stale:
-		condition.add(model.Stale, "the API of %s cannot be reached; its last known endpoints are kept for now", c.Name)
+		condition.Add(model.Stale, "the API of %s cannot be reached; its last known endpoints are kept for now", c.Name)
 	case len(unmatched) > 0:
-		condition.add(model.PortMismatch, "in %s, nothing matches port %s: the Service there needs a port of the same name and protocol%s",
+		condition.Add(model.PortMismatch, "in %s, nothing matches port %s: the Service there needs a port of the same name and protocol%s",
 			c.Name, listOf(unmatched), r.extraRequirements(s.request))
 	case r.reach == ReachLoadBalancer && !slices.ContainsFunc(exported.recorded.Ingress, func(in model.Ingress) bool { return in.IP.IsValid() }):
-		condition.add(model.PortMismatch, "in %s, the Service has no load balancer with an IP address yet", c.Name)
+		condition.Add(model.PortMismatch, "in %s, the Service has no load balancer with an IP address yet", c.Name)
 	default:
-		condition.add(model.Synced, "following %s", c.Name)
+		condition.Add(model.Synced, "following %s", c.Name)
 	}
 	return r, true
 }

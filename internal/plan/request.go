@@ -28,7 +28,7 @@ type request struct {
 	tunnels     []*servicePort
 	claims      map[claim]rank
 	reserved    []model.Port // asked for, but no Service may have them
-	problems    []model.Problem
+	problems    model.Problems
 	auto        *autoRequest // nil unless the Service may have assigned ports
 
 	// ownDenied is how many of the deny ranges the Service lists itself.
@@ -103,7 +103,7 @@ func (req *request) usesRemotes() bool {
 // It reports those that it cannot have even if no other Service claims them.
 func (req *request) resolve(c *Config, s *service) {
 	if s.front != nil {
-		req.addProblem(model.ModeDisabled, "this is Portico's front Service, which cannot be exposed; remove %s",
+		req.problems.Add(model.ModeDisabled, "this is Portico's front Service, which cannot be exposed; remove %s",
 			cmp.Or(req.Settings[annotation.ExposePods], req.Settings[annotation.Expose]).From)
 		return
 	}
@@ -129,14 +129,6 @@ func (req *request) resolve(c *Config, s *service) {
 	req.checkRangeCount()
 	req.checkTLS(s)
 	req.collectClaims(c, s, unmatchedPorts)
-}
-
-func (req *request) addProblem(reason model.Reason, format string, args ...any) {
-	req.addProblemAt("", reason, format, args...)
-}
-
-func (req *request) addProblemAt(field string, reason model.Reason, format string, args ...any) {
-	req.problems = append(req.problems, problemf(reason, format, args...).At(field))
 }
 
 // fieldOf returns where the Service has the first of some settings, if it has any itself.

@@ -48,7 +48,7 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 	req := s.request
 	if req.TLSSecret == nil {
 		if req.TLSALPN != nil && len(o.Backends) > 0 {
-			warnAt(o, req.fieldOf(annotation.TLSALPN), model.SettingIgnored, "%s has no effect without %s", annotation.TLSALPN, annotation.TLSSecret)
+			o.Problems.Warn(model.SettingIgnored, "%s has no effect without %s", annotation.TLSALPN, annotation.TLSSecret).At(req.fieldOf(annotation.TLSALPN))
 		}
 		return
 	}
@@ -73,11 +73,11 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 	}
 	warnOfUncoveredHostnames(o)
 	if udp != nil {
-		warnAt(o, req.fieldOf(annotation.TLSSecret), model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(slices.Compact(udp)))
+		o.Problems.Warn(model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(slices.Compact(udp))).At(req.fieldOf(annotation.TLSSecret))
 	}
 	if bypassed != nil {
-		warnAt(o, req.fieldOf(annotation.TLSSecret), model.TLSBypassable, "kube-proxy serves the nodePort of %s in plaintext, to anyone who can reach a node; "+
-			"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes", listOf(slices.Compact(bypassed)))
+		o.Problems.Warn(model.TLSBypassable, "kube-proxy serves the nodePort of %s in plaintext, to anyone who can reach a node; "+
+			"use type ClusterIP with a chosen port, set allocateLoadBalancerNodePorts: false, or firewall the nodes", listOf(slices.Compact(bypassed))).At(req.fieldOf(annotation.TLSSecret))
 	}
 }
 
@@ -103,14 +103,16 @@ func readClientCA(v *view, o *model.Outcome, name string) model.SecretRef {
 
 // reportSecret reports a Secret's error, if it has one, once for all the ports that use it.
 func reportSecret(o *model.Outcome, key annotation.Key, name, cause string, lastGood bool) {
+	if cause == "" {
+		return
+	}
 	effect := "New clients are rejected until this is fixed"
 	if lastGood {
 		effect = "The last good certificate stays in use until Portico restarts, and then new clients are rejected"
 	}
-	problem := problemf(model.InvalidSecret, "%s: the Secret %s %s. %s", key, name, cause, effect)
-	if problem.Warning = lastGood; cause != "" && !slices.Contains(o.Problems, problem) {
-		o.Problems = append(o.Problems, problem)
-	}
+	problem := o.Problems.Add(model.InvalidSecret, "%s: the Secret %s %s. %s", key, name, cause, effect)
+	problem.Warning = lastGood
+	o.Problems = distinct(o.Problems)
 }
 
 func warnOfUncoveredHostnames(o *model.Outcome) {
@@ -127,7 +129,7 @@ func warnOfUncoveredHostnames(o *model.Outcome) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(uncovered)) {
-		warnf(o, model.HostnameNotCovered, "the certificate in the Secret %s does not cover %s, so clients that verify it fail; add the name to the certificate",
+		o.Problems.Warn(model.HostnameNotCovered, "the certificate in the Secret %s does not cover %s, so clients that verify it fail; add the name to the certificate",
 			name, listOf(uncovered[name]))
 	}
 }

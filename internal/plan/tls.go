@@ -106,9 +106,7 @@ func (c *Config) planTermination(s *service, o *model.Outcome) {
 			covered := s.tlsSecretOf(req, p) != ""
 			if obstacle := c.tlsObstacle(f, covered, on.ClientCertificates); obstacle != (tlsObstacle{}) {
 				f.Routes[j] = model.Route{Host: r.Host}
-				if !slices.Contains(closed[obstacle], p) {
-					closed[obstacle] = append(closed[obstacle], p)
-				}
+				closed[obstacle] = append(closed[obstacle], p)
 			} else if covered {
 				f.Routes[j].TLS = on
 			}
@@ -123,7 +121,7 @@ func (c *Config) planTermination(s *service, o *model.Outcome) {
 			if obstacle == notCovered {
 				field = req.fieldOf(annotation.TLSClientCA)
 			}
-			o.Problems = append(o.Problems, problemf(obstacle.reason, obstacle.format, listOf(closed[obstacle])).At(field))
+			o.Problems.Add(obstacle.reason, obstacle.format, listOf(distinct(closed[obstacle]))).At(field)
 		}
 	}
 }

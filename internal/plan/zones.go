@@ -97,7 +97,7 @@ func warnOfIgnoredHints(src *endpointSources, o *model.Outcome) {
 		why = "a ready endpoint has no topology hints; Kubernetes writes them only into its own EndpointSlices, so let Portico read those, or add hints to yours"
 	}
 	if why != "" {
-		warnAt(o, req.hintsRequestedBy, model.SettingIgnored, "%s has no effect on Portico: %s", req.hintsRequestedBy, why)
+		o.Problems.Warn(model.SettingIgnored, "%s has no effect on Portico: %s", req.hintsRequestedBy, why).At(req.hintsRequestedBy)
 	}
 }
 
@@ -124,7 +124,7 @@ func preferNearby(v *view, s *service, o *model.Outcome) *model.Outcome {
 	if here.Zone == "" && (len(hinted) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(hinted)), hasZones)) {
 		// This differs between replicas, so it reaches the log and explain, and not the status.
 		near.Problems = slices.Clip(o.Problems)
-		warnf(&near, model.SettingIgnored, "this replica's Envoy uses the pods of all zones, since -zone=auto finds no label %s on the Node %s; "+
+		near.Problems.Warn(model.SettingIgnored, "this replica's Envoy uses the pods of all zones, since -zone=auto finds no label %s on the Node %s; "+
 			"label the Node and let Portico read it, or name the zone", corev1.LabelTopologyZone, here.Node)
 	}
 	near.Backends = slices.Clone(o.Backends)
