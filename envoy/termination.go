@@ -55,6 +55,8 @@ func (b *builder) downstreamTLSContext(r *model.Route) *tlsv3.DownstreamTlsConte
 			TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{secret(certificate)},
 			ValidationContextType:          &tlsv3.CommonTlsContext_ValidationContextSdsSecretConfig{ValidationContextSdsSecretConfig: secret(clients)},
 		},
+		// Envoy warns that the default will change for a chain with a validation context.
+		RequireClientCertificate: wrapperspb.Bool(r.TLS.ClientCertificates),
 		// A cache of sessions would let clients fill Envoy's memory. Tickets take none.
 		DisableStatefulSessionResumption: true,
 	}
@@ -62,7 +64,6 @@ func (b *builder) downstreamTLSContext(r *model.Route) *tlsv3.DownstreamTlsConte
 		tls.CommonTlsContext.AlpnProtocols = strings.Split(r.TLS.ALPN, ",")
 	}
 	if r.TLS.ClientCertificates {
-		tls.RequireClientCertificate = wrapperspb.Bool(true)
 		// A ticket would outlive the client's certificate.
 		tls.SessionTicketKeysType = &tlsv3.DownstreamTlsContext_DisableStatelessSessionResumption{DisableStatelessSessionResumption: true}
 	}

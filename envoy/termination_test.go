@@ -11,7 +11,7 @@ import (
 // These sums are pinned for the reason that TestListenerBytesArePinned gives.
 func TestTLSListenerBytesArePinned(t *testing.T) {
 	for tls, want := range map[model.Termination]string{
-		{On: true}: "817d81d7bcfd",
+		{On: true}: "467a66c4ec5a",
 		{On: true, ClientCertificates: true, ALPN: "postgresql"}: "1d08b73e2cef",
 	} {
 		db := service("db", 5432, frontend(func(f *model.Frontend) { f.Routes[0].TLS = tls }))
