@@ -3,9 +3,13 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/portico-proxy/portico/e2e/rig"
 )
@@ -13,11 +17,15 @@ import (
 const (
 	sniPort, tunnelPort = 443, 8088
 	class               = "example.com/portico"
+	ownZone, otherZone  = "a", "b"
 )
 
 // world is one Portico with all that it depends on, and all that depends on it.
 type world struct {
-	*rig.Env
+	*rig.Env // has the untouched Services
+	// team has the churned ones, and a Namespace whose policy changes too.
+	team   *rig.Env
+	policy policy
 	t      *testing.T
 	random *rand.Rand
 
@@ -25,13 +33,22 @@ type world struct {
 	plan    []string
 	portico *rig.Portico
 	api     *rig.Proxy // between Portico and the API server
+	dns     *rig.DNS
+	fronts  []*rig.Service
 	// envoy carries the traffic, and is never harmed. The spares carry none.
 	envoy  *rig.Envoy
 	link   *link
 	spares []*rig.Envoy
 
+	// Both Namespaces always deny the banned client. The visitor is denied now and then.
+	banned, visitor netip.Addr
+
 	untouched []*untouched
-	churned   []*churned
+	// untouchedNumber is the assigned port of one of them.
+	untouchedNumber uint16
+	certificates    certificates
+	outsiders       []*repeated
+	churned         []*churned
 }
 
 func TestChaos(t *testing.T) {
@@ -41,6 +58,8 @@ func TestChaos(t *testing.T) {
 	w.startUntouched()
 	// From here on the test writes the slices, so that no controller's backoff is waited for.
 	w.Controllers.Kill()
+	rig.Eventually(t, w.frontsMatchListeners)
+	records := w.records()
 	w.startChurn()
 
 	for range *rounds {
@@ -56,14 +75,20 @@ func TestChaos(t *testing.T) {
 			waiting = waiting[n:]
 		}
 		w.settle()
+		w.deleteTheLeasesOfAssignedPorts()
 		w.deleteAListenerThatEnvoyDidNotRecord()
+		rig.Eventually(t, w.conditionsAreTrue)
+	}
+
+	for _, c := range w.churned {
+		w.remove(c)
 	}
 	w.settle()
-
-	w.envoy.WaitDrained()
-	for _, u := range w.untouched {
-		u.check(t)
+	if diff := cmp.Diff(records, w.records()); diff != "" {
+		t.Errorf("the assigned ports and the fronts' entries are not those from before the churn (-before +now):\n%s", diff)
 	}
+	w.envoy.WaitDrained()
+	w.checkClients()
 }
 
 func newWorld(t *testing.T) *world {
@@ -71,12 +96,21 @@ func newWorld(t *testing.T) *world {
 	// Services are watched through the API server's cache, and slices straight
 	// from etcd, so that a gap in a watch comes about in both ways.
 	cluster := rig.StartCluster(t, "--watch-cache-sizes=endpointslices.discovery.k8s.io#0")
-	w := &world{Env: cluster.Env(t), t: t, random: rand.New(rand.NewPCG(uint64(*seed), 0)), api: rig.NewProxy(t, cluster.Admin.Address)}
-	w.plan = []string{fmt.Sprint("-envoy-sni-port=", sniPort), fmt.Sprint("-envoy-tunneling-port=", tunnelPort), "-load-balancer-class=" + class}
+	w := &world{
+		Env: cluster.Env(t), t: t, random: rand.New(rand.NewPCG(uint64(*seed), 0)),
+		api: rig.NewProxy(t, cluster.Admin.Address), dns: rig.SharedDNS(t), banned: rig.Addr(), visitor: rig.Addr(),
+	}
+	w.team = w.Sibling("team")
+	w.annotateNamespace(w.Env, map[string]string{"portico/deny-ranges": w.banned.String(), "portico/max-ports": "100"})
+	w.setPolicy(policy{})
+	w.fronts = newFronts(w.Env)
+	w.plan = append(featureFlags(w.fronts), "-auto-ports=2000-2015", "-envoy-memory=4Mi",
+		fmt.Sprint("-envoy-sni-port=", sniPort), fmt.Sprint("-envoy-tunneling-port=", tunnelPort), "-load-balancer-class="+class)
 
-	account := w.Account(rig.WithStatus()...)
+	account := w.Account(featureRights(w.Env)...)
 	account.Address = w.api.Address
-	w.portico = w.Portico(rig.Options{Args: append([]string{"-kubeconfig=" + account.Kubeconfig(t), "-publish-address=192.0.2.1"}, w.plan...)})
+	// With fewer descriptors, serve would give each port a limit that render knows nothing of.
+	w.portico = w.Portico(rig.Options{Args: append([]string{"-kubeconfig=" + account.Kubeconfig(t), "-envoy-descriptors=1000000"}, w.plan...)})
 	w.portico.WaitReady()
 
 	w.link = newLink(t, w.portico.XDS)
@@ -86,6 +120,26 @@ func newWorld(t *testing.T) *world {
 			"-ads="+protocol, "-xds-address=unix:"+newLink(t, w.portico.XDS).socket, "-envoy-admin-socket="+rig.Dir(t)+"/admin")))
 	}
 	return w
+}
+
+// featureFlags turns on what an operator must ask for, other than assigned ports and budgets.
+func featureFlags(fronts []*rig.Service) []string {
+	var names []string
+	for _, front := range fronts {
+		names = append(names, front.String())
+	}
+	return []string{
+		"-front-service=" + strings.Join(names, ","), "-namespace-policy", "-default=connect-timeout=19s",
+		"-zone=" + ownZone, "-external-names", "-backend-cidrs=" + rig.Network.String(),
+	}
+}
+
+func featureRights(env *rig.Env) []rig.Right {
+	rights := rig.WithStatus(rig.May("list,watch", "secrets"), rig.May("get,list,watch,update", "services").AtHome())
+	for _, namespace := range env.Watched() {
+		rights = append(rights, rig.May("list,watch", "namespaces").Named(namespace).Everywhere())
+	}
+	return rights
 }
 
 // endure lets faults strike together, with churn before, during and after them.
@@ -115,16 +169,23 @@ func (w *world) endure(together []fault) {
 }
 
 // settle waits until every Envoy has what the objects call for and nothing else,
-// and the conditions tell the truth.
+// and the conditions and records tell the truth.
 func (w *world) settle() {
 	w.t.Log(time.Now().Format(clock), "settling")
 	for _, u := range w.untouched {
-		u.service.WaitCondition(exposed, "Serving")
+		u.service.WaitCondition(exposed, u.reason)
+		if now := message(u.service.Service, address); now != u.address {
+			w.t.Fatalf("%s was at %q, and is at %q", u.service, u.address, now)
+		}
 	}
 	rig.Eventually(w.t, w.conditionsAreTrue)
+	rig.Eventually(w.t, w.latestSecretsAreServed)
+	rig.Eventually(w.t, w.leasesMatchAssignedPorts)
+	rig.Eventually(w.t, w.frontsMatchListeners)
 
 	flags := append([]string{
-		"-kubeconfig=" + w.Admin.Kubeconfig(w.t), "-namespace=" + w.Namespace, "-bind-address=" + w.portico.Addr.String(),
+		"-kubeconfig=" + w.Admin.Kubeconfig(w.t), "-namespace=" + strings.Join(w.Watched(), ","),
+		"-include-keys", "-bind-address=" + w.portico.Addr.String(),
 		fmt.Sprint("-envoy-stats-port=", w.portico.StatsPort), fmt.Sprint("-envoy-admin-port=", w.portico.EnvoyAdminPort),
 	}, w.plan...)
 	rig.Eventually(w.t, func() error {

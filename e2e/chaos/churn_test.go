@@ -3,16 +3,20 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"net/netip"
+	"reflect"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/portico-proxy/portico/e2e/rig"
 )
+
+// So many churned Services take any shape. The others are lasting.
+const changing, allChurned = 12, 15
 
 // churned is a Service that keeps changing, and what the test knows of it.
 type churned struct {
@@ -20,74 +24,57 @@ type churned struct {
 	mocks [2]*rig.Mock
 	shape *shape // nil while the Service does not exist
 	ready []*rig.Mock
+	// authority has signed only its latest Secret, which may have been deleted since.
+	authority *rig.Authority
+	hasSecret bool
+	// A lasting Service is never deleted and always asks for an assigned port, so it must keep its first number.
+	lasting bool
+	number  uint16
 }
 
-// shape is one way to expose a Service.
-type shape struct {
-	port        corev1.ServicePort
-	annotations map[string]string
-	// to is the way in, unless that is the nodePort.
-	to *rig.Target
-	// claim is what others may want too, and lost the reason of those who do not get it.
-	claim, lost string
-	// reason is set if the Service is closed for a mistake.
-	reason string
-}
+// policy is the part that changes of the churned Services' Namespace.
+type policy struct{ deniesVisitor, restrictsPort, hasIdleTimeout bool }
 
+// startChurn begins with each kind of shape.
 func (w *world) startChurn() {
-	for i := range 12 {
-		c := &churned{name: fmt.Sprint("churned-", i), mocks: [2]*rig.Mock{rig.NewMock(w.t), rig.NewMock(w.t)}}
+	for i := range allChurned {
+		c := &churned{name: fmt.Sprint("churned-", i), mocks: [2]*rig.Mock{rig.NewMock(w.t), rig.NewMock(w.t)}, lasting: i >= changing}
 		w.churned = append(w.churned, c)
-		w.become(c, w.anyShape(c))
+		if w.renewSecret(c); i < int(kinds) {
+			w.become(c, w.shapeOf(c, kind(i)))
+		} else {
+			w.become(c, w.anyShape(c))
+		}
 	}
-}
-
-func (w *world) onPort(number uint16) *shape {
-	return &shape{
-		port: rig.TCP("", 80), annotations: map[string]string{"portico/expose": fmt.Sprint(number)},
-		to: new(w.portico.At(number)), claim: fmt.Sprint(number), lost: "PortInUse",
+	at := func(number uint16) rig.Target { return w.portico.At(number).From(w.banned) }
+	for _, to := range []rig.Target{at(plainPort), at(plainPort).UDP(), at(restrictedPort), at(firstPodPort), at(sniPort).SNI(hostA)} {
+		w.keepOut("the banned client of the churned Services", to)
 	}
-}
-
-func (w *world) anyShape(c *churned) *shape {
-	at := w.portico.At
-	s := &shape{port: rig.TCP("", 80), annotations: map[string]string{"portico/expose": "true"}}
-	switch pick(w, "nodePort", "port", "port", "UDP", "SNI", "SNI", "tunnel", "mistake") {
-	case "port":
-		s = w.onPort(pick[uint16](w, 1001, 1002, 1003, untouchedPort))
-	case "UDP":
-		s = w.onPort(pick[uint16](w, 1001, 1002))
-		s.port, s.to, s.claim = rig.UDP("", 80), new(s.to.UDP()), s.claim+"/udp"
-	case "SNI":
-		host := pick(w, "a.example.com", "b.example.com", "c.example.com", untouchedHost)
-		s.annotations = map[string]string{"portico/expose": "SNI", "portico/hostnames": host}
-		s.port, s.to, s.claim, s.lost = rig.TLS("", 443), new(at(sniPort).SNI(host)), host, "HostnameInUse"
-	case "tunnel":
-		s.annotations["portico/expose"], s.to = "Tunneling", new(at(tunnelPort).Tunnel(w.authority(c.name)))
-	case "mistake":
-		s.annotations["portico/source-ranges"], s.reason = "everybody", "InvalidAnnotation"
-		return s
-	}
-	key, value, _ := strings.Cut(pick(w, "balance=round-robin", "balance=least-connections", "balance=source-ip", "idle-timeout=1h",
-		"max-connections=1000", "source-ranges=10.0.0.0/8, 127.0.0.0/8", "connect-timeout=9s"), "=")
-	s.annotations["portico/"+key] = value
-	return s
+	rig.Eventually(w.t, w.conditionsAreTrue)
 }
 
 // churn makes n random changes.
 func (w *world) churn(n int) {
 	for range n {
-		switch c := pick(w, w.churned...); pick(w, "reshape", "reshape", "pods", "pods", "delete", "recreate") {
-		case "reshape":
+		c, maybe := pick(w, w.churned...), func() bool { return pick(w, true, false) }
+		switch change := pick(w, "reshape", "reshape", "reshape", "pods", "pods", "delete", "recreate", "secret", "policy", "certificates"); {
+		case change == "pods" && c.shape != nil:
+			w.setReady(c, pick(w, c.mocks[:], c.mocks[:], c.mocks[:1], c.mocks[1:], nil))
+		case change == "delete" && !c.lasting:
+			w.remove(c)
+		case change == "recreate" && !c.lasting:
+			w.remove(c)
 			w.become(c, w.anyShape(c))
-		case "pods":
-			if c.shape != nil {
-				w.setReady(c, pick(w, c.mocks[:], c.mocks[:1], c.mocks[1:], nil))
-			}
-		case "delete":
-			w.remove(c)
-		case "recreate":
-			w.remove(c)
+		case change == "secret" && c.hasSecret && maybe():
+			c.hasSecret = false
+			w.delete(&corev1.Secret{ObjectMeta: w.team.Meta(c.name)})
+		case change == "secret":
+			w.renewSecret(c)
+		case change == "policy":
+			w.setPolicy(policy{maybe(), maybe(), maybe()})
+		case change == "certificates":
+			w.rotateCertificates()
+		default:
 			w.become(c, w.anyShape(c))
 		}
 	}
@@ -95,32 +82,77 @@ func (w *world) churn(n int) {
 
 func (w *world) become(c *churned, s *shape) {
 	c.shape = s
-	service := &corev1.Service{ObjectMeta: w.Meta(c.name)}
+	service := &corev1.Service{ObjectMeta: w.team.Meta(c.name)}
 	w.write(service, func() {
-		service.Annotations, service.Spec.Type, service.Spec.Ports = s.annotations, corev1.ServiceTypeNodePort, []corev1.ServicePort{s.port}
-	})
-	w.setReady(c, c.mocks[:1])
-}
-
-func (w *world) setReady(c *churned, mocks []*rig.Mock) {
-	c.ready = mocks
-	slice := &discoveryv1.EndpointSlice{ObjectMeta: w.Meta(c.name)}
-	w.write(slice, func() {
-		slice.Labels, slice.AddressType = map[string]string{discoveryv1.LabelServiceName: c.name}, discoveryv1.AddressTypeIPv4
-		slice.Ports = []discoveryv1.EndpointPort{{Protocol: new(c.shape.port.Protocol), Port: new(c.shape.port.TargetPort.IntVal)}}
-		slice.Endpoints = nil
-		for _, mock := range mocks {
-			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{mock.String()}})
+		w.checkNumber(c, service)
+		service.Annotations, service.Spec.Ports = s.annotations, []corev1.ServicePort{s.port}
+		if service.Spec.Type, service.Spec.ExternalName = corev1.ServiceTypeNodePort, ""; s.kind == external {
+			externalName(c.name + ".test")(service)
 		}
 	})
+	w.setReady(c, c.mocks[:])
+}
+
+// setReady writes the Service's slice, and gives its external name the same addresses.
+func (w *world) setReady(c *churned, mocks []*rig.Mock) {
+	c.ready = mocks
+	var endpoints []discoveryv1.Endpoint
+	addresses := []netip.Addr{netip.MustParseAddr("192.0.2.200")} // outside -backend-cidrs
+	for ordinal, zone := range []string{ownZone, otherZone} {
+		if !c.shape.hinted {
+			zone = ""
+		}
+		if mock := c.mocks[ordinal]; slices.Contains(mocks, mock) {
+			endpoints, addresses = append(endpoints, endpoint(mock, ordinal, zone)), append(addresses, mock.Addr)
+		}
+	}
+	w.dns.Set(c.name+".test.", addresses...)
+	w.setEndpoints(&corev1.Service{ObjectMeta: w.team.Meta(c.name), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{c.shape.port}}}, endpoints...)
+}
+
+func (w *world) setEndpoints(service *corev1.Service, endpoints ...discoveryv1.Endpoint) {
+	slice := newSlice(service, "pods")
+	w.write(slice, func() {
+		want := newSlice(service, "pods")
+		slice.Labels, slice.AddressType, slice.Ports, slice.Endpoints = want.Labels, want.AddressType, want.Ports, endpoints
+	})
+}
+
+func (w *world) renewSecret(c *churned) {
+	c.authority, c.hasSecret = rig.NewAuthority(), true
+	w.writeSecret(c.authority.Secret(w.team.Meta(c.name), hostA, hostB, untouchedHost))
+}
+
+func (w *world) setPolicy(p policy) {
+	w.policy = p
+	annotations := map[string]string{"portico/deny-ranges": w.banned.String()}
+	if p.deniesVisitor {
+		annotations["portico/deny-ranges"] += "," + w.visitor.String()
+	}
+	if p.restrictsPort {
+		annotations["portico/allowed-ports"] = fmt.Sprintf("1-%d, %d-65535", restrictedPort-1, restrictedPort+1)
+	}
+	if p.hasIdleTimeout {
+		annotations["portico/idle-timeout"] = "2h"
+	}
+	w.annotateNamespace(w.team, annotations)
+}
+
+func (w *world) annotateNamespace(env *rig.Env, annotations map[string]string) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: env.Namespace}}
+	w.write(namespace, func() { namespace.Annotations = annotations })
 }
 
 // write creates or updates an object, and outlasts an API that is just recovering.
 func (w *world) write(object client.Object, edit func()) {
 	ctx := context.Background()
 	rig.Eventually(w.t, func() error {
-		err := w.Client.Get(ctx, client.ObjectKeyFromObject(object), object)
-		if client.IgnoreNotFound(err) != nil {
+		// Decoding merges, and would keep what an earlier try has edited.
+		key := client.ObjectKeyFromObject(object)
+		reflect.ValueOf(object).Elem().SetZero()
+		err := w.Client.Get(ctx, key, object)
+		object.SetNamespace(key.Namespace)
+		if object.SetName(key.Name); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 		if edit(); err != nil {
@@ -130,76 +162,18 @@ func (w *world) write(object client.Object, edit func()) {
 	})
 }
 
+func (w *world) delete(object client.Object) {
+	rig.Eventually(w.t, func() error { return client.IgnoreNotFound(w.Client.Delete(context.Background(), object)) })
+}
+
 func (w *world) remove(c *churned) {
 	c.shape = nil
-	for _, object := range []client.Object{&corev1.Service{ObjectMeta: w.Meta(c.name)}, &discoveryv1.EndpointSlice{ObjectMeta: w.Meta(c.name)}} {
-		rig.Eventually(w.t, func() error { return client.IgnoreNotFound(w.Client.Delete(context.Background(), object)) })
-	}
+	w.delete(&corev1.Service{ObjectMeta: w.team.Meta(c.name)})
+	w.delete(&discoveryv1.EndpointSlice{ObjectMeta: w.team.Meta(c.name + "-pods")})
 }
 
 func (w *world) read(c *churned) *corev1.Service {
-	service := &corev1.Service{ObjectMeta: w.Meta(c.name)}
+	service := &corev1.Service{ObjectMeta: w.team.Meta(c.name)}
 	w.Refresh(service)
 	return service
-}
-
-func (w *world) reason(c *churned) string {
-	if condition := meta.FindStatusCondition(w.read(c).Status.Conditions, exposed); condition != nil {
-		return condition.Reason
-	}
-	return ""
-}
-
-// conditionsAreTrue holds each condition against what the test wrote and what a
-// client finds.
-func (w *world) conditionsAreTrue() error {
-	holders := map[string]string{fmt.Sprint(untouchedPort): "an untouched Service", untouchedHost: "an untouched Service"}
-	var losers []*churned
-	for _, c := range w.churned {
-		if c.shape == nil {
-			continue
-		}
-		reason := w.reason(c)
-		if claim := c.shape.claim; claim != "" && reason == c.shape.lost {
-			losers = append(losers, c)
-			continue
-		} else if holder := holders[claim]; holder != "" {
-			return fmt.Errorf("%s is %s, but %s holds %s", c.name, reason, holder, claim)
-		} else if claim != "" {
-			holders[claim] = c.name
-		}
-		if err := w.isTrue(c, reason); err != nil {
-			return fmt.Errorf("%s, with %v, is %q: %w", c.name, c.shape.annotations, reason, err)
-		}
-	}
-	for _, c := range losers {
-		if holders[c.shape.claim] == "" {
-			return fmt.Errorf("%s is %s, but nobody holds %s", c.name, c.shape.lost, c.shape.claim)
-		}
-	}
-	return nil
-}
-
-func (w *world) isTrue(c *churned, reason string) error {
-	want := "Serving"
-	if c.shape.reason != "" {
-		want = c.shape.reason
-	} else if len(c.ready) == 0 {
-		want = "NoReadyEndpoints"
-	}
-	if reason != want {
-		return fmt.Errorf("want %s", want)
-	}
-	to := c.shape.to
-	if to == nil {
-		to = new(w.portico.At(uint16(w.read(c).Spec.Ports[0].NodePort)))
-	}
-	pod, err := to.Greeting()
-	switch {
-	case want != "Serving" && err != nil:
-		return nil
-	case err == nil && (want != "Serving" || !slices.ContainsFunc(c.ready, func(m *rig.Mock) bool { return m.Has(pod.Addr()) })):
-		return fmt.Errorf("a client reaches %s", pod)
-	}
-	return err
 }

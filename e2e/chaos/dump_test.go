@@ -5,20 +5,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
 	"github.com/portico-proxy/portico/e2e/rig"
+	"github.com/portico-proxy/portico/internal/model"
 )
 
 // object is decoded JSON.
 type object = map[string]any
 
-// configuration has listeners and clusters by name.
+// configuration has listeners, clusters and secrets by name.
 type configuration struct {
-	Listeners, Clusters map[string]object
+	Listeners, Clusters, Secrets map[string]object
 	// Hosts are each cluster's addresses. A dump holds no more of what came by EDS.
 	Hosts map[string][]string
 }
@@ -26,8 +28,8 @@ type configuration struct {
 type socket struct {
 	Address struct {
 		SocketAddress struct {
-			Address string
-			Port    int `json:"port_value"`
+			Address, Protocol string
+			Port              int `json:"port_value"`
 		} `json:"socket_address"`
 	}
 }
@@ -35,7 +37,15 @@ type socket struct {
 func (s socket) String() string { return fmt.Sprint(s.Address.SocketAddress) }
 
 func newConfiguration() configuration {
-	return configuration{map[string]object{}, map[string]object{}, map[string][]string{}}
+	return configuration{map[string]object{}, map[string]object{}, map[string]object{}, map[string][]string{}}
+}
+
+// addSecret leaves out the private key, which a dump hides.
+func (c configuration) addSecret(secret object) {
+	if certificate, ok := secret["tls_certificate"].(object); ok {
+		delete(certificate, "private_key")
+	}
+	c.Secrets[secret["name"].(string)] = secret
 }
 
 func decode[T any](t *testing.T, raw []byte) (value T) {
@@ -53,13 +63,19 @@ func rendered(t *testing.T, flags []string, env ...string) configuration {
 		t.Fatalf("render: %v\n%s", err, result.Stderr)
 	}
 	static := decode[struct {
-		Resources struct{ Listeners, Clusters []json.RawMessage } `json:"static_resources"`
+		Resources struct{ Listeners, Clusters, Secrets []json.RawMessage } `json:"static_resources"`
 	}](t, raw).Resources
 
 	c := newConfiguration()
 	for _, raw := range static.Listeners {
 		listener := decode[object](t, raw)
 		c.Listeners[listener["name"].(string)] = listener
+	}
+	for _, raw := range static.Secrets {
+		// Envoy asks only for those that a filter chain names.
+		if secret := decode[object](t, raw); strings.Contains(fmt.Sprint(c.Listeners), fmt.Sprintf("name:%s]", secret["name"])) {
+			c.addSecret(secret)
+		}
 	}
 	for _, raw := range static.Clusters {
 		cluster := decode[struct {
@@ -87,7 +103,7 @@ func rendered(t *testing.T, flags []string, env ...string) configuration {
 	return c
 }
 
-// dumped returns what an Envoy runs, with routes inline as render has them.
+// dumped returns what an Envoy runs, with routes and the names of secrets as render has them.
 func dumped(t *testing.T, envoy *rig.Envoy) configuration {
 	t.Helper()
 	resource := func(raw []byte) object {
@@ -98,9 +114,20 @@ func dumped(t *testing.T, envoy *rig.Envoy) configuration {
 	c := newConfiguration()
 	for name, raw := range envoy.Listeners() {
 		c.Listeners[name] = resource(raw)
+		forEachObject(c.Listeners[name], func(o object) { delete(o, "sds_config") })
+	}
+	// Render leaves it out, since a static Envoy that may not bind port 9 would not start.
+	delete(c.Listeners, model.PlaceholderListener)
+	for _, raw := range envoy.Secrets() {
+		c.addSecret(resource(raw))
 	}
 	for name, raw := range envoy.Routes() {
-		inlineRoutes(c.Listeners[name], resource(raw))
+		forEachObject(c.Listeners[name], func(o object) {
+			if o["rds"] != nil {
+				delete(o, "rds")
+				o["route_config"] = resource(raw)
+			}
+		})
 	}
 	for name, raw := range envoy.Clusters() {
 		c.Clusters[name] = resource(raw)
@@ -122,20 +149,17 @@ func dumped(t *testing.T, envoy *rig.Envoy) configuration {
 	return c
 }
 
-func inlineRoutes(value any, routes object) {
+func forEachObject(value any, visit func(object)) {
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			inlineRoutes(item, routes)
+			forEachObject(item, visit)
 		}
 	case object:
 		for _, field := range value {
-			inlineRoutes(field, routes)
+			forEachObject(field, visit)
 		}
-		if value["rds"] != nil {
-			delete(value, "rds")
-			value["route_config"] = routes
-		}
+		visit(value)
 	}
 }
 

@@ -9,9 +9,12 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/portico-proxy/portico/e2e/rig"
+	"github.com/portico-proxy/portico/internal/model"
 )
 
 type victim uint8
@@ -53,7 +56,7 @@ var faults = []fault{
 	{"a wanted port is occupied", port, func(w *world) func() {
 		number := rig.Port()
 		free := rig.Occupy(w.t, netip.AddrPortFrom(w.portico.Addr, number))
-		w.become(pick(w, w.churned...), w.onPort(number))
+		w.become(pick(w, w.churned[:changing]...), onPort(number))
 		return free
 	}},
 }
@@ -91,6 +94,13 @@ func (w *world) compact() {
 	}
 }
 
+// Portico writes them again from memory.
+func (w *world) deleteTheLeasesOfAssignedPorts() {
+	w.t.Log(time.Now().Format(clock), "the Leases of the assigned ports are deleted")
+	rig.Must(w.t, w.Client.DeleteAllOf(w.t.Context(), &coordinationv1.Lease{}, client.InNamespace(w.Home), client.HasLabels{model.AssignmentLabel}))
+	rig.Eventually(w.t, w.leasesMatchAssignedPorts)
+}
+
 // Envoy runs the good listeners of a response that it refuses, but does not list
 // them when it reconnects. So nothing reminds Portico to remove one.
 func (w *world) deleteAListenerThatEnvoyDidNotRecord() {
@@ -108,8 +118,8 @@ func (w *world) deleteAListenerThatEnvoyDidNotRecord() {
 	w.link.down.Store(true)
 	w.link.Cut()
 	free := rig.Occupy(w.t, netip.AddrPortFrom(w.portico.Addr, blockedPort))
-	w.become(blocked, w.onPort(blockedPort))
-	w.become(ghost, w.onPort(ghostPort))
+	w.become(blocked, onPort(blockedPort))
+	w.become(ghost, onPort(ghostPort))
 	listens(w.spares[0], blockedPort, true)
 	listens(w.spares[0], ghostPort, true)
 	w.link.tripwire.Store(true)
@@ -121,6 +131,6 @@ func (w *world) deleteAListenerThatEnvoyDidNotRecord() {
 	listens(w.spares[0], ghostPort, false)
 	w.link.down.Store(false)
 	rig.Closed(w.t, w.portico.At(ghostPort))
-	rig.Becomes(w.t, "the reason of the blocked Service", "BindFailed", func() string { return w.reason(blocked) })
+	rig.Becomes(w.t, "the reason of the blocked Service", "BindFailed", func() string { return reason(w.read(blocked)) })
 	free()
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/portico-proxy/portico/e2e/rig"
 	"github.com/portico-proxy/portico/envoy"
+	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
@@ -44,6 +45,7 @@ func newPipeline(t *testing.T, size cost.Envoy) *pipeline {
 		config: plan.Config{
 			BindAddresses: bind, SNIPort: sniPort, TunnelPort: tunnelPort, OwnPorts: []uint16{stats},
 			Reserved: plan.DefaultReserved(false), ClusterDomain: "cluster.local", ElectAlone: true, Envoy: size,
+			AutoPorts: annotation.PortRange{First: 6999, Last: 7003},
 		},
 		translator: envoy.NewTranslator(envoy.Options{
 			BindAddresses: bind, SNIPort: sniPort, TunnelPort: tunnelPort, StatsPort: stats, AdminPort: admin, AccessLog: true,
@@ -170,8 +172,8 @@ func TestOneServiceCannotHarmAnother(t *testing.T) {
 // takes reports whether a part is the young bystander's, on a port or name that
 // the suspect says it holds.
 func takes(suspect *model.Outcome, part string) bool {
-	claims, _ := suspect.Conditions.Get(model.Claims)
-	return slices.ContainsFunc(strings.Split(claims.Message, ", "), func(claim string) bool {
+	held, _ := suspect.Conditions.Get(model.Claims)
+	return slices.ContainsFunc(strings.Split(held.Message, ", "), func(claim string) bool {
 		return part == "Listener good/young-80:"+strings.TrimSuffix(claim, "/tcp") || part == "chain ["+claim+"] []"
 	})
 }

@@ -17,20 +17,45 @@ import (
 // closer at the stages between them.
 func TestServicesThatComeAndGoLeaveNothing(t *testing.T) {
 	t.Parallel()
-	env, pod := rig.New(t), rig.NewMock(t)
-	portico := env.Portico(rig.Options{Rights: rig.WithStatus(), Env: []string{"PORTICO_PPROF=1"}, Args: []string{"-envoy-tunneling-port=8088"}})
+	env, pod, dns, authority := rig.New(t), rig.NewMock(t), rig.SharedDNS(t), rig.NewAuthority()
+	fronts := newFronts(env)
+	portico := env.Portico(rig.Options{Rights: featureRights(env), Env: []string{"PORTICO_PPROF=1"}, Args: append(featureFlags(fronts),
+		"-envoy-tunneling-port=8088", "-auto-ports=2000-7999", "-envoy-memory=1Gi", "-default=max-ports=10000",
+	)})
 	envoy := portico.Envoy()
-	const listeners, fixed = "listener_manager.total_listeners_active", 2
+	const listeners, fixed = "listener_manager.total_listeners_active", 3
 
+	// Each Service has one listener, and names that no earlier one had.
+	add := func(name string, i int) *rig.Service {
+		options := []rig.ServiceOption{rig.Selectorless, rig.Expose("true, Tunneling")}
+		switch i % 5 {
+		case 1:
+			options = append(options, rig.Expose("auto"), rig.Annotate("portico/deny-ranges", fmt.Sprint("2001:db8::", i)))
+		case 2:
+			options = append(options, rig.Expose("false"), rig.Annotate("portico/expose-pods", fmt.Sprint(10000+i, "-", 10000+i)))
+		case 3:
+			env.Create(authority.Secret(env.Meta(name), name))
+			options = append(options, rig.Expose("true"), rig.Annotate("portico/tls-secret", name), rig.Annotate("portico/tls-client-ca", name))
+		case 4:
+			dns.Set(name+".test.", pod.Addr)
+			options = append(options, rig.Expose(fmt.Sprint(10000+i)), externalName(name+".test"))
+		}
+		service := env.Service(name, options...)
+		slice := newSlice(service.Service, "pods")
+		slice.Endpoints = append(slice.Endpoints, endpoint(pod, 0, ownZone))
+		env.Create(slice)
+		return service
+	}
 	round := func(number int) {
-		var last *rig.Service
+		var added []*rig.Service
 		for i := range *services {
-			last = env.Service(fmt.Sprintf("round-%d-%d", number, i), rig.Selectorless, rig.Expose("true, Tunneling"))
-			last.Slice(pod.Addr)
+			added = append(added, add(fmt.Sprintf("round-%d-%d", number, i), i))
 		}
 		envoy.WaitStat(listeners, fixed+*services)
-		last.WaitCondition(exposed, "Serving")
-		for _, kind := range []client.Object{&corev1.Service{}, &discoveryv1.EndpointSlice{}} {
+		for _, service := range added[max(0, len(added)-5):] {
+			service.WaitCondition(exposed, "Serving")
+		}
+		for _, kind := range []client.Object{&corev1.Service{}, &discoveryv1.EndpointSlice{}, &corev1.Secret{}} {
 			rig.Must(t, env.Client.DeleteAllOf(context.Background(), kind, client.InNamespace(env.Namespace)))
 		}
 		envoy.WaitStat(listeners, fixed)
@@ -44,6 +69,14 @@ func TestServicesThatComeAndGoLeaveNothing(t *testing.T) {
 			heap, goroutines = measure()
 		}
 	}
+	rig.Becomes(t, "the number of assigned ports' Leases", 0, func() int { return len(assignedPorts(t, env)) })
+	rig.Becomes(t, "the number of the fronts' entries", len(fronts)+1, func() (entries int) { // The placeholders and the tunnel port.
+		for _, front := range fronts {
+			entries += len(front.Refresh().Spec.Ports)
+		}
+		return entries
+	})
+	rig.Becomes(t, "the number of Envoy's secrets", 0, func() int { return len(envoy.Secrets()) })
 	slack := max(512<<10, heap/10)
 	rig.Eventually(t, func() error {
 		heapNow, goroutinesNow := measure()

@@ -19,7 +19,7 @@ var (
 	services = flag.Int("services", 10, "how many Services come and go in each round of the search for leaks")
 )
 
-const exposed = "portico/Exposed"
+const exposed, address, claims = "portico/Exposed", "portico/Address", "portico/Claims"
 
 func TestMain(m *testing.M) {
 	if err := rig.Build(); err != nil {

@@ -18,11 +18,12 @@ import (
 // values that aim at the bystanders.
 var entries = map[string][]string{
 	"expose": {"true", "SNI", "Tunneling", "SNI, Tunneling, true", "80", "53/udp", "5353:dns", "5432:web", "7000:web", "7000:dns", "443:web",
-		"9:web", "8088:web", "30080:web", "80-81", "1:web", "65535:web", "80, 80"},
+		"9:web", "8088:web", "30080:web", "80-81", "1:web", "65535:web", "80, 80", "auto", "auto:web", "auto:53"},
+	"expose-pods": {"7000-7001:web", "5431-5433:web", "5352-5353:dns", "8-10:alt", "65534-65535:web", "80-81:sctp"},
 	"hostnames": {"web=db.example.com", "web=DB.Example.Com.", "web=young.example.com", "web=*.example.com", "web=*.shop.example.com",
 		"web=x.shop.example.com", "alt=x.shop.example.com", "web=xn--bcher-kva.example", "web=a", "web=" + strings.Repeat("a.", 126) + "a"},
-	"source-ranges": {"10.0.0.0/8", "10.1.2.3/8", "0.0.0.0/0", "::/0", "::ffff:10.0.0.0/104", "::ffff:0:0/96", "::ffff:0:0/95", "::",
-		"255.255.255.255", "2001:db8::/32", "2001:DB8::1/32", "0.0.0.0/1", "128.0.0.0/1"},
+	"source-ranges":         ranges,
+	"deny-ranges":           ranges,
 	"proxy-protocol":        {"v1", "v2", "web=v2", "alt=v1"},
 	"accept-proxy-protocol": {"true", "false"},
 	"idle-timeout":          {"0", "1ns", "1ms", "1s", "8760h", "2562047h"},
@@ -41,6 +42,9 @@ var entries = map[string][]string{
 	"active-prefer": {"pod"},
 	"companion":     {"db", "pool"},
 }
+
+var ranges = []string{"10.0.0.0/8", "10.1.2.3/8", "0.0.0.0/0", "::/0", "::ffff:10.0.0.0/104", "::ffff:0:0/96", "::ffff:0:0/95", "::",
+	"255.255.255.255", "2001:db8::/32", "2001:DB8::1/32", "0.0.0.0/1", "128.0.0.0/1"}
 
 var noise = []string{"", "\x00", "\xff", "\n", "\r\n", " ", "*", ".", ":", "/", "-", "=", ";", ">", "%", "\u202e", "K", "99999999999", "\"", "{"}
 
@@ -100,7 +104,7 @@ func (s suspects) slice(service *corev1.Service, name string) *discoveryv1.Endpo
 			Addresses: []string{s.oneOf("10.244.200.1", "10.244.200.2", "10.244.200.3", "010.244.200.1", "::ffff:10.244.200.1",
 				"fd00:244::c801", "FD00:244:0::c801", "fd00:244::c802%lo", "nothing", "")},
 			Conditions: discoveryv1.EndpointConditions{Ready: maybe(), Serving: maybe(), Terminating: maybe()},
-			TargetRef:  &corev1.ObjectReference{Kind: "Pod", Name: s.oneOf("pod", "other", s.oneOf(noise...))},
+			TargetRef:  &corev1.ObjectReference{Kind: "Pod", Name: s.oneOf("pod", "other", "pod-0", "pod-1", "other-1", s.oneOf(noise...))},
 			NodeName:   new(s.oneOf(noise...)),
 		})
 	}

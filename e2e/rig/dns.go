@@ -15,7 +15,7 @@ import (
 // SearchDomain is in the resolv.conf of a test that has a DNS.
 const SearchDomain = "search.test"
 
-// DNS is the name server of every process in a test that runs Alone. Its names end with a dot.
+// DNS is the name server of every process in its network. Its names end with a dot.
 type DNS struct {
 	mu      sync.Mutex
 	records map[string]record
@@ -34,6 +34,28 @@ func NewDNS(t testing.TB) *DNS {
 	if os.Getenv(aloneVariable) == "" {
 		t.Fatal("a DNS needs Alone")
 	}
+	return startDNS(t)
+}
+
+var sharedDNS struct {
+	once sync.Once
+	dns  *DNS
+}
+
+// SharedDNS is NewDNS for a package whose tests all use the same name server, and need not run Alone.
+func SharedDNS(t testing.TB) *DNS {
+	t.Helper()
+	needIsolation(t)
+	Tool(t, "mount")
+	sharedDNS.once.Do(func() { sharedDNS.dns = startDNS(outliving{t}) })
+	if sharedDNS.dns == nil {
+		t.Fatal("the shared DNS did not start: see the first test that used it")
+	}
+	return sharedDNS.dns
+}
+
+func startDNS(t testing.TB) *DNS {
+	t.Helper()
 	socket, err := net.ListenPacket("udp", loopback(53).String())
 	Must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })

@@ -212,6 +212,12 @@ func (e *Envoy) Routes() map[string]json.RawMessage {
 	return e.dump("dynamic_route_configs", "route_config")
 }
 
+// Secrets returns the active dynamic secrets of the config dump, by name.
+func (e *Envoy) Secrets() map[string]json.RawMessage {
+	e.t.Helper()
+	return e.dump("dynamic_active_secrets", "secret")
+}
+
 // dump returns what each entry of a section holds under a path of keys.
 func (e *Envoy) dump(section string, path ...string) map[string]json.RawMessage {
 	e.t.Helper()
