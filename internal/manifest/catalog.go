@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -136,7 +136,7 @@ func (c *catalog) review(id identity) {
 		if d.repeatsNamespace(first.object) {
 			continue
 		}
-		twice := []string{fmt.Sprintf("%s: %s is defined twice, first at %s", d.position, id, first.position)}
+		twice := []tree.Error{d.position.Errorf("%s is defined twice, first at %s", id, first.position)}
 		lost := id.kind == "Service" && !maps.Equal(d.value.GetAnnotations(), first.value.GetAnnotations())
 		c.mistakes[id] = append(c.mistakes[id], // the two may belong to different Services
 			definition{&object{id: id, value: d.value, faults: twice, annotationsLost: lost}, d.path, d.index},
@@ -159,25 +159,32 @@ func (c *catalog) assignMistakes(set *Set) {
 		}
 	}
 	slices.SortStableFunc(mistakes, definition.compare)
-	add := func(faults, more []string) []string {
-		faults = slices.Compact(append(faults, more...))
-		return faults[:min(len(faults), maxFaults)]
+	add := func(messages []string, o definition) []string {
+		messages = slices.Compact(append(messages, o.messages()...))
+		return messages[:min(len(messages), maxFaults)]
 	}
 	set.Faults, set.NamespaceFaults = map[model.Name][]string{}, map[string][]string{}
 	services := sync.OnceValue(c.servicesByNamespace) // only a mistake in a Pod needs them
 	for _, o := range mistakes {
 		affected := slices.DeleteFunc(o.affectedServices(services), func(name model.Name) bool { return c.first(identity{"Service", name}) == nil })
 		for _, name := range affected {
-			set.Faults[name] = add(set.Faults[name], o.faults)
+			set.Faults[name] = add(set.Faults[name], o)
 		}
 		if name := o.id.name.Name; o.id.kind == "Namespace" {
-			set.NamespaceFaults[name] = add(set.NamespaceFaults[name], o.faults)
+			set.NamespaceFaults[name] = add(set.NamespaceFaults[name], o)
 		}
 		if len(affected) == 0 || o.annotationsLost {
-			set.Warnings = append(set.Warnings, o.faults...)
+			set.Warnings = append(set.Warnings, o.messages()...)
 		}
 	}
 	set.Warnings = slices.Compact(set.Warnings)
+}
+
+func (o *object) messages() (messages []string) {
+	for _, fault := range o.faults {
+		messages = append(messages, fault.Error())
+	}
+	return messages
 }
 
 func (c *catalog) servicesByNamespace() map[string][]*corev1.Service {

@@ -21,6 +21,9 @@ import (
 // maxShown bounds a name or a field's path in a message. No valid name is longer.
 const maxShown = 253
 
+// maxFaults is the most messages about one object.
+const maxFaults = 10
+
 // identity is what two definitions of one object have in common.
 type identity struct {
 	kind string
@@ -34,7 +37,7 @@ type object struct {
 	id       identity
 	position tree.Position
 	value    apiObject
-	faults   []string
+	faults   []tree.Error
 	// annotationsLost is set when a mistake may have dropped a Service's annotations.
 	// The planner then ignores the Service, so the faults must also become warnings.
 	annotationsLost bool
@@ -43,17 +46,18 @@ type object struct {
 // decoder makes one object of its tree.
 type decoder struct {
 	object
-	file *file
 	root *tree.Node
+	warn func(tree.Error)
 }
 
-func decodeObject(f *file, t metav1.TypeMeta, root *tree.Node) object {
+// decodeObject puts an object that names no namespace into the given one, or else into "default".
+func decodeObject(t metav1.TypeMeta, root *tree.Node, namespace string, warn func(tree.Error)) object {
 	metadata := root.Get("metadata")
 	name := model.Name{Name: model.Text(metadata.Get("name").Text, maxShown+1)}
 	if isNamespaced(t.Kind) {
-		name.Namespace = model.Text(cmp.Or(metadata.Get("namespace").Text, f.namespace, metav1.NamespaceDefault), maxShown)
+		name.Namespace = model.Text(cmp.Or(metadata.Get("namespace").Text, namespace, metav1.NamespaceDefault), maxShown)
 	}
-	d := decoder{object{id: identity{t.Kind, name}, position: root.Position, value: kinds[t]()}, f, root}
+	d := decoder{object{id: identity{t.Kind, name}, position: root.Position, value: kinds[t]()}, root, warn}
 	d.checkRepeatedKeys(root)
 	d.decode(root, reflect.ValueOf(d.value).Elem())
 	d.value.GetObjectKind().SetGroupVersionKind(t.GroupVersionKind())
@@ -106,7 +110,7 @@ func (d *decoder) decode(n *tree.Node, into reflect.Value) {
 			if field, ok := fields[child.Key]; ok {
 				d.decode(child, field.GetFrom(into))
 			} else {
-				d.file.warnf(child, "%s: unknown field %s", d.id, model.Quote(d.path(child)))
+				d.warnf(child, "unknown field %s", model.Quote(d.path(child)))
 			}
 		}
 	case n.Kind == tree.Map && t.Kind() == reflect.Map:
@@ -124,7 +128,7 @@ func (d *decoder) decode(n *tree.Node, into reflect.Value) {
 	case n.Kind != tree.Map && n.Kind != tree.List && t.Kind() == reflect.String:
 		into.SetString(n.Text)
 		if n.Kind != tree.String { // a number or boolean, which can mean nothing but its text
-			d.file.warnf(n, "%s: %s: read as %s; put it in quotes, or a cluster will refuse it", d.id, d.path(n), model.Quote(n.Text))
+			d.warnf(n, "%s: read as %s; put it in quotes, or a cluster will refuse it", d.path(n), model.Quote(n.Text))
 		}
 	default:
 		d.unmarshal(n, into)
@@ -163,11 +167,12 @@ func (d *decoder) faultf(n *tree.Node, format string, args ...any) {
 		d.annotationsLost = true
 	}
 	if len(d.faults) < maxFaults {
-		fault := n.Errorf("%s: %s %s", d.id, d.path(n), fmt.Sprintf(format, args...))
-		if d.faults = append(d.faults, fault.Error()); d.file.onMistake != nil {
-			d.file.onMistake(n, fault)
-		}
+		d.faults = append(d.faults, n.Errorf("%s: %s %s", d.id, d.path(n), fmt.Sprintf(format, args...)))
 	}
+}
+
+func (d *decoder) warnf(n *tree.Node, format string, args ...any) {
+	d.warn(n.Errorf("%s: %s", d.id, fmt.Sprintf(format, args...)))
 }
 
 // path names a field of the object, as in "spec.ports[0].port".

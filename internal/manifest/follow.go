@@ -35,90 +35,70 @@ func follow(ctx context.Context, paths []string, log *zap.Logger, apply func(Set
 		return fmt.Errorf("watching files: %w", err)
 	}
 	defer w.close()
-	f := follower{paths: paths, log: log, apply: apply, timing: t, watcher: w, catalog: newCatalog(), unread: map[string]error{}}
+	f := follower{log: log, apply: apply, scanner: newScanner(paths, t, w)}
 	var nextStep time.Time
 	for hadEvents := false; ctx.Err() == nil; time.Sleep(t.tick) {
 		if hadEvents || time.Now().After(nextStep) {
-			wait, err := f.step(hadEvents)
-			if err != nil {
+			f.scan(hadEvents)
+			logNew(&f.logged.unwatched, f.unwatched, log.Warn, "cannot watch a folder; scanning it every "+t.poll.String(), "error")
+			if f.started {
+				nextStep = time.Now().Add(f.applyChanges() - t.tick)
+			} else if err := f.start(); err != nil {
 				return err
 			}
-			nextStep = time.Now().Add(wait - t.tick)
 		}
 		f.touched, hadEvents = w.changes()
 	}
 	return nil
 }
 
+// follower decides when to apply what its scanner has read.
 type follower struct {
-	paths   []string
-	log     *zap.Logger
-	apply   func(Set)
-	timing  timing
-	watcher *watcher
+	scanner
+	log   *zap.Logger
+	apply func(Set)
 
-	found    *listing
-	nextList time.Time
-	touched  map[string]bool       // by the events before this step
-	states   map[string]*fileState // by path
-	unread   map[string]error      // why a file's latest content is not used, by path
-	catalog  *catalog              // each file's last good state
-	// faults are those of the last Set that was applied, and nil until the first.
-	faults map[model.Name][]string
-
-	// Of the changes that have been read and not yet applied:
-	changed                 bool      // one was read in this step
-	firstChange, lastChange time.Time // firstChange is zero if there are none
-	shortened               bool      // one made a file shorter in place
-
-	// What has been logged and is still true.
-	errors, warnings, unwatched []string
+	started bool
+	faults  map[model.Name][]string // of the last Set that was applied
+	// logged has what has been logged and is still true.
+	logged struct{ errors, warnings, unwatched []string }
 }
 
-// step reads what has changed, applies what is ready, and says when to look again.
-func (f *follower) step(hadEvents bool) (wait time.Duration, err error) {
-	f.changed = false
-	if due := f.faults == nil || time.Until(f.nextList) < f.timing.tick; due || !f.readEdited(hadEvents) {
-		f.found, f.nextList = list(f.paths), time.Now().Add(f.timing.poll)
-		logNew(&f.unwatched, f.watcher.watch(f.found.folders), f.log.Warn, "cannot watch a folder; scanning it every "+f.timing.poll.String(), "error")
-		f.readAll()
+// start applies the first Set, once every file has been read: there is no earlier state to keep.
+func (f *follower) start() error {
+	f.nextList = time.Now() // scan again, for what changed before the folders were watched
+	err := errors.Join(f.errors()...)
+	if err == nil && len(f.catalog.files) == len(f.found.entries) {
+		f.started = true
+		f.publish(f.catalog.set(f.found.warnings))
 	}
-	writing, errs := f.problems()
-	now := time.Now()
-	if wait = f.nextList.Sub(now); writing {
-		wait = 2 * f.timing.tick
+	return err
+}
+
+// applyChanges applies what has been read, if it is ready, and says when to scan again.
+func (f *follower) applyChanges() (wait time.Duration) {
+	logNew(&f.logged.errors, f.errors(), f.log.Error, "cannot read a manifest; keeping its last good state", "error")
+	wait = time.Until(f.nextList)
+	if len(f.writing) > 0 {
+		wait, f.pending.last = 2*f.timing.tick, time.Now()
 	}
-	if f.faults == nil { // there is no earlier state to keep, so every file must be read
-		if len(f.catalog.files) == len(f.found.entries) && len(errs) == 0 {
-			f.publish(f.catalog.set(f.found.warnings))
-		}
-		f.nextList = now // scan again, for what changed before the folders were watched
-		return 0, errors.Join(errs...)
-	}
-	logNew(&f.errors, errs, f.log.Error, "cannot read a manifest; keeping its last good state", "error")
-	if f.changed || writing {
-		f.lastChange = now
-	}
-	if f.firstChange.IsZero() {
-		if !f.changed {
-			return wait, nil
-		}
-		f.firstChange = now
+	if f.pending.first.IsZero() {
+		return wait
 	}
 	// An editor that saves by renaming, a writer between two appends and an object
 	// on its way to another file all look like a removal for a moment.
 	set := f.catalog.set(f.found.warnings)
-	hold := min(f.timing.quiet-now.Sub(f.lastChange), 10*f.timing.quiet-now.Sub(f.firstChange))
-	if hold > 0 && (f.shortened || f.removesAny(set)) {
-		return min(hold, wait), nil
+	hold := min(f.timing.quiet-time.Since(f.pending.last), 10*f.timing.quiet-time.Since(f.pending.first))
+	if hold > 0 && (f.pending.shortened || f.removesAny(set)) {
+		return min(hold, wait)
 	}
 	f.publish(set)
-	return wait, nil
+	return wait
 }
 
 func (f *follower) publish(set Set) {
-	logNew(&f.warnings, set.Warnings, f.log.Warn, "in a manifest", "warning")
-	f.faults, f.firstChange, f.shortened = set.Faults, time.Time{}, false
+	logNew(&f.logged.warnings, set.Warnings, f.log.Warn, "in a manifest", "warning")
+	f.faults, f.pending = set.Faults, pendingChanges{}
 	f.catalog.commit()
 	f.apply(set)
 }

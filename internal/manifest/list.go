@@ -60,11 +60,12 @@ func (e entry) read(stdin io.Reader) (string, error) {
 // listing is what some paths hold at one time.
 type listing struct {
 	entries  []entry // sorted by path; each file once
+	errors   []error // of the entries that have one
 	warnings []string
 	folders  map[string]bool // in which a change can matter, with symlinks resolved
 	// branches are the symlinks and folders that were met there, even those that were ignored.
 	branches map[string]bool
-	byTarget map[string]int                // of the entries; nil if one of them has an error
+	byTarget map[string]int                // of the entries
 	seen     map[sizeAndTime][]fs.FileInfo // so that not every file is compared with every other
 }
 
@@ -86,10 +87,10 @@ func list(paths []string) *listing {
 		}
 	}
 	slices.SortFunc(l.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
-	if !slices.ContainsFunc(l.entries, func(e entry) bool { return e.err != nil }) {
-		l.byTarget = make(map[string]int, len(l.entries))
-		for i, e := range l.entries {
-			l.byTarget[e.target] = i
+	l.byTarget = make(map[string]int, len(l.entries))
+	for i, e := range l.entries {
+		if l.byTarget[e.target] = i; e.err != nil {
+			l.errors = append(l.errors, e.err)
 		}
 	}
 	return l
@@ -98,7 +99,7 @@ func list(paths []string) *listing {
 // edited looks at some paths in the folders again, and returns the entries among them.
 // It reports false if a new listing could have other entries than this one.
 func (l *listing) edited(targets []string) (entries []entry, ok bool) {
-	if l.byTarget == nil {
+	if l.errors != nil {
 		return nil, false
 	}
 	for _, target := range targets {

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"io"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -51,4 +53,39 @@ func Load(paths []string, stdin io.Reader) (Set, error) {
 		return Set{}, err
 	}
 	return all.set(found.warnings), nil
+}
+
+// maxWarnings is the most messages about one file.
+const maxWarnings = 100
+
+// file is what one file defines.
+type file struct {
+	objects  []object
+	warnings []string
+}
+
+func decodeFile(source, text string, mayBeEmpty bool) (*file, error) {
+	f := &file{}
+	finder := finder{onObject: f.add, onSkip: func(n *tree.Node, why string) { f.warn(n.Errorf("%s", why)) }}
+	err := finder.find(source, text)
+	if mayBeEmpty && errors.Is(err, errEmpty) {
+		return &file{warnings: []string{source + ": is empty"}}, nil
+	}
+	return f, err
+}
+
+func (f *file) add(t metav1.TypeMeta, n *tree.Node) {
+	if t == secretType {
+		f.objects = append(f.objects, decodeSecret(n))
+	} else {
+		f.objects = append(f.objects, decodeObject(t, n, "", f.warn))
+	}
+}
+
+func (f *file) warn(warning tree.Error) {
+	if len(f.warnings) < maxWarnings {
+		f.warnings = append(f.warnings, warning.Error())
+	} else if len(f.warnings) == maxWarnings {
+		f.warnings = append(f.warnings, warning.Position.Source+": further warnings are left out")
+	}
 }

@@ -14,9 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/portico-proxy/portico/internal/manifest/tree"
 	"github.com/portico-proxy/portico/internal/model"
 )
 
@@ -167,8 +165,8 @@ func TestLimits(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "stdin:1: an object has more than 100000 values") {
 		t.Errorf("got %v", err)
 	}
-	full := file{values: maxFileValues}
-	err = tree.EachDocument("f", plain("a"), func(n *tree.Node) error { return full.add(n, metav1.TypeMeta{}) })
+	full := finder{values: maxFileValues}
+	err = full.find("f", plain("a"))
 	if err == nil || !strings.Contains(err.Error(), "split the file") {
 		t.Errorf("got %v", err)
 	}

@@ -13,9 +13,9 @@ import (
 
 var secretType = metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}
 
-// addSecret does not use the decoder, whose messages quote values. It reads only what
+// decodeSecret does not use the decoder, whose messages quote values. It reads only what
 // TLS needs, and warns of nothing: most Secrets in a folder are not meant for Portico.
-func (f *file) addSecret(n *tree.Node) {
+func decodeSecret(n *tree.Node) object {
 	metadata := n.Get("metadata")
 	name := model.Name{Namespace: cmp.Or(metadata.Get("namespace").Text, metav1.NamespaceDefault), Name: metadata.Get("name").Text}
 	secret := &corev1.Secret{Type: corev1.SecretType(n.Get("type").Text), Data: map[string][]byte{}}
@@ -27,10 +27,10 @@ func (f *file) addSecret(n *tree.Node) {
 		if plain := n.Get("stringData"); plain.Has(key) {
 			secret.Data[key] = []byte(plain.Get(key).Text)
 		} else if secret.Data[key], err = base64.StdEncoding.DecodeString(encoded.Text); err != nil {
-			o.faults = append(o.faults, encoded.Errorf("data.%s is not base64; put plain text under stringData", key).Error())
+			o.faults = append(o.faults, encoded.Errorf("data.%s is not base64; put plain text under stringData", key))
 		}
 	}
-	f.objects = append(f.objects, o)
+	return o
 }
 
 // Secret returns any Secret of the files, or else the mistake in it. Both are zero if
@@ -38,7 +38,7 @@ func (f *file) addSecret(n *tree.Node) {
 func (s Set) Secret(name model.Name) (secret *corev1.Secret, fault string) {
 	id := identity{secretType.Kind, name}
 	if mistakes := s.catalog.mistakes[id]; mistakes != nil {
-		return nil, mistakes[len(mistakes)-1].faults[0]
+		return nil, mistakes[len(mistakes)-1].faults[0].Error()
 	}
 	if o := s.catalog.first(id); o != nil {
 		return o.value.(*corev1.Secret), ""

@@ -92,7 +92,7 @@ func (d *decoder) validateServicePorts(ports []corev1.ServicePort, list *tree.No
 
 func (d *decoder) validateSlice(s *discoveryv1.EndpointSlice) {
 	if s.Labels[discoveryv1.LabelServiceName] == "" {
-		d.file.warnf(d.root.Get("metadata").Get("labels"), "%s: belongs to no Service: it lacks the label %s", d.id, discoveryv1.LabelServiceName)
+		d.warnf(d.root.Get("metadata").Get("labels"), "belongs to no Service: it lacks the label %s", discoveryv1.LabelServiceName)
 	}
 	d.checkOneOf(d.root.Get("addressType"), "IPv4", "IPv6", "FQDN")
 	d.checkPortNames(d.root.Get("ports"), true)

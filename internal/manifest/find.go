@@ -23,12 +23,6 @@ const (
 	maxFileValues   = 2_500_000
 )
 
-// The most messages about one file, and about one Service.
-const (
-	maxWarnings = 100
-	maxFaults   = 10
-)
-
 type apiObject interface {
 	runtime.Object
 	metav1.Object
@@ -49,46 +43,32 @@ var kinds = map[metav1.TypeMeta]func() apiObject{
 
 func isNamespaced(kind string) bool { return kind != "Node" && kind != "Namespace" }
 
-// file is what one file defines.
-type file struct {
-	objects  []object
-	values   int // in the objects
-	warnings []string
-
-	// These are for Inspect. onObject takes each object in place of the decoder, and
-	// onMistake sees each warning and fault. namespace is for the objects that name none.
-	onObject  func(metav1.TypeMeta, *tree.Node)
-	onMistake func(*tree.Node, tree.Error)
-	namespace string
+// finder picks the objects of our kinds out of one file's documents and lists.
+type finder struct {
+	onObject func(metav1.TypeMeta, *tree.Node)
+	// onSkip gets what may be meant as one of them, and is not.
+	onSkip func(n *tree.Node, why string)
+	values int // in the objects so far
 }
 
 var errEmpty = errors.New(`is empty: to define nothing on purpose, write "[]"`)
 
-// decodeFile decodes a file's text. An empty file is most often the output of a
-// command that failed, so it is an error unless mayBeEmpty.
-func decodeFile(source, text string, mayBeEmpty bool) (*file, error) {
-	f := &file{}
-	return f, f.decode(source, text, mayBeEmpty)
-}
-
-func (f *file) decode(source, text string, mayBeEmpty bool) error {
+// find returns errEmpty for a text without documents, which is most often the output of a command that failed.
+func (f *finder) find(source, text string) error {
 	empty := true
 	err := tree.EachDocument(source, text, func(document *tree.Node) error {
 		empty = false
 		return f.add(document, metav1.TypeMeta{})
 	})
 	if empty && err == nil {
-		if !mayBeEmpty {
-			return fmt.Errorf("%s:1: %w", source, errEmpty)
-		}
-		f.warnings = []string{source + ": is empty"}
+		return fmt.Errorf("%s:1: %w", source, errEmpty)
 	}
 	return err
 }
 
 // add adds a document or a list's item. The items of a typed list have no apiVersion
 // and kind of their own, and are of type t.
-func (f *file) add(n *tree.Node, t metav1.TypeMeta) error {
+func (f *finder) add(n *tree.Node, t metav1.TypeMeta) error {
 	kind, items := n.Get("kind"), n.Get("items")
 	if n.Has("kind") || n.Kind == tree.Map && t.Kind == "" {
 		t = metav1.TypeMeta{APIVersion: n.Get("apiVersion").Text, Kind: kind.Text}
@@ -115,33 +95,31 @@ func (f *file) add(n *tree.Node, t metav1.TypeMeta) error {
 		}
 		return f.add(items, itemType)
 	case t == secretType:
-		f.addSecret(n)
+		f.onObject(t, n)
 	case kinds[t] != nil:
 		return f.addObject(n, t)
 	default:
-		return f.skip(n, t)
+		return f.addOther(n, t)
 	}
 	return nil
 }
 
-func (f *file) addObject(n *tree.Node, t metav1.TypeMeta) error {
+func (f *finder) addObject(n *tree.Node, t metav1.TypeMeta) error {
 	metadata, values := n.Get("metadata"), countValues(n)
 	switch named := metadata.Get("name").Text != ""; {
 	case !named && metadata.Get("generateName").Text != "":
-		f.warnf(n, "skipped a %s that has a generateName but no name", t.Kind)
+		f.skipf(n, "skipped a %s that has a generateName but no name", t.Kind)
 	case !named && t.Kind == "Namespace": // Most installations have no use for it, and must still read the file.
-		f.warnf(n, "skipped a Namespace that has no metadata.name")
+		f.skipf(n, "skipped a Namespace that has no metadata.name")
 	case !named:
 		return n.Errorf("a %s has no metadata.name", t.Kind)
 	case values > maxObjectValues:
 		return n.Errorf("an object has more than %d values, which is the limit", maxObjectValues)
 	case f.values+values > maxFileValues:
 		return n.Errorf("the objects have more than %d values, which is the limit: split the file", maxFileValues)
-	case f.onObject != nil:
+	default:
 		f.onObject(t, n)
 		f.values += values
-	default:
-		f.objects, f.values = append(f.objects, decodeObject(f, t, n)), f.values+values
 	}
 	return nil
 }
@@ -154,16 +132,16 @@ func countValues(n *tree.Node) int {
 	return count
 }
 
-// skip handles what is not of our kinds. It warns of what may be one of them misspelt,
+// addOther handles what is not of our kinds. It warns of what may be one of them misspelt,
 // and returns an error for what may be one of them cut short.
-func (f *file) skip(n *tree.Node, t metav1.TypeMeta) error {
+func (f *finder) addOther(n *tree.Node, t metav1.TypeMeta) error {
 	if t.Kind == "" {
 		// kubectl sorts keys, so these may come before the kind. A chart's Chart.yaml
 		// has an apiVersion too, and its values may have anything.
 		if n.Has("kind") || n.Has("addressType") || n.Has("apiVersion") && !n.Has("name") || n.Get("metadata").Has("name") {
 			return n.Errorf("an object has no kind: is the file cut short?")
 		}
-		f.warnf(n, "skipped a document that has no kind")
+		f.skipf(n, "skipped a document that has no kind")
 		return nil
 	}
 	group, _, _ := strings.Cut(t.APIVersion, "/")
@@ -172,14 +150,14 @@ func (f *file) skip(n *tree.Node, t metav1.TypeMeta) error {
 		case similar && t.APIVersion == "":
 			return n.Errorf("a %s has no apiVersion: write %q", k.Kind, "apiVersion: "+k.APIVersion)
 		case similar && (!strings.Contains(group, ".") || strings.HasPrefix(k.APIVersion, group)):
-			f.warnf(n, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(t.Kind), model.Quote(t.APIVersion), k.Kind, k.APIVersion)
+			f.skipf(n, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(t.Kind), model.Quote(t.APIVersion), k.Kind, k.APIVersion)
 			return nil
 		case t.APIVersion == k.APIVersion && !n.Has("metadata") && strings.HasPrefix(k.Kind, t.Kind), n.Has("items") && strings.HasPrefix("List", t.Kind):
 			return n.Errorf("kind %s is not known: is the file cut short?", model.Quote(t.Kind))
 		}
 	}
 	if t.APIVersion == "v1" && !coreKinds().Recognizes(t.GroupVersionKind()) {
-		f.warnf(n, "skipped kind %s, which apiVersion v1 does not have", model.Quote(t.Kind))
+		f.skipf(n, "skipped kind %s, which apiVersion v1 does not have", model.Quote(t.Kind))
 	}
 	return nil
 }
@@ -190,13 +168,6 @@ var coreKinds = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
-func (f *file) warnf(n *tree.Node, format string, args ...any) {
-	switch {
-	case f.onMistake != nil:
-		f.onMistake(n, n.Errorf(format, args...))
-	case len(f.warnings) < maxWarnings:
-		f.warnings = append(f.warnings, n.Errorf(format, args...).Error())
-	case len(f.warnings) == maxWarnings:
-		f.warnings = append(f.warnings, n.Source+": further warnings are left out")
-	}
+func (f *finder) skipf(n *tree.Node, format string, args ...any) {
+	f.onSkip(n, fmt.Sprintf(format, args...))
 }

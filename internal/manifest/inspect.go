@@ -50,11 +50,12 @@ func Inspect(paths []string, stdin io.Reader, namespace string) Inspection {
 			in.Unreadable = append(in.Unreadable, err)
 			continue
 		}
-		f := &file{
-			onMistake: func(n *tree.Node, e tree.Error) { in.Skipped = append(in.Skipped, Skipped{n, e.Message}) },
-			onObject:  func(t metav1.TypeMeta, n *tree.Node) { in.define(t, n, namespace) },
+		f := finder{
+			onSkip:   func(n *tree.Node, why string) { in.Skipped = append(in.Skipped, Skipped{n, why}) },
+			onObject: func(t metav1.TypeMeta, n *tree.Node) { in.define(t, n, namespace) },
 		}
-		switch err := f.decode(e.source(), text, !e.named); {
+		switch err := f.find(e.source(), text); {
+		case errors.Is(err, errEmpty) && !e.named:
 		case errors.Is(err, errEmpty):
 			in.Unreadable = append(in.Unreadable, err)
 		case err != nil:
@@ -71,7 +72,7 @@ func (in *Inspection) define(t metav1.TypeMeta, n *tree.Node, namespace string) 
 		return
 	}
 	d := Definition{Tree: n}
-	o := decodeObject(&file{namespace: namespace, onMistake: func(_ *tree.Node, e tree.Error) { d.Mistakes = append(d.Mistakes, e) }}, t, n)
-	d.Object, d.Invalid = o.value, len(o.faults) > 0
+	o := decodeObject(t, n, namespace, func(warning tree.Error) { d.Mistakes = append(d.Mistakes, warning) })
+	d.Object, d.Invalid, d.Mistakes = o.value, len(o.faults) > 0, append(d.Mistakes, o.faults...)
 	in.Definitions = append(in.Definitions, d)
 }
