@@ -41,7 +41,7 @@ var explainCommand = cli.Command{
 		f.Lookup("kubeconfig").Usage = "FILE: Plan from this cluster, and ask no process."
 		f.Lookup("admin-address").Usage = askUsage
 		return func(ctx context.Context, c cli.Call) error {
-			query, err := report.ParseQuery(c.Argument)
+			query, err := report.ParseQuery(c.Arguments[0])
 			if err != nil {
 				return cli.UsageErrorf("%w", err)
 			}
@@ -106,9 +106,7 @@ func planAndExplain(ctx context.Context, o *app.Options, query report.Query, f *
 // explainInCluster plans with the flags of Portico's pods. If those cannot be read and the
 // user gave none either, what Portico wrote on the Service counts before a plan by default flags.
 func explainInCluster(ctx context.Context, o *app.Options, query report.Query, f *cli.Flags, c cli.Call) (report.Explanation, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = o.Kubeconfig
-	cluster, err := kubectl.Connect(rules, clientcmd.ConfigOverrides{})
+	cluster, err := kubectl.Connect(o.Kubeconfig, clientcmd.ConfigOverrides{})
 	if err != nil {
 		return report.Explanation{}, err
 	}

@@ -29,11 +29,11 @@ var importCommand = cli.Command{
 			if err != nil {
 				return err
 			}
-			write := result.WriteKubectl
+			text := result.Commands()
 			if output == "yaml" {
-				write = result.WriteYAML
+				text = result.Patches()
 			}
-			if err := write(c.Stdout); err != nil {
+			if _, err := io.WriteString(c.Stdout, text); err != nil {
 				return err
 			}
 			for _, note := range result.Notes {
@@ -71,7 +71,7 @@ func importNginx(tcp, udp string, stdin io.Reader) (nginx.Result, error) {
 		}
 	}
 	if sameFile(readers[0], readers[1]) {
-		return nginx.ImportBoth(readers[0])
+		readers[1] = readers[0]
 	}
 	return nginx.Import(readers[0], readers[1])
 }

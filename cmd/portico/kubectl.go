@@ -43,7 +43,7 @@ var kubectlGet = cli.Command{
 			if len(c.Arguments) > 0 && (list.AllNamespaces || *selector != "") {
 				return cli.UsageErrorf("a name goes with neither --all-namespaces nor --selector")
 			}
-			cluster, err := kubectl.Connect(k.Rules, *k.Overrides)
+			cluster, err := kubectl.Connect(*k.Kubeconfig, *k.Overrides)
 			if err != nil {
 				return err
 			}
@@ -118,11 +118,11 @@ var kubectlExplain = cli.Command{
 		})
 		installation := k.String("installation", "", installationUsage)
 		return func(ctx context.Context, c cli.Call) error {
-			cluster, err := kubectl.Connect(k.Rules, *k.Overrides)
+			cluster, err := kubectl.Connect(*k.Kubeconfig, *k.Overrides)
 			if err != nil {
 				return err
 			}
-			query, err := report.ParseQueryIn(cluster.Namespace, withoutKind(c.Argument))
+			query, err := report.ParseQueryIn(cluster.Namespace, withoutKind(c.Arguments[0]))
 			if err != nil {
 				return cli.UsageErrorf("%w", err)
 			}
@@ -156,7 +156,7 @@ var kubectlStatus = cli.Command{
 		k.Lookup("namespace").Usage = "The namespace of Portico's pods."
 		everywhere := k.BoolP("all-namespaces", "A", false, "Look in all namespaces, as without -n.")
 		return func(ctx context.Context, c cli.Call) error {
-			cluster, err := kubectl.Connect(k.Rules, *k.Overrides)
+			cluster, err := kubectl.Connect(*k.Kubeconfig, *k.Overrides)
 			if err != nil {
 				return err
 			}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 
-	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/cli"
 )
 
@@ -17,17 +16,17 @@ var probeCommand = cli.Command{
 		{Why: "In a pod that has -handover-socket", Line: "portico probe -admin-address unix:/run/portico/probes.sock /readyz"},
 	},
 	Declare: func(f *cli.Flags) cli.Job {
-		var address app.Socket
-		cli.Value(f, &address, "admin-address", cli.DefaultAdminAddress, cli.OrNone(cli.ParseSocket), askUsage)
+		address := declareAdminAddress(f)
 		return func(ctx context.Context, c cli.Call) error {
-			if c.Argument != "/healthz" && c.Argument != "/readyz" {
-				return cli.UsageErrorf("%q is not a probe: want /healthz or /readyz", c.Argument)
+			route := c.Arguments[0]
+			if route != "/healthz" && route != "/readyz" {
+				return cli.UsageErrorf("%q is not a probe: want /healthz or /readyz", route)
 			}
-			client, err := clientOf(address)
+			client, err := clientOf(*address)
 			if err != nil {
 				return err
 			}
-			return client.Probe(ctx, c.Argument)
+			return client.Probe(ctx, route)
 		}
 	},
 }

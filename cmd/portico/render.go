@@ -44,13 +44,17 @@ var renderCommand = cli.Command{
 }
 
 func render(options envoy.Options, planner *plan.Planner, keys *keyring.Ring, c cli.Call) error {
-	problems := report.Problems(planner.OnNode()...)
+	outcomes := planner.OnNode()
+	var problems []report.Problem
+	for _, o := range outcomes {
+		problems = append(problems, report.ProblemsOf(o.Service.String(), o.Problems)...)
+	}
 	_, _ = io.WriteString(c.Stderr, report.ProblemsText(problems, cli.StyleOf(c.Stderr)))
-	config, err := envoy.Static(options, planner.OnNode())
+	config, err := envoy.Static(options, outcomes)
 	if err != nil {
 		return err
 	}
-	config.StaticResources.Secrets = sds.Static(planner.OnNode(), keys)
+	config.StaticResources.Secrets = sds.Static(outcomes, keys)
 	if keys == nil && config.StaticResources.Secrets != nil {
 		_, _ = io.WriteString(c.Stderr, "warning: private keys are left out, so the ports that end TLS turn every client away; -include-keys prints them\n")
 	}

@@ -23,12 +23,11 @@ var statusCommand = cli.Command{
 		{Why: "List what is not served", Line: `portico status -o json | jq '.ports[] | select(.state != "Serving")'`},
 	},
 	Declare: func(f *cli.Flags) cli.Job {
-		var address app.Socket
+		address := declareAdminAddress(f)
 		var output cli.Format
-		cli.Value(f, &address, "admin-address", cli.DefaultAdminAddress, cli.OrNone(cli.ParseSocket), askUsage)
 		output.Declare(f)
 		return func(ctx context.Context, c cli.Call) error {
-			client, err := clientOf(address)
+			client, err := clientOf(*address)
 			if err != nil {
 				return err
 			}
@@ -41,11 +40,17 @@ var statusCommand = cli.Command{
 	},
 }
 
+func declareAdminAddress(f *cli.Flags) *app.Socket {
+	address := new(app.Socket)
+	cli.Value(f, address, "admin-address", admin.DefaultAddress, cli.OrNone(cli.ParseSocket), askUsage)
+	return address
+}
+
 func clientOf(address app.Socket) (admin.Client, error) {
 	if address == (app.Socket{}) {
 		return admin.Client{}, cli.UsageErrorf("-admin-address is empty, so there is no process to ask")
 	}
-	return admin.Client{Network: address.Network, Address: address.Address}, nil
+	return admin.ClientAt(address.Network, address.Address), nil
 }
 
 // withAdvice says what to do about a process that cannot be reached.

@@ -170,11 +170,13 @@ func jsonFields(path string, t reflect.Type) (names []string) {
 	if t.Kind() == reflect.Pointer {
 		return jsonFields(path, t.Elem())
 	}
-	if t.Kind() != reflect.Struct || t.PkgPath() != module+"internal/report" {
+	if t.Kind() != reflect.Struct || t.PkgPath() != module+"internal/report" && t.PkgPath() != module+"internal/model" {
 		return []string{path}
 	}
 	for field := range t.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && field.IsExported() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.Anonymous {
+			names = append(names, jsonFields(path, field.Type)...)
+		} else if name != "-" && field.IsExported() {
 			names = append(names, jsonFields(path+"."+name, field.Type)...)
 		}
 	}

@@ -90,7 +90,7 @@ func TestMetrics(t *testing.T) {
 func clientFor(t *testing.T, handler http.Handler) Client {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return Client{Network: "tcp", Address: server.Listener.Addr().String()}
+	return ClientAt("tcp", server.Listener.Addr().String())
 }
 
 func TestStatusListsTheEnvoys(t *testing.T) {

@@ -15,69 +15,78 @@ import (
 	"github.com/portico-proxy/portico/internal/sockethttp"
 )
 
-// Client asks a running process for its reports.
-type Client struct {
-	// Network and Address are as net.Dial takes them.
-	Network, Address string
-	// Via, if set, sends each request in place of a connection to Address, which then
-	// only names the process in errors.
-	Via func(ctx context.Context, path string, query url.Values) (*http.Response, error)
-}
-
 // Timeout is how long a process may take to answer.
 const Timeout = 30 * time.Second
 
-func (c Client) send(ctx context.Context, path string, query url.Values) (*http.Response, error) {
-	if c.Via != nil {
-		return c.Via(ctx, path, query)
+// Client asks a running process for its reports.
+type Client struct {
+	// Name is what errors call the process.
+	Name string
+	// Get sends a request for a path and query.
+	Get func(ctx context.Context, target url.URL) (Response, error)
+}
+
+// Response is an HTTP response that has been read whole.
+type Response struct {
+	Code int
+	Body []byte
+}
+
+// ReadResponse closes the body.
+func ReadResponse(r *http.Response) (Response, error) {
+	defer func() { _ = r.Body.Close() }()
+	body, err := io.ReadAll(r.Body)
+	return Response{r.StatusCode, body}, err
+}
+
+func (r Response) text() string { return model.Text(strings.TrimSpace(string(r.Body)), 1024) }
+
+// ClientAt takes its arguments as net.Dial does.
+func ClientAt(network, address string) Client {
+	return Client{Name: address, Get: func(ctx context.Context, target url.URL) (Response, error) {
+		response, err := sockethttp.Do(ctx, network, address, http.MethodGet, "http://portico"+target.RequestURI(), Timeout)
+		if err != nil {
+			return Response{}, fmt.Errorf("no Portico answers at %s: %w", address, err)
+		}
+		return ReadResponse(response)
+	}}
+}
+
+// Probe returns an error unless the route answers 200.
+func (c Client) Probe(ctx context.Context, route string) error {
+	response, err := c.Get(ctx, url.URL{Path: route})
+	if err == nil && response.Code != http.StatusOK {
+		err = fmt.Errorf("%s answers %d %s: %s", route, response.Code, http.StatusText(response.Code), response.text())
 	}
-	target := url.URL{Scheme: "http", Host: "portico", Path: path, RawQuery: query.Encode()}
-	response, err := sockethttp.Do(ctx, c.Network, c.Address, http.MethodGet, target.String(), Timeout)
-	if err != nil {
-		return nil, fmt.Errorf("no Portico answers at %s: %w", c.Address, err)
-	}
-	return response, nil
+	return err
 }
 
 // Status fetches the process's status.
 func (c Client) Status(ctx context.Context) (report.Status, error) {
-	status, err := get[report.Status](ctx, c, nil)
-	if err == nil && status.Build == "" {
-		err = c.notPortico()
-	}
-	return status, err
+	return get(ctx, c, nil, func(s report.Status) bool { return s.Build != "" })
 }
 
 // Explain fetches the answer to a query.
 func (c Client) Explain(ctx context.Context, q report.Query) (report.Explanation, error) {
-	explanation, err := get[report.Explanation](ctx, c, url.Values{explainParameter: {q.String()}})
-	if err == nil && explanation.Query == "" {
-		err = c.notPortico()
-	}
-	return explanation, err
+	return get(ctx, c, url.Values{explainParameter: {q.String()}}, func(x report.Explanation) bool { return x.Query != "" })
 }
 
-func (c Client) notPortico() error {
-	return fmt.Errorf("what answers at %s is not Portico's admin interface", c.Address)
-}
-
-func get[T report.Status | report.Explanation](ctx context.Context, c Client, query url.Values) (value T, err error) {
-	response, err := c.send(ctx, "/status", query)
+// get fetches a report. isReport tells one from another program's JSON.
+func get[T report.Status | report.Explanation](ctx context.Context, c Client, query url.Values, isReport func(T) bool) (value T, err error) {
+	response, err := c.Get(ctx, url.URL{Path: "/status", RawQuery: query.Encode()})
 	if err != nil {
 		return value, err
 	}
-	defer func() { _ = response.Body.Close() }()
-
-	switch response.StatusCode {
-	case http.StatusOK:
+	switch response.Code {
 	case http.StatusBadRequest, http.StatusInternalServerError, http.StatusServiceUnavailable:
-		body, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
-		return value, fmt.Errorf("%s answers: %s", c.Address, model.Text(strings.TrimSpace(string(body)), 1024))
-	default:
-		return value, c.notPortico()
+		return value, fmt.Errorf("%s answers: %s", c.Name, response.text())
+	case http.StatusOK:
+		if err := json.Unmarshal(response.Body, &value); err != nil {
+			return value, fmt.Errorf("reading the answer of %s: %w", c.Name, err)
+		}
 	}
-	if err := json.NewDecoder(response.Body).Decode(&value); err != nil {
-		return value, fmt.Errorf("reading the answer of %s: %w", c.Address, err)
+	if !isReport(value) {
+		return value, fmt.Errorf("what answers at %s is not Portico's admin interface", c.Name)
 	}
 	return value, nil
 }

@@ -15,7 +15,7 @@ import (
 // Check checks the files, against a cluster only if Kubeconfig names one. given are the
 // flags on the command line, and namespace, if set, is for the Services that name none.
 func (o *Options) Check(ctx context.Context, given []string, namespace string, stdin io.Reader, warnings io.Writer) (report.Check, error) {
-	var live *check.Live
+	var live check.Live
 	if o.Kubeconfig != "" {
 		log := warningLogger(warnings)
 		client, err := kube.Connect(o.Kubeconfig)

@@ -26,8 +26,7 @@ const (
 )
 
 // Files checks the Services and Namespaces of some files, as if they were applied together.
-// live is nil without a cluster.
-func Files(flags Flags, files manifest.Inspection, live *Live) report.Check {
+func Files(flags Flags, files manifest.Inspection, live Live) report.Check {
 	c := &checker{config: flags.withEveryMode(), flags: flags, live: live, defined: map[string]tree.Position{}}
 	c.report.Findings, c.report.Unreadable = []report.Finding{}, []string{}
 	for _, err := range files.Unreadable {
@@ -59,7 +58,7 @@ func Files(flags Flags, files manifest.Inspection, live *Live) report.Check {
 type checker struct {
 	flags  Flags
 	config plan.Config
-	live   *Live
+	live   Live
 	report report.Check
 
 	defined map[string]tree.Position // of the objects that are meant for Portico
@@ -118,13 +117,13 @@ func mentionsPortico(n *tree.Node) bool {
 
 func (c *checker) planServices() {
 	known := plan.New(c.config)
-	for _, o := range slices.Concat(c.live.objects(), c.others) {
+	for _, o := range slices.Concat(c.live.objects, c.others) {
 		known.Set(c.config.Parse("", o))
 	}
 	known.Flush()
 	run := func(config plan.Config, edits []plan.Edit) []plan.Result {
 		k := config.NewCheck(edits...)
-		k.WithoutCluster = c.live == nil
+		k.WithoutCluster = c.live.services == nil
 		k.Read(known)
 		return k.Run()
 	}
@@ -149,9 +148,7 @@ func (c *checker) addFindings(d manifest.Definition, findings []model.Problem) {
 }
 
 func (c *checker) add(at tree.Position, object string, p model.Problem) {
-	c.report.Findings = append(c.report.Findings, report.Finding{
-		File: at.Source, Line: at.Line, Object: object, Reason: p.Reason, Message: p.Message, Warning: p.Warning,
-	})
+	c.report.Findings = append(c.report.Findings, report.Finding{File: at.Source, Line: at.Line, Object: object, Problem: p})
 }
 
 func nameOf(d manifest.Definition) string {

@@ -18,25 +18,25 @@ import (
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
-// Live is what a cluster has now. A nil Live has nothing.
+// Live is what a cluster has now. The zero Live stands for no cluster.
 type Live struct {
-	all      []runtime.Object
+	objects  []runtime.Object
 	services map[client.ObjectKey]*corev1.Service
 	// LeasesForbidden is set if the assigned ports are not known.
 	LeasesForbidden bool
 }
 
 // ReadLive reads the Services of some namespaces, or of all, and what decides their ports.
-func ReadLive(ctx context.Context, c client.Reader, config *plan.Config, namespaces []string) (*Live, error) {
-	l := &Live{services: map[client.ObjectKey]*corev1.Service{}}
+func ReadLive(ctx context.Context, c client.Reader, config *plan.Config, namespaces []string) (Live, error) {
+	l := Live{services: map[client.ObjectKey]*corev1.Service{}}
 	if len(namespaces) == 0 {
 		namespaces = []string{corev1.NamespaceAll}
 	}
 	for _, namespace := range namespaces {
 		if err := l.list(ctx, c, &corev1.ServiceList{}, client.InNamespace(namespace)); apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("%w; name the namespaces that you may read with -namespace", err)
+			return Live{}, fmt.Errorf("%w; name the namespaces that you may read with -namespace", err)
 		} else if err != nil {
-			return nil, fmt.Errorf("listing Services: %w", err)
+			return Live{}, fmt.Errorf("listing Services: %w", err)
 		}
 		if !config.NamespacePolicy {
 			continue
@@ -46,12 +46,12 @@ func ReadLive(ctx context.Context, c client.Reader, config *plan.Config, namespa
 			byName = append(byName, client.MatchingFields{"metadata.name": namespace})
 		}
 		if err := l.list(ctx, c, &corev1.NamespaceList{}, byName...); err != nil {
-			return nil, fmt.Errorf("listing Namespaces for -namespace-policy: %w", err)
+			return Live{}, fmt.Errorf("listing Namespaces for -namespace-policy: %w", err)
 		}
 	}
 	err := l.list(ctx, c, &coordinationv1.LeaseList{}, client.MatchingLabels{model.AssignmentLabel: config.Installation()})
 	if l.LeasesForbidden = apierrors.IsForbidden(err); err != nil && !l.LeasesForbidden {
-		return nil, fmt.Errorf("listing the Leases of assigned ports: %w", err)
+		return Live{}, fmt.Errorf("listing the Leases of assigned ports: %w", err)
 	}
 	return l, nil
 }
@@ -61,7 +61,7 @@ func (l *Live) list(ctx context.Context, c client.Reader, list client.ObjectList
 		return err
 	}
 	return meta.EachListItem(list, func(o runtime.Object) error {
-		l.all = append(l.all, o)
+		l.objects = append(l.objects, o)
 		if s, ok := o.(*corev1.Service); ok {
 			l.services[client.ObjectKeyFromObject(s)] = s
 		}
@@ -69,18 +69,11 @@ func (l *Live) list(ctx context.Context, c client.Reader, list client.ObjectList
 	})
 }
 
-func (l *Live) objects() []runtime.Object {
-	if l == nil {
-		return nil
-	}
-	return l.all
-}
-
 // edit returns a file's Service as the API server would store it: with the live one's
 // identity and status, and with what was allocated to that.
 func (l *Live) edit(d manifest.Definition, written *corev1.Service) plan.Edit {
 	e, old := plan.Edit{New: written.DeepCopy(), Invalid: d.Invalid}, &corev1.Service{}
-	if key := client.ObjectKeyFromObject(written); l != nil && l.services[key] != nil {
+	if key := client.ObjectKeyFromObject(written); l.services[key] != nil {
 		old, e.Old = l.services[key], l.services[key]
 	}
 	e.New.UID, e.New.CreationTimestamp, e.New.Status = old.UID, old.CreationTimestamp, old.Status

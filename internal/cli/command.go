@@ -52,8 +52,7 @@ type Job func(ctx context.Context, c Call) error
 
 // Call is what a job gets from its caller, besides the flags.
 type Call struct {
-	Argument       string
-	Arguments      []string // of a Variadic command
+	Arguments      []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
@@ -114,7 +113,12 @@ func Find(among []Command, name string) (Command, bool) {
 func (cmd Command) run(ctx context.Context, title string, args []string, c Call) error {
 	f := NewFlags()
 	do := cmd.Declare(f)
-	arguments, err := f.ParseAll(args)
+	wanted := 0
+	if cmd.Argument != "" {
+		wanted = 1
+	}
+	var err error
+	c.Arguments, err = f.ParseAll(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		_, err := io.WriteString(c.Stdout, cmd.help(title, f))
@@ -122,16 +126,10 @@ func (cmd Command) run(ctx context.Context, title string, args []string, c Call)
 	case err != nil:
 		return usageError{err}
 	case cmd.Variadic:
-		c.Arguments = arguments
-	case cmd.Argument == "" && len(arguments) > 0:
-		return strayArgument(arguments[0])
-	case cmd.Argument == "":
-	case len(arguments) == 0:
+	case len(c.Arguments) < wanted:
 		return UsageErrorf("missing argument: %s", cmd.Argument)
-	case len(arguments) > 1:
-		return strayArgument(arguments[1])
-	default:
-		c.Argument = arguments[0]
+	case len(c.Arguments) > wanted:
+		return strayArgument(c.Arguments[wanted])
 	}
 	return do(ctx, c)
 }

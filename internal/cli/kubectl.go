@@ -16,9 +16,9 @@ const kubectlFlagsNote = "It also takes kubectl's flags for reaching a cluster, 
 // KubectlFlags are those of a command of the kubectl plugin.
 type KubectlFlags struct {
 	*pflag.FlagSet
-	// Rules and Overrides follow the flags once they are parsed.
-	Rules     *clientcmd.ClientConfigLoadingRules
-	Overrides *clientcmd.ConfigOverrides
+	// Kubeconfig and Overrides follow the flags once they are parsed.
+	Kubeconfig *string
+	Overrides  *clientcmd.ConfigOverrides
 }
 
 // DeclareKubectl makes a command read its flags as kubectl does, and adds those with
@@ -28,7 +28,7 @@ func DeclareKubectl(f *Flags) KubectlFlags {
 	set.SetOutput(io.Discard)
 	f.kubectl = set
 
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
+	overrides := &clientcmd.ConfigOverrides{}
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	names.ContextOverrideFlags.Namespace.Description = "The namespace. Without it, the context's."
@@ -37,8 +37,8 @@ func DeclareKubectl(f *Flags) KubectlFlags {
 	set.VisitAll(func(fl *pflag.Flag) {
 		fl.Hidden = fl.Name != clientcmd.FlagNamespace && fl.Name != clientcmd.FlagContext
 	})
-	set.StringVar(&rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "The kubeconfig `file`. Without it: $KUBECONFIG, then ~/.kube/config.")
-	return KubectlFlags{set, rules, overrides}
+	kubeconfig := set.String(clientcmd.RecommendedConfigPathFlag, "", "The kubeconfig `file`. Without it: $KUBECONFIG, then ~/.kube/config.")
+	return KubectlFlags{set, kubeconfig, overrides}
 }
 
 // Output adds the flag -o.

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"errors"
+	"math"
 	"slices"
+	"syscall"
 
 	"github.com/portico-proxy/portico/envoy"
 	"github.com/portico-proxy/portico/internal/admin"
@@ -9,11 +12,8 @@ import (
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
-// The defaults that several commands must agree on.
-const (
-	DefaultXDSAddress   = "127.0.0.1:8001"
-	DefaultAdminAddress = admin.DefaultAddress
-)
+// DefaultXDSAddress is what serve and bootstrap must agree on.
+const DefaultXDSAddress = "127.0.0.1:8001"
 
 // Declare adds the flags that serve, check, render and explain share.
 func Declare(f *Flags, o *app.Options) {
@@ -25,7 +25,7 @@ func Declare(f *Flags, o *app.Options) {
 	declareTimeouts(f, o)
 	f.Section("Portico's ports")
 	Value(f, &o.XDS, "listen-address", DefaultXDSAddress, ParseSocket, "ADDRESS: Where xDS is served, as HOST:PORT or unix:PATH.")
-	Value(f, &o.Admin, "admin-address", DefaultAdminAddress, OrNone(ParseSocket),
+	Value(f, &o.Admin, "admin-address", admin.DefaultAddress, OrNone(ParseSocket),
 		"ADDRESS: Where /healthz, /readyz, /metrics and /status are served, as HOST:PORT or unix:PATH. Empty turns them off.")
 	Value(f, &o.Admission, "admission-address", "", OrNone(ParseSocket), "ADDRESS: Where the admission webhook is served, as HOST:PORT. Without it, there is none.")
 }
@@ -60,7 +60,8 @@ func declarePlan(f *Flags, o *app.Options) {
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
 	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
 	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node, when Envoy runs on the host network.")
-	declareZone(f, p)
+	Value(f, &p.Locality.Zone, "zone", "", parseZone,
+		"ZONE: Follow topology hints for this zone. auto reads it from the Node in -node-name or $NODE_NAME.")
 }
 
 func declarePolicy(f *Flags, p *plan.Config) {
@@ -109,51 +110,34 @@ func declareKeepalive(f *Flags, k *envoy.Keepalive, side, peer string) {
 	Value(f, &k.Probes, side+"-tcp-keepalive-probes", "0", parseCountOrUnset, "COUNT: How many unanswered probes close the connection to "+peer+".")
 }
 
-// Complete checks the flags against each other, and works out what follows from
-// them. given are the names of those on the command line.
-func Complete(o *app.Options, given []string) error {
-	if len(o.Plan.Fronts) == 0 || o.Plan.NodePortProxy {
-		o.Envoy.PlaceholderPort = 0
-	}
-	if err := check(o); err != nil {
-		return err
-	}
-	if err := completeZone(&o.Plan); err != nil {
-		return err
-	}
-	p, e := &o.Plan, &o.Envoy
-	p.BindAddresses, p.AcceptProxy, p.SNIPort, p.TunnelPort = e.BindAddresses, e.AcceptProxy, e.SNIPort, e.TunnelPort
-	fromFiles := len(o.Files) > 0
-	p.AllowLoopback, p.ElectAlone, p.NamespacesOptional = fromFiles, fromFiles, fromFiles
-	if e.SmallBuffers = p.Envoy.Memory > 0; !e.SmallBuffers {
-		e.Descriptors = 0 // It would change the bytes of clusters.
-	}
-	e.ExclusivePorts = p.NodeName != ""
-	if !slices.Contains(given, "reserved-ports") {
-		p.Reserved = plan.DefaultReserved(p.NodeName != "")
-	}
-	for _, own := range ownPorts(o) {
-		if !own.shared {
-			p.OwnPorts = append(p.OwnPorts, own.number)
-		}
-	}
-	return nil
+func declareEnvoySize(f *Flags, o *app.Options) {
+	f.Section("Envoy's size")
+	Value(f, &o.Plan.Envoy.Memory, "envoy-memory", "", OrNone(func(text string) (int64, error) {
+		bytes, err := ParseBytes(text)
+		return int64(bytes), err
+	}), "SIZE: Each Envoy's memory limit, such as 1Gi. It turns on the budgets and the smaller buffers. Adding or removing it closes open connections.")
+	Value(f, &o.Plan.Envoy.Workers, "envoy-workers", "2", func(text string) (int, error) {
+		workers, err := ParseCount(text)
+		return int(min(workers, math.MaxUint16)), err
+	}, "COUNT: Each Envoy's --concurrency, for the budgets.")
 }
 
-// CompleteCheck is Complete for check, whose files are meant for a cluster. It reserves
-// only those of Envoy's and Portico's own ports whose flags are given.
-func CompleteCheck(o *app.Options, given []string) error {
-	if len(o.Files) == 0 {
-		return UsageErrorf("name the files to check with -f")
+// DeclareDescriptors adds the flag for Envoy's limit on file descriptors. Its default is
+// this process's hard limit: containers get theirs from the runtime, and Envoy uses it all.
+func DeclareDescriptors(f *Flags, descriptors *uint32, use string) {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
+		*descriptors = uint32(min(limit.Max, math.MaxUint32))
 	}
-	files := o.Files
-	o.Files = nil
-	err := Complete(o, given)
-	o.Files = files
-	for _, own := range ownPorts(o) {
-		if !slices.Contains(given, own.flag) {
-			o.Plan.OwnPorts = slices.DeleteFunc(o.Plan.OwnPorts, func(n uint16) bool { return n == own.number })
-		}
+	Value(f, descriptors, "envoy-descriptors", "", ParseCount, "COUNT: Envoy's limit on open files. "+use)
+}
+
+func addFile(o *app.Options, path string) error {
+	if path == "" {
+		return errors.New("want a file or a folder")
 	}
-	return err
+	if !slices.Contains(o.Files, path) {
+		o.Files = append(o.Files, path)
+	}
+	return nil
 }

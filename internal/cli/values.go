@@ -134,6 +134,7 @@ func checked(validate func(string) []string, want string) func(string) (string, 
 var (
 	ParseNamespace = checked(validation.IsDNS1123Label, "a namespace's name: lower-case letters, digits and dashes")
 	parseDomain    = checked(validation.IsDNS1123Subdomain, "lower-case letters, digits, dashes and dots")
+	parseZone      = checked(validation.IsValidLabelValue, "auto, or a zone as in the label topology.kubernetes.io/zone")
 	parseKey       = checked(validation.IsQualifiedName, "a name such as example.com/name")
 	// An installation's name is the prefix of keys and also the value of labels.
 	parseInstallation = checked(func(name string) []string {

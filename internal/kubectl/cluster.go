@@ -7,14 +7,18 @@ package kubectl
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 
+	"golang.org/x/sync/errgroup"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/portico-proxy/portico/internal/report"
 )
 
 // Cluster is an API server, with the user's own rights.
@@ -29,8 +33,10 @@ type Cluster struct {
 	discovery        *discoveryv1client.DiscoveryV1Client
 }
 
-// Connect sends no request yet.
-func Connect(rules *clientcmd.ClientConfigLoadingRules, overrides clientcmd.ConfigOverrides) (*Cluster, error) {
+// Connect finds the cluster as kubectl does, unless path names a kubeconfig. It sends no request yet.
+func Connect(path string, overrides clientcmd.ConfigOverrides) (*Cluster, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
 	given := overrides.Context.Namespace
 	overrides.Context.Namespace = ""
 	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
@@ -66,4 +72,32 @@ func DescribeNamespace(namespace string) string {
 		return "any namespace"
 	}
 	return "the namespace " + namespace
+}
+
+// parallelRequests bounds the load on the API server, where a DaemonSet has many pods.
+const parallelRequests = 16
+
+// Status asks every replica, and adds up the answers.
+func (c *Cluster) Status(ctx context.Context, i Installation) report.Fleet {
+	fleet := report.Fleet{Installation: i.Name, Namespace: i.Namespace, Replicas: make([]report.Replica, len(i.replicas))}
+	var asking errgroup.Group
+	asking.SetLimit(parallelRequests)
+	for n, r := range i.replicas {
+		asking.Go(func() error {
+			answer := report.Replica{Pod: r.Name, Node: r.Spec.NodeName, Flags: r.flags}
+			switch status, err := c.adminOf(r).Status(ctx); {
+			case err != nil:
+				answer.Error = err.Error()
+			case status.Pod != "" && status.Pod != r.Name: // It would be counted twice.
+				answer.Error = fmt.Sprintf("%s answers in its place, as happens while two pods share a node's ports", status.Pod)
+			default:
+				answer.Status = &status
+			}
+			fleet.Replicas[n] = answer
+			return nil
+		})
+	}
+	_ = asking.Wait() // Each error is in its Replica.
+	fleet.AddUp()
+	return fleet
 }

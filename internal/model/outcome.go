@@ -125,6 +125,7 @@ type Explanation struct {
 
 // Setting is the effective value of one setting.
 type Setting struct {
-	Name, Value string
-	From        string // an annotation, a field, a flag, or "default"
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	From  string `json:"from"` // an annotation, a field, a flag, or "default"
 }

@@ -92,15 +92,15 @@ const (
 // being served as asked. The condition, the Event, the log and explain all
 // print the same Problem.
 type Problem struct {
-	Reason Reason
+	Reason Reason `json:"reason"`
 	// Message is one line that names the cause and says what to do next. It
 	// holds no count of pods, so that it does not change as pods come and go.
-	Message string
+	Message string `json:"message"`
 	// Warning is set when traffic flows all the same.
-	Warning bool
+	Warning bool `json:"warning"`
 	// Field is what to edit: the key of an annotation or a label, or a field such as
 	// "spec.externalIPs". It is empty for whatever exposes the Service.
-	Field string
+	Field string `json:"-"`
 }
 
 // At sets the Field.

@@ -30,10 +30,10 @@ const MaxMessage = 32768
 
 // Condition is one of Portico's conditions, without its timestamp.
 type Condition struct {
-	Type    ConditionType
-	True    bool
-	Reason  Reason
-	Message string
+	Type    ConditionType `json:"type"`
+	True    bool          `json:"status"`
+	Reason  Reason        `json:"reason"`
+	Message string        `json:"message"`
 }
 
 // Conditions is a set of conditions, one of each type at most.

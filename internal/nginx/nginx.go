@@ -35,25 +35,18 @@ type setting struct {
 	value string
 }
 
-// Import reads the TCP and the UDP entries; either reader may be nil. Each holds a
-// ConfigMap, alone or among other objects, or its data, or the chart's values. An
+// Import reads the TCP and the UDP entries. Either reader may be nil, and they may be the same one.
+// Each holds a ConfigMap, alone or among other objects, or its data, or the chart's values. An
 // error is for input that cannot be read at all.
-func Import(tcp, udp io.Reader) (Result, error) {
-	var r Result
-	tcpEntries, tcpErr := r.read(tcp, model.TCP)
-	udpEntries, udpErr := r.read(udp, model.UDP)
-	if err := errors.Join(tcpErr, udpErr); err != nil {
-		return Result{}, err
+func Import(tcp, udp io.Reader) (r Result, err error) {
+	var entries []entry
+	if tcp != nil && tcp == udp {
+		entries, err = r.readBoth(tcp)
+	} else {
+		tcpEntries, tcpErr := r.read(tcp, model.TCP)
+		udpEntries, udpErr := r.read(udp, model.UDP)
+		entries, err = slices.Concat(tcpEntries, udpEntries), errors.Join(tcpErr, udpErr)
 	}
-	r.addServices(slices.Concat(tcpEntries, udpEntries))
-	return r, nil
-}
-
-// ImportBoth is Import for one input that is given for both protocols. It may hold
-// the entries of only one of them.
-func ImportBoth(input io.Reader) (Result, error) {
-	var r Result
-	entries, err := r.readBoth(input)
 	if err != nil {
 		return Result{}, err
 	}
@@ -162,3 +155,31 @@ func (r *Result) note(e entry, format string, args ...any) {
 }
 
 func protocolWord(p model.Protocol) string { return strings.ToLower(string(p)) }
+
+// Commands has one kubectl command for each Service. None has --overwrite,
+// so kubectl stops short of closing ports that a Service already exposes.
+func (r Result) Commands() string {
+	var b strings.Builder
+	for _, s := range r.services {
+		fmt.Fprintf(&b, "kubectl annotate service %s --namespace %s", s.name.Name, s.name.Namespace)
+		for _, a := range s.annotations {
+			fmt.Fprintf(&b, " %s='%s'", a.key, a.value)
+		}
+		b.WriteString("\n")
+	}
+	return b.String()
+}
+
+// Patches has one strategic merge patch for each Service.
+func (r Result) Patches() string {
+	var patches []string
+	for _, s := range r.services {
+		// Names too are quoted: "no" and "123" are valid ones.
+		patch := fmt.Sprintf("apiVersion: v1\nkind: Service\nmetadata:\n  name: %q\n  namespace: %q\n  annotations:\n", s.name.Name, s.name.Namespace)
+		for _, a := range s.annotations {
+			patch += fmt.Sprintf("    %s: %q\n", a.key, a.value)
+		}
+		patches = append(patches, patch)
+	}
+	return strings.Join(patches, "---\n")
+}

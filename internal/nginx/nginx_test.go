@@ -23,12 +23,6 @@ func importText(tcp, udp string) (Result, error) {
 	return Import(reader(tcp), reader(udp))
 }
 
-func printed(write func(io.Writer) error) string {
-	var b strings.Builder
-	_ = write(&b) // a Builder cannot fail
-	return b.String()
-}
-
 func configMap(name, data string) string {
 	return "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}, data: {" + data + "}}"
 }
@@ -55,7 +49,7 @@ func TestForms(t *testing.T) {
 	const want = "kubectl annotate service dns --namespace sys portico/expose='53:53/tcp, 53:dns/udp'\n"
 	for name, input := range forms {
 		r, err := importText(input[0], input[1])
-		if got := printed(r.WriteKubectl); got != want || err != nil || len(r.Skipped)+len(r.Notes) > 0 {
+		if got := r.Commands(); got != want || err != nil || len(r.Skipped)+len(r.Notes) > 0 {
 			t.Errorf("%s: got %q, %v, %q, %q", name, got, err, r.Skipped, r.Notes)
 		}
 	}
@@ -90,7 +84,7 @@ func TestEntries(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if diff := cmp.Diff("kubectl annotate service b --namespace a "+c.want+"\n", printed(r.WriteKubectl)); diff != "" {
+			if diff := cmp.Diff("kubectl annotate service b --namespace a "+c.want+"\n", r.Commands()); diff != "" {
 				t.Error(diff)
 			}
 			if !slices.EqualFunc(r.Skipped, c.skipped, strings.Contains) || !slices.EqualFunc(r.Notes, c.notes, strings.Contains) {
@@ -138,7 +132,7 @@ metadata:
   annotations:
     portico/expose: "2:1/tcp"
 `
-	if diff := cmp.Diff(want, printed(r.WriteYAML)); diff != "" {
+	if diff := cmp.Diff(want, r.Patches()); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -158,10 +152,10 @@ func FuzzImport(f *testing.F) {
 		if err != nil || len(r.services) == 0 {
 			return
 		}
-		if commands := printed(r.WriteKubectl); !safeCommands.MatchString(commands) {
+		if commands := r.Commands(); !safeCommands.MatchString(commands) {
 			t.Errorf("unsafe: %q", commands)
 		}
-		for i, patch := range strings.Split(printed(r.WriteYAML), "\n---\n") {
+		for i, patch := range strings.Split(r.Patches(), "\n---\n") {
 			var s corev1.Service
 			if err := yaml.UnmarshalStrict([]byte(patch), &s); err != nil || s.Name != r.services[i].name.Name || len(s.Annotations) != len(r.services[i].annotations) {
 				t.Errorf("%v in %s", err, patch)

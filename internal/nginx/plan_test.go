@@ -22,7 +22,7 @@ func planned(t *testing.T, config plan.Config, tcp, udp string) (Result, *model.
 		t.Fatal(err)
 	}
 	const spec = "spec: {ports: [{name: ssh, port: 22}, {name: tcp, port: 53}, {name: udp, port: 53, protocol: UDP}]}"
-	set, err := manifest.Load([]string{"-"}, strings.NewReader(printed(r.WriteYAML)+spec))
+	set, err := manifest.Load([]string{"-"}, strings.NewReader(r.Patches()+spec))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,12 +18,10 @@ type Check struct {
 
 // Finding is a mistake in a file or, if Warning is set, something that may be meant.
 type Finding struct {
-	File    string       `json:"file"`
-	Line    int          `json:"line"`
-	Object  string       `json:"object,omitempty"` // as in "Service shop/db"
-	Reason  model.Reason `json:"reason"`
-	Message string       `json:"message"`
-	Warning bool         `json:"warning"`
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Object string `json:"object,omitempty"` // as in "Service shop/db"
+	model.Problem
 }
 
 // Errors counts the findings that are mistakes.
@@ -40,14 +38,11 @@ func (c Check) Errors() (n int) {
 func (c Check) Text(style Style) string {
 	p := &page{style: style}
 	for _, f := range c.Findings {
-		level, subject := paint(red, "error: "), string(f.Reason)
+		level := paint(red, "error: ")
 		if f.Warning {
 			level = paint(yellow, "warning: ")
 		}
-		if f.Object != "" {
-			subject = f.Object + ": " + subject
-		}
-		p.line(plain(fmt.Sprintf("%s:%d: ", f.File, f.Line)), level, plain(subject+": "+f.Message))
+		p.line(plain(fmt.Sprintf("%s:%d: ", f.File, f.Line)), level, problemText(f.Object, f.Problem))
 	}
 	summary := fmt.Sprintf("%s, %d for Portico: %s, %s", counted(c.Services, "Service"), c.ForPortico,
 		counted(c.Errors(), "error"), counted(len(c.Findings)-c.Errors(), "warning"))

@@ -77,7 +77,7 @@ func (s Service) judge(address netip.Addr) Client {
 	switch degraded, failing := s.condition(model.Degraded); {
 	case s.Recorded != nil && inherited.Reason == model.TooManyRanges:
 		c = Client{Address: address, Verdict: Undecided, Why: "the Service inherits more ranges than its status can list; ask whoever runs Portico"}
-	case !exposed.Status:
+	case !exposed.True:
 		c.Verdict, c.Why = NotServed, fmt.Sprintf("the Service is %s; the Exposed condition gives the cause, and names any port that is not affected", exposed.Reason)
 	case s.lacksFamilyOf(address):
 		c.Verdict, c.Why = NotServed, "no range keeps it out, but the Service has no address of its IP family"

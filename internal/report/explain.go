@@ -42,14 +42,14 @@ type Service struct {
 	// Refused is set when some of what the Service asks for was denied.
 	Refused bool `json:"refused"`
 	// NotExposed says why a Service has no port, and Hint what to run to give it one.
-	NotExposed string       `json:"notExposed,omitempty"`
-	Hint       string       `json:"hint,omitempty"`
-	Modes      []model.Mode `json:"modes"`
-	Routes     []Route      `json:"routes"`
-	Settings   []Setting    `json:"settings"`
-	Backends   []Backend    `json:"backends"`
-	Problems   []Problem    `json:"problems"`
-	Conditions []Condition  `json:"conditions"`
+	NotExposed string          `json:"notExposed,omitempty"`
+	Hint       string          `json:"hint,omitempty"`
+	Modes      []model.Mode    `json:"modes"`
+	Routes     []Route         `json:"routes"`
+	Settings   []model.Setting `json:"settings"`
+	Backends   []Backend       `json:"backends"`
+	Problems   []Problem       `json:"problems"`
+	Conditions []Condition     `json:"conditions"`
 	// Certificates are those with which Envoy ends TLS.
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// Recorded is set when the Service was only read from the API server. It then has
@@ -85,19 +85,9 @@ type Route struct {
 	State  model.Reason   `json:"state"`
 }
 
-// Setting is the effective value of a setting, and where it came from.
-type Setting struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-	From  string `json:"from"`
-}
-
 // Condition is one of Portico's conditions, without the installation's prefix.
 type Condition struct {
-	Type    model.ConditionType `json:"type"`
-	Status  bool                `json:"status"`
-	Reason  model.Reason        `json:"reason"`
-	Message string              `json:"message"`
+	model.Condition
 	// Recorded is set for what the Service's status says, where this process has
 	// no view of its own or another one. The status speaks for all replicas.
 	Recorded bool `json:"recorded,omitempty"`
@@ -139,14 +129,11 @@ func (v View) hosts(ctx context.Context, o *model.Outcome) (map[string]sidecar.H
 }
 
 func newService(name model.Name, detail model.Explanation) Service {
-	s := Service{
-		Service: name.String(), NotExposed: detail.NotExposed, Hint: detail.Hint, Modes: append([]model.Mode{}, detail.Modes...),
-		Routes: []Route{}, Settings: []Setting{}, Backends: []Backend{}, Problems: []Problem{}, Conditions: []Condition{},
+	return Service{
+		Service: name.String(), NotExposed: detail.NotExposed, Hint: detail.Hint,
+		Modes: append([]model.Mode{}, detail.Modes...), Settings: append([]model.Setting{}, detail.Settings...),
+		Routes: []Route{}, Backends: []Backend{}, Problems: []Problem{}, Conditions: []Condition{},
 	}
-	for _, setting := range detail.Settings {
-		s.Settings = append(s.Settings, Setting(setting))
-	}
-	return s
 }
 
 func (v View) service(m match, detail model.Explanation, hosts map[string]sidecar.Hosts) Service {
@@ -197,10 +184,10 @@ func conditions(own, recorded model.Conditions) []Condition {
 	for _, t := range model.ConditionTypes {
 		c, known := own.Get(t)
 		if known {
-			conditions = append(conditions, Condition{t, c.True, c.Reason, c.Message, false})
+			conditions = append(conditions, Condition{c, false})
 		}
 		if r, has := recorded.Get(t); has && r.Reason != c.Reason {
-			conditions = append(conditions, Condition{t, r.True, r.Reason, r.Message, true})
+			conditions = append(conditions, Condition{r, true})
 		}
 	}
 	return conditions

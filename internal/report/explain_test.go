@@ -130,10 +130,10 @@ func TestRecordedConditionsShowWhereTheyDiffer(t *testing.T) {
 	e.Conditions = model.Conditions{claims}
 	e.Recorded.Conditions = model.Conditions{claims, {Type: model.Exposed, Reason: model.BindFailed}, {Type: model.Active, True: true, Reason: model.Probed}}
 	want := []Condition{
-		{Type: model.Exposed, Status: true, Reason: model.Serving, Message: "Serving 80/tcp."},
-		{Type: model.Exposed, Reason: model.BindFailed, Recorded: true},
-		{Type: model.Claims, Status: true, Reason: model.ClaimsHeld},
-		{Type: model.Active, Status: true, Reason: model.Probed, Recorded: true},
+		{Condition: model.Condition{Type: model.Exposed, True: true, Reason: model.Serving, Message: "Serving 80/tcp."}},
+		{Condition: model.Condition{Type: model.Exposed, Reason: model.BindFailed}, Recorded: true},
+		{Condition: model.Condition{Type: model.Claims, True: true, Reason: model.ClaimsHeld}},
+		{Condition: model.Condition{Type: model.Active, True: true, Reason: model.Probed}, Recorded: true},
 	}
 	if diff := cmp.Diff(want, explain(t, viewOf(e), "shop/db").Services[0].Conditions); diff != "" {
 		t.Error(diff)

@@ -46,7 +46,7 @@ type Disagreement struct {
 
 // AddUp fills in all that follows from the Replicas.
 func (f *Fleet) AddUp() {
-	f.Ports, f.Problems, f.Envoys = []Port{}, []Problem{}, []Envoy{}
+	f.Ports, f.Problems, f.Envoys, f.Disagreements = []Port{}, []Problem{}, []Envoy{}, []Disagreement{}
 	positions, seen := map[string]int{}, map[Problem]bool{}
 	for _, r := range f.serving() {
 		for _, port := range r.Status.Ports {
@@ -64,12 +64,8 @@ func (f *Fleet) AddUp() {
 		f.Envoys = append(f.Envoys, r.Status.Envoys...)
 	}
 	slices.SortStableFunc(f.Ports, comparePorts)
-	f.Disagreements = slices.Concat(
-		disagreements(f.Replicas, "not given", Replica.flagStatements),
-		disagreements(f.serving(), "has no such entry", Replica.portStatements))
-	if f.Disagreements == nil {
-		f.Disagreements = []Disagreement{}
-	}
+	f.compare(f.Replicas, "not given", Replica.flagStatements)
+	f.compare(f.serving(), "has no such entry", Replica.portStatements)
 }
 
 // serving returns the replicas that have answered with a plan.
@@ -133,8 +129,8 @@ func (r Replica) portStatements() statements {
 	return says
 }
 
-// disagreements compares replicas. silence stands for a subject on which one says nothing.
-func disagreements(replicas []Replica, silence string, ask func(Replica) statements) (found []Disagreement) {
+// compare adds the Disagreements among replicas. silence stands for a subject on which one says nothing.
+func (f *Fleet) compare(replicas []Replica, silence string, ask func(Replica) statements) {
 	all, subjects := make([]statements, len(replicas)), statements{}
 	for i, r := range replicas {
 		all[i] = ask(r)
@@ -147,10 +143,9 @@ func disagreements(replicas []Replica, silence string, ask func(Replica) stateme
 			pods[text] = append(pods[text], r.Pod)
 		}
 		if len(pods) > 1 {
-			found = append(found, Disagreement{subject, pods})
+			f.Disagreements = append(f.Disagreements, Disagreement{subject, pods})
 		}
 	}
-	return found
 }
 
 // Text is the Fleet for people to read.
@@ -162,15 +157,11 @@ func (f Fleet) Text(style Style) string {
 	if len(serving) == 0 {
 		return p.b.String()
 	}
-	p.ports(f.Ports, "")
+	p.ports(f.Ports)
 	if len(serving) < len(f.Replicas) {
 		p.line(paint(yellow, fmt.Sprintf("These counts are of %d of the %d replicas.", len(serving), len(f.Replicas))))
 	}
-	if len(f.Problems) > 0 {
-		p.paragraph()
-		p.problems("", f.Problems)
-	}
-	p.envoys(f.Envoys)
+	p.problemsAndEnvoys(f.Problems, f.Envoys)
 	if len(f.Disagreements) == 0 && len(serving) > 1 {
 		p.paragraph(plain(fmt.Sprintf("The %d replicas agree.", len(serving))))
 	}
@@ -178,7 +169,7 @@ func (f Fleet) Text(style Style) string {
 	for _, r := range serving {
 		if f.Wide {
 			p.paragraph(paint(bold, "Ports of "+r.Pod))
-			p.ports(r.Status.Ports, "")
+			p.ports(r.Status.Ports)
 		}
 	}
 	return p.b.String()

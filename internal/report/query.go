@@ -94,7 +94,7 @@ func (v View) find(q Query) []match {
 	}
 	scores, best := make([]int, len(v.Entries)), 0
 	for i, e := range v.Entries {
-		scores[i] = q.matchScore(e.Outcome)
+		scores[i] = q.bestScore(heldBy(e.Outcome)...)
 		best = max(best, scores[i])
 	}
 	var holders, shadowed, claimants []match
@@ -111,26 +111,24 @@ func (v View) find(q Query) []match {
 	return slices.Concat(holders, shadowed, claimants)
 }
 
-// matchScore says how well a Service matches q, and is zero if it does not. A
-// Service holds its claims also while it is closed, and then has no Frontend for them.
-func (q Query) matchScore(o *model.Outcome) int {
-	held, _ := o.Conditions.Get(model.Claims)
-	best := q.bestScore(claims.Parse(held.Message)...)
+// heldBy lists a Service's ports and hostnames. It holds its claims also while it is
+// closed, and then has no Frontend for them.
+func heldBy(o *model.Outcome) []string {
+	condition, _ := o.Conditions.Get(model.Claims)
+	held := claims.Parse(condition.Message)
 	for _, f := range o.Frontends {
-		if f.Port == q.port {
-			return exactMatch
-		}
+		held = append(held, f.Port.String())
 		for _, r := range f.Routes {
-			best = max(best, q.bestScore(r.Host))
+			held = append(held, r.Host)
 		}
 	}
-	return best
+	return held
 }
 
 // exactMatch is above the score of any wildcard, which is its length.
 const exactMatch = 1 << 16
 
-// bestScore compares q with ports and hostnames, written as in a claim.
+// bestScore compares q with ports and hostnames, written as in a claim. It is zero if none matches.
 func (q Query) bestScore(held ...string) int {
 	best := 0
 	for _, claim := range held {

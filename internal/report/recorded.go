@@ -38,17 +38,11 @@ func RecordedService(name model.Name, asks bool, written model.Conditions, setti
 		s.Refused = !exposed.True && exposed.Reason != model.Pending && model.Problem{Reason: exposed.Reason}.Blocks()
 		return s
 	}
-	s.Problems, s.NotExposed = problemsOf("", mistakes), "Not exposed: it has no expose annotation, and no Exposed condition."
+	s.Problems, s.NotExposed = ProblemsOf("", mistakes), "Not exposed: it has no expose annotation, and no Exposed condition."
 	if asks {
 		s.NotExposed = "It asks to be exposed. " + unreportedMessage
 	}
 	return s
-}
-
-func (p *page) recordedHeader(r *Recorded) {
-	if r.Installation != "" {
-		p.line(plain(indent + "Installation: " + r.Installation))
-	}
 }
 
 func (p *page) recordedObjects(r *Recorded) {

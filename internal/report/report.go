@@ -39,31 +39,17 @@ type Envoys interface {
 	Hosts(ctx context.Context, clusters []string) (map[string]sidecar.Hosts, error)
 }
 
-// Problem is a model.Problem in a report.
+// Problem is a model.Problem with its Service.
 type Problem struct {
-	Service string       `json:"service,omitempty"` // absent within a Service
-	Reason  model.Reason `json:"reason"`
-	Message string       `json:"message"`
-	// Warning is set when traffic flows all the same.
-	Warning bool `json:"warning"`
+	Service string `json:"service,omitempty"` // absent within a Service
+	model.Problem
 }
 
-// Blocks is as for a model.Problem.
-func (p Problem) Blocks() bool { return model.Problem{Reason: p.Reason, Warning: p.Warning}.Blocks() }
-
-// Problems lists the problems that the planner found in some Services.
-func Problems(outcomes ...*model.Outcome) []Problem {
-	problems := []Problem{}
-	for _, o := range outcomes {
-		problems = append(problems, problemsOf(o.Service.String(), o.Problems)...)
-	}
-	return problems
-}
-
-func problemsOf(service string, found []model.Problem) []Problem {
+// ProblemsOf adds a Service's name to its problems.
+func ProblemsOf(service string, found []model.Problem) []Problem {
 	problems := []Problem{}
 	for _, p := range found {
-		problems = append(problems, Problem{service, p.Reason, p.Message, p.Warning})
+		problems = append(problems, Problem{service, p})
 	}
 	return problems
 }
@@ -80,9 +66,9 @@ func (v View) input(e store.Entry) status.Input {
 
 // problemsIn adds the failures of clients to a Service's problems.
 func problemsIn(service string, result status.Result) []Problem {
-	problems := problemsOf(service, result.Problems)
+	problems := ProblemsOf(service, result.Problems)
 	if degraded, ok := result.Conditions.Get(model.Degraded); ok {
-		problems = append(problems, Problem{service, degraded.Reason, degraded.Message, true})
+		problems = append(problems, Problem{service, model.Problem{Reason: degraded.Reason, Message: degraded.Message, Warning: true}})
 	}
 	return problems
 }

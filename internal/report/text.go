@@ -28,16 +28,14 @@ func (s Status) Text(style Style) string {
 	if s.StaleSeconds > 0 {
 		p.line(paint(yellow, fmt.Sprintf("The API server has been out of reach for %s: this is the last known state.", time.Duration(s.StaleSeconds)*time.Second)))
 	}
-	p.ports(s.Ports, s.CountersError)
-	if len(s.Problems) > 0 {
-		p.paragraph()
-		p.problems("", s.Problems)
+	if p.ports(s.Ports); len(s.Ports) > 0 && s.CountersError != "" {
+		p.line(paint(faint, "No counters: "+s.CountersError))
 	}
-	p.envoys(s.Envoys)
+	p.problemsAndEnvoys(s.Problems, s.Envoys)
 	return p.b.String()
 }
 
-func (p *page) ports(ports []Port, countersError string) {
+func (p *page) ports(ports []Port) {
 	if len(ports) == 0 {
 		p.paragraph(plain("No Service asks to be exposed."))
 		return
@@ -60,12 +58,13 @@ func (p *page) ports(ports []Port, countersError string) {
 	}
 	p.paragraph()
 	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,OVER-LIMIT?,FAILED-HANDSHAKES?,STATE", rows)
-	if countersError != "" {
-		p.line(paint(faint, "No counters: "+countersError))
-	}
 }
 
-func (p *page) envoys(envoys []Envoy) {
+func (p *page) problemsAndEnvoys(problems []Problem, envoys []Envoy) {
+	if len(problems) > 0 {
+		p.paragraph()
+		p.problems("", problems)
+	}
 	if len(envoys) == 0 {
 		p.paragraph(paint(yellow, "No Envoy is connected."))
 		return
@@ -102,12 +101,13 @@ func (p *page) problems(indent string, problems []Problem) {
 		if problem.Blocks() {
 			level = paint(red, "refused: ")
 		}
-		subject := string(problem.Reason)
-		if problem.Service != "" {
-			subject = problem.Service + ": " + subject
-		}
-		p.line(plain(indent), level, plain(subject+": "+problem.Message))
+		p.line(plain(indent), level, problemText(problem.Service, problem.Problem))
 	}
+}
+
+// problemText starts with the object, if one is given.
+func problemText(object string, p model.Problem) cell {
+	return plain(strings.TrimPrefix(object+": "+string(p.Reason)+": "+p.Message, ": "))
 }
 
 // Text is the Explanation for people to read.
@@ -140,8 +140,8 @@ func (p *page) service(s Service, query string) {
 	if len(s.Modes) > 0 {
 		p.line(plain(indent + "Modes: " + join(s.Modes)))
 	}
-	if s.Recorded != nil {
-		p.recordedHeader(s.Recorded)
+	if s.Recorded != nil && s.Recorded.Installation != "" {
+		p.line(plain(indent + "Installation: " + s.Recorded.Installation))
 	}
 	if s.NotExposed != "" {
 		p.line(plain(indent + s.NotExposed))
@@ -161,7 +161,7 @@ func (p *page) service(s Service, query string) {
 		if c.Recorded {
 			name += " (on the Service)"
 		}
-		if c.Status {
+		if c.True {
 			status = paint(green, "True")
 		}
 		return []cell{plain(name), status, plain(string(c.Reason)), plain(c.Message)}
@@ -175,7 +175,7 @@ func (p *page) service(s Service, query string) {
 	section(p, "Certificates", "SECRET,KEY,SUBJECT,NAMES?,EXPIRES", s.Certificates, func(c Certificate) []cell {
 		return []cell{plain(c.Secret), plain(c.Key), plain(c.Subject), plain(c.Names), plain(c.Expires.Format(time.RFC3339))}
 	})
-	section(p, "Settings", "NAME,VALUE,FROM", s.Settings, func(s Setting) []cell {
+	section(p, "Settings", "NAME,VALUE,FROM", s.Settings, func(s model.Setting) []cell {
 		return []cell{plain(s.Name), plain(s.Value), plain(s.From)}
 	})
 	for _, b := range s.Backends {

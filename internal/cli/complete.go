@@ -2,44 +2,71 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/portico-proxy/portico/internal/app"
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/plan"
 )
 
 // StdinPath stands for stdin where a flag names a file.
 const StdinPath = "-"
 
-var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-
-func addFile(o *app.Options, path string) error {
-	if path == "" {
-		return errors.New("want a file or a folder")
+// Complete checks the flags against each other, and works out what follows from
+// them. given are the names of those on the command line.
+func Complete(o *app.Options, given []string) error {
+	fromFiles := len(o.Files) > 0
+	switch {
+	case fromFiles && o.Kubeconfig != "":
+		return needsCluster("kubeconfig")
+	case fromFiles && len(o.Cluster.Namespaces) > 0:
+		return needsCluster("namespace")
+	case fromFiles && len(o.Plan.Fronts) > 0:
+		return needsCluster("front-service")
+	case fromFiles && o.Admission != app.Socket{}:
+		return needsCluster("admission-address")
 	}
-	if !slices.Contains(o.Files, path) {
-		o.Files = append(o.Files, path)
-	}
-	return nil
+	o.Plan.AllowLoopback, o.Plan.ElectAlone, o.Plan.NamespacesOptional = fromFiles, fromFiles, fromFiles
+	return complete(o, given, func(ownPort) bool { return true })
 }
 
-// check rejects flags that contradict each other.
-func check(o *app.Options) error {
-	switch files := len(o.Files) > 0; {
-	case files && o.Kubeconfig != "":
-		return needsCluster("kubeconfig")
-	case files && len(o.Cluster.Namespaces) > 0:
-		return needsCluster("namespace")
-	case files && len(o.Plan.Fronts) > 0:
-		return needsCluster("front-service")
-	case files && o.Admission != app.Socket{}:
-		return needsCluster("admission-address")
+// CompleteCheck is Complete for check, whose files are meant for a cluster. It reserves
+// only those of Envoy's and Portico's own ports whose flags are given.
+func CompleteCheck(o *app.Options, given []string) error {
+	if len(o.Files) == 0 {
+		return UsageErrorf("name the files to check with -f")
+	}
+	return complete(o, given, func(own ownPort) bool { return slices.Contains(given, own.flag) })
+}
+
+func complete(o *app.Options, given []string, isReserved func(ownPort) bool) error {
+	p, e := &o.Plan, &o.Envoy
+	if len(p.Fronts) == 0 || p.NodePortProxy {
+		e.PlaceholderPort = 0
+	}
+	p.BindAddresses, p.AcceptProxy, p.SNIPort, p.TunnelPort = e.BindAddresses, e.AcceptProxy, e.SNIPort, e.TunnelPort
+	p.Locality.Node = cmp.Or(p.NodeName, os.Getenv("NODE_NAME"))
+	if e.SmallBuffers = p.Envoy.Memory > 0; !e.SmallBuffers {
+		e.Descriptors = 0 // It would change the bytes of clusters.
+	}
+	e.ExclusivePorts = p.NodeName != ""
+	if !slices.Contains(given, "reserved-ports") {
+		p.Reserved = plan.DefaultReserved(p.NodeName != "")
+	}
+	for _, own := range ownPorts(o) {
+		if !own.shared && isReserved(own) {
+			p.OwnPorts = append(p.OwnPorts, own.number)
+		}
+	}
+	switch {
 	case o.Admission != app.Socket{} && o.Admission.Port == 0:
 		return UsageErrorf("-admission-address needs a TCP port, as in :8004, since the API server connects to it")
-	case o.Plan.ExternalNames && len(o.Plan.BackendCIDRs) == 0:
+	case p.ExternalNames && len(p.BackendCIDRs) == 0:
 		return UsageErrorf("-external-names needs -backend-cidrs: without it, whoever writes a Service could send Envoy to any address")
+	case p.Locality.Zone == plan.AutoZone && p.Locality.Node == "":
+		return UsageErrorf("-zone=auto needs a node to read the zone from: set NODE_NAME, or name the zone")
 	}
 	return cmp.Or(checkPorts(ownPorts(o)), checkSockets(o))
 }
@@ -77,7 +104,7 @@ func ownPorts(o *app.Options) []ownPort {
 		{flag: "envoy-tunneling-port", number: e.TunnelPort, addresses: bind, shared: true},
 	}
 	if e.AdminSocket == "" {
-		ports = append(ports, ownPort{flag: "envoy-admin-port", number: e.AdminPort, addresses: []netip.Addr{loopback}})
+		ports = append(ports, ownPort{flag: "envoy-admin-port", number: e.AdminPort, addresses: []netip.Addr{netip.MustParseAddr("127.0.0.1")}})
 	}
 	return slices.DeleteFunc(ports, func(p ownPort) bool { return p.number == 0 })
 }
