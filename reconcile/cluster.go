@@ -6,11 +6,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portico-proxy/portico/internal/kube"
-	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
@@ -88,14 +86,12 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 			frontsListed = append(frontsListed, w.start(ctx, one, "the front Service is not kept in step"))
 		}
 	}
-	var leasesListed <-chan struct{}
+	awaitElections, awaitAssignments := func() {}, func() {}
 	if allFeatures {
-		leasesListed = w.start(ctx, query{List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: model.ElectionLabel + "=" + w.config.Installation()},
-			"Services that elect an active pod are not served")
+		awaitElections = w.startLeases(ctx, electionLeases, c.Home, needs.anyHasElectedPod)
 	}
-	awaitAssignments := func() {}
 	if allFeatures && w.config.AssignsPorts() {
-		awaitAssignments = w.startAssignments(ctx, c.Home, needs)
+		awaitAssignments = w.startLeases(ctx, assignmentLeases, c.Home, needs.anyHoldsAssignedPort)
 	}
 	if !awaitAll(ctx, required...) {
 		return
@@ -109,7 +105,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 		needed = append(needed, remotesListed)
 		if needs.anyElects() {
 			// Without its Lease a Service has no active pod, and its connections would be closed.
-			needed = append(needed, leasesListed)
+			awaitElections()
 		}
 	}
 	awaitAssignments()

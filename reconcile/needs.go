@@ -22,6 +22,7 @@ type needs struct {
 	mu                     sync.Mutex
 	electing, usingRemotes map[plan.Key]struct{}
 	withAssignedPorts      map[plan.Key]struct{}
+	withElectedPods        map[plan.Key]struct{}
 	holding                bool
 	held                   map[plan.Key]plan.Fact
 	stopRemotes            context.CancelFunc // nil while they are not read
@@ -32,7 +33,7 @@ func newNeeds(in *inbox, readsRemotes bool) *needs {
 	return &needs{
 		inbox: in, send: in.put, remotesNamed: make(chan struct{}, 1), holding: readsRemotes,
 		electing: map[plan.Key]struct{}{}, usingRemotes: map[plan.Key]struct{}{}, withAssignedPorts: map[plan.Key]struct{}{},
-		held: map[plan.Key]plan.Fact{},
+		withElectedPods: map[plan.Key]struct{}{}, held: map[plan.Key]plan.Fact{},
 	}
 }
 
@@ -44,10 +45,14 @@ func (n *needs) put(items ...item) {
 		delete(n.electing, each.id)
 		delete(n.usingRemotes, each.id)
 		delete(n.withAssignedPorts, each.id)
+		delete(n.withElectedPods, each.id)
 		delete(n.held, each.id)
 		needed := plan.NeedsOf(each.fact)
 		if needed.AssignmentLeases {
 			n.withAssignedPorts[each.id] = struct{}{}
+		}
+		if needed.ElectedPod {
+			n.withElectedPods[each.id] = struct{}{}
 		}
 		if needed.ElectionLease {
 			n.electing[each.id] = struct{}{}
@@ -73,6 +78,12 @@ func (n *needs) anyElects() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return len(n.electing) > 0
+}
+
+func (n *needs) anyHasElectedPod() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.withElectedPods) > 0
 }
 
 func (n *needs) anyHoldsAssignedPort() bool {

@@ -162,8 +162,8 @@ func (req *request) fieldOfMode(mode model.Mode) string {
 // Needs says what a Service's plan reads besides Services and their endpoints.
 type Needs struct {
 	RemoteClusters, ElectionLease bool
-	// AssignmentLeases is set only if the Service's status shows an assigned port.
-	AssignmentLeases bool
+	// These are set only if the Service's status shows an assigned port, or an elected pod.
+	AssignmentLeases, ElectedPod bool
 }
 
 // NeedsOf returns the zero Needs for any Fact but a local Service's.
@@ -173,9 +173,12 @@ func NeedsOf(fact Fact) Needs {
 		return Needs{}
 	}
 	req := s.request
+	elects := req.elects() || req.Invalid(annotation.Active)
+	active, _ := s.recorded.Conditions.Get(model.Active)
 	return Needs{
 		RemoteClusters:   req.usesRemotes(),
-		ElectionLease:    req.elects() || req.Invalid(annotation.Active),
+		ElectionLease:    elects,
+		ElectedPod:       elects && active.Reason == model.Elected,
 		AssignmentLeases: req.auto != nil && req.auto.inStatus,
 	}
 }

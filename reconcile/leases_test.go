@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -111,4 +112,35 @@ func TestOnceOpensOnlyRecordedNumbers(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnElectedPodOutlastsAStartWhileLeasesAreForbidden(t *testing.T) {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Name: "election", Labels: map[string]string{model.ElectionLabel: "portico"},
+		Annotations: map[string]string{model.RecordAnnotation: `{"service":"shop/db","active":{"pod":"db-0","targets":{"":"10.0.0.1:5432"}}}`},
+	}}
+	for reason, want := range map[model.Reason][]string{model.Elected: {"db-0"}, model.NoEligiblePod: {"", "db-0"}} {
+		synctest.Test(t, func(t *testing.T) {
+			db := database("5432", "")
+			db.Annotations["portico/active"] = "elect"
+			db.Status.Conditions = []metav1.Condition{{Type: "portico/Active", Reason: string(reason)}}
+			api, client := kubetest.NewAPI(t, db, lease)
+			api.Forbid(&coordinationv1.LeaseList{})
+			batches := make(chan Batch, 10)
+			go func() {
+				_ = NewLoop(plan.Config{}, Cluster{Client: client}, zap.NewNop()).Run(t.Context(), func(b Batch) { batches <- b })
+			}()
+			time.Sleep(time.Minute)
+			api.Forbid(nil)
+			var active []string
+			for time.Sleep(time.Minute); len(batches) > 0; {
+				for _, change := range (<-batches).Changes {
+					active = append(active, change.New.Election.Active)
+				}
+			}
+			if !slices.Equal(active, want) {
+				t.Errorf("with a status that says %s, the plans have the active pods %q, want %q", reason, active, want)
+			}
+		})
+	}
 }
