@@ -100,9 +100,8 @@ func New[K comparable](env *Env, o Options, reconciler reconcile.TypedReconciler
 func (c *Controller[K]) Run(ctx context.Context, watches ...func(context.Context)) {
 	unmanaged, err := controller.NewTypedUnmanaged(c.options.Subject, controller.TypedOptions[K]{
 		Reconciler: reconcile.TypedFunc[K](c.reconcile), MaxConcurrentReconciles: c.options.Workers,
-		NewQueue:              func(string, workqueue.TypedRateLimiter[K]) workqueue.TypedRateLimitingInterface[K] { return c.Queue },
-		ReconciliationTimeout: cmp.Or(c.options.Timeout, 15*time.Second),
-		SkipNameValidation:    new(true), // Each term as leader makes new controllers.
+		NewQueue:           func(string, workqueue.TypedRateLimiter[K]) workqueue.TypedRateLimitingInterface[K] { return c.Queue },
+		SkipNameValidation: new(true), // Each term as leader makes new controllers.
 	})
 	Together(ctx, append(watches, c.retryDenied, func(ctx context.Context) {
 		if err == nil {
@@ -118,11 +117,13 @@ func (c *Controller[K]) reconcile(ctx context.Context, key K) (reconcile.Result,
 	if c.isDenied(key) {
 		return reconcile.Result{}, nil
 	}
-	result, err := c.reconciler.Reconcile(ctx, key)
-	denied := c.env.Client.IsRBACDenial(ctx, err)
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(c.options.Timeout, 15*time.Second))
+	defer cancel()
+	result, err := c.reconciler.Reconcile(limited, key)
+	denied := c.env.Client.IsRBACDenial(limited, err)
 	c.noteResult(key, denied, err == nil)
 	switch {
-	case err == nil || errors.Is(ctx.Err(), context.Canceled):
+	case err == nil || ctx.Err() != nil:
 	case denied:
 		c.env.LogDenial(c.options.Subject, err)
 		return reconcile.Result{}, nil
@@ -131,6 +132,12 @@ func (c *Controller[K]) reconcile(ctx context.Context, key K) (reconcile.Result,
 		c.env.Log.Debug("a write failed", zap.String("of", c.options.Subject), zap.Error(err))
 	default:
 		c.logFailure.Do(func() { c.env.Log.Warn("a write of "+c.options.Subject+" failed; trying again", zap.Error(err)) })
+	}
+	if pause, asked := errors.AsType[kube.RetryAfterError](err); asked {
+		select { // The worker waits, since the next key would get the same answer.
+		case <-time.After(time.Duration(pause)):
+		case <-ctx.Done():
+		}
 	}
 	return result, err
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,8 +13,13 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/kube/kubetest"
 )
 
@@ -80,5 +86,41 @@ func TestFailedWritesAreTriedAgain(t *testing.T) {
 		f := startFailing(t, errors.New("timeout"))
 		time.Sleep(30 * time.Second)
 		f.recovers(t, options.MaxBackoff)
+	})
+}
+
+// busyAPI answers 429 to a patch, and notes when each came.
+type busyAPI struct {
+	config
+	patches chan time.Time
+}
+
+type config = clientcmd.ClientConfig
+
+func (busyAPI) Namespace() (string, bool, error)      { return "default", false, nil }
+func (a busyAPI) ClientConfig() (*rest.Config, error) { return &rest.Config{Transport: a}, nil }
+
+func (a busyAPI) RoundTrip(*http.Request) (*http.Response, error) {
+	a.patches <- time.Now()
+	return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"60"}}, Body: http.NoBody}, nil
+}
+
+func TestARetryAfterOutlastsTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := busyAPI{patches: make(chan time.Time, 10)}
+		busy, err := kube.New(api)
+		if err != nil {
+			t.Fatal(err)
+		}
+		db := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "db"}}
+		c := New(&Env{Client: busy, Log: zap.NewNop()}, options, reconcile.TypedFunc[int](func(ctx context.Context, _ int) (reconcile.Result, error) {
+			return reconcile.Result{}, busy.Status().Patch(ctx, db, client.MergeFrom(db))
+		}))
+		c.Queue.Add(0)
+		go c.Run(t.Context())
+		first, second := <-api.patches, <-api.patches
+		if waited := second.Sub(first); waited.Truncate(time.Second) != time.Minute {
+			t.Errorf("it waited %v", waited)
+		}
 	})
 }

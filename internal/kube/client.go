@@ -109,17 +109,31 @@ const maxRetryAfter = 3
 // retryAfterCap shortens the Retry-After header. While the API server's cache
 // recovers it asks for up to 30 s, the more the longer etcd was gone, and
 // client-go would still be asleep when the cache is back. Status is patched in bulk
-// and can wait, so a patch obeys the header as it is.
+// and can wait, so a patch fails with a RetryAfterError instead.
 type retryAfterCap struct{ next http.RoundTripper }
 
 func (s retryAfterCap) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.next.RoundTrip(request)
-	if err == nil && request.Method != http.MethodPatch {
-		if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > maxRetryAfter {
-			response.Header.Set("Retry-After", strconv.Itoa(maxRetryAfter))
-		}
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	switch seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); {
+	case seconds <= maxRetryAfter:
+	case request.Method == http.MethodPatch && response.StatusCode >= http.StatusTooManyRequests:
+		_ = response.Body.Close()
+		return nil, RetryAfterError(time.Duration(seconds) * time.Second)
+	default:
+		response.Header.Set("Retry-After", strconv.Itoa(maxRetryAfter))
+	}
+	return response, nil
+}
+
+// RetryAfterError is a wait that the API server asks for. It is left to the caller,
+// because client-go would wait only until the request's context ends.
+type RetryAfterError time.Duration
+
+func (e RetryAfterError) Error() string {
+	return "the API server asks to wait for " + time.Duration(e).String()
 }
 
 // mapper lists the kinds that Portico uses, which spares it API discovery.

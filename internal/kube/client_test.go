@@ -46,21 +46,6 @@ func TestALongRetryAfterIsCutShort(t *testing.T) {
 	}
 }
 
-func TestAPatchWaitsAsLongAsItIsAsked(t *testing.T) {
-	c := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Retry-After", "30")
-		w.WriteHeader(http.StatusTooManyRequests)
-	})
-	response, err := c.http.Do(&http.Request{Method: http.MethodPatch, URL: httptest.NewRequest(http.MethodPatch, c.readyz, nil).URL})
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = response.Body.Close()
-	if got := response.Header.Get("Retry-After"); got != "30" {
-		t.Errorf("Retry-After became %q", got)
-	}
-}
-
 func TestA403FromAStartingServerIsNoRBACDenial(t *testing.T) {
 	var readyz atomic.Int32
 	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
