@@ -35,6 +35,9 @@ type PortRange struct{ First, Last uint16 }
 // Size returns how many numbers the range has.
 func (r PortRange) Size() int { return int(r.Last) - int(r.First) + 1 }
 
+// Has reports whether a number is in the range.
+func (r PortRange) Has(number uint16) bool { return r.First <= number && number <= r.Last }
+
 func (r PortRange) String() string {
 	if r.First == r.Last {
 		return fmt.Sprint(r.First)

@@ -112,7 +112,7 @@ type AllowedPorts []PortRange
 
 // Has reports whether a number is allowed.
 func (a AllowedPorts) Has(number uint16) bool {
-	return slices.ContainsFunc(a, func(r PortRange) bool { return r.First <= number && number <= r.Last })
+	return slices.ContainsFunc(a, func(r PortRange) bool { return r.Has(number) })
 }
 
 // AllowedHostnames are exact names, "*.DOMAIN" for every name below a domain, and "*".

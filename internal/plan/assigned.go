@@ -9,10 +9,10 @@ import (
 	"strconv"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/plan/claims"
 )
 
 // assignment is the Fact of an assigned port's Lease.
@@ -57,8 +57,6 @@ type autoRequest struct {
 	assignments, unrecorded []model.Assignment
 	// missing has an Assignment without a Number for each Service port that needs one.
 	missing []model.Assignment
-	// listed are the assigned ports that are in the Claims condition.
-	listed map[claim]bool
 }
 
 // autoPorts returns the listeners of the assigned ports, each with the number 0.
@@ -120,9 +118,9 @@ func (p *Planner) withAssignments(fact Fact, remembered []model.Assignment) Fact
 	}
 	parsed := fact.(*service)
 	s, req := *parsed, *parsed.request
-	auto := &autoRequest{keepsAll: req.auto.keepsAll, parsed: parsed, listed: map[claim]bool{}}
+	auto := &autoRequest{keepsAll: req.auto.keepsAll, parsed: parsed}
 	s.request, req.auto = &req, auto
-	req.claims, req.problems, req.countsPorts = maps.Clone(req.claims), slices.Clone(req.problems), p.config.mayLimitPorts()
+	req.claims, req.problems, req.countsPorts = slices.Clone(req.claims), slices.Clone(req.problems), p.config.mayLimitPorts()
 
 	known := p.knownAssignments(s.id, remembered)
 	protocols := map[uint16][]model.Protocol{} // of each Service port that asks
@@ -146,10 +144,7 @@ func (p *Planner) withAssignments(fact Fact, remembered []model.Assignment) Fact
 	req.listeners = nil
 	req.addListeners(&p.config, append(numbered, others...))
 
-	condition, _ := s.recorded.Conditions.Get(model.Claims)
-	for _, item := range claims.Parse(condition.Message) {
-		auto.listed[claim(item)] = true
-	}
+	listed := sets.New(s.listedClaims()...)
 	for _, servicePort := range slices.Sorted(maps.Keys(known)) {
 		a, asked := known[servicePort], protocols[servicePort]
 		if asked == nil && !auto.keepsAll {
@@ -159,7 +154,7 @@ func (p *Planner) withAssignments(fact Fact, remembered []model.Assignment) Fact
 		if len(p.byTopic[numberTopicOf(a.Number)]) == 0 {
 			auto.unrecorded = append(auto.unrecorded, a)
 		}
-		req.claimAssigned(a, asked)
+		req.claimAssigned(a, asked, listed)
 	}
 	return &s
 }
@@ -173,7 +168,7 @@ func (p *Planner) knownAssignments(service Key, remembered []model.Assignment) m
 			known[a.ServicePort] = a
 		}
 	}
-	leases := read[*assignment](&view{planner: p}, service.as(assignmentsTopic))
+	leases := read[*assignment](p.view(), service.as(assignmentsTopic))
 	slices.SortFunc(leases, (*assignment).compareAge)
 	for _, l := range slices.Backward(leases) {
 		known[l.ServicePort] = l.Assignment
@@ -183,16 +178,16 @@ func (p *Planner) knownAssignments(service Key, remembered []model.Assignment) m
 
 // claimAssigned claims a number in the protocols that the Service asks for. If a mistake
 // hides those, it claims what the Service had.
-func (req *request) claimAssigned(a model.Assignment, asked []model.Protocol) {
+func (req *request) claimAssigned(a model.Assignment, asked []model.Protocol, listed sets.Set[string]) {
 	for _, protocol := range []model.Protocol{model.TCP, model.UDP} {
 		port := model.Port{Number: a.Number, Protocol: protocol}
 		// A protocol that was added later has no precedence until it is held: another Service may be using it.
-		c, r := portClaim(port), wanted
-		if slices.Contains(a.Protocols, protocol) || req.auto.listed[c] {
-			r = assigned
+		c := rankedClaim{portClaim(port), wanted, listed.Has(port.String())}
+		if slices.Contains(a.Protocols, protocol) || c.held {
+			c.rank = assigned
 		}
-		if (slices.Contains(asked, protocol) || asked == nil && r != wanted) && !slices.Contains(req.reserved, port) {
-			req.claims[c] = r
+		if (slices.Contains(asked, protocol) || asked == nil && c.rank != wanted) && !slices.Contains(req.reserved, port) {
+			req.claims.set(c)
 		}
 	}
 }

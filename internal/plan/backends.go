@@ -14,6 +14,7 @@ type endpointSources struct {
 	*Config
 	service  *service
 	local    []subset
+	hinted   map[netip.Addr]hints // of the local pods, if they are followed
 	remotes  []remote
 	members  []poolMember
 	election *election // nil unless the Service elects its active pod
@@ -27,7 +28,7 @@ type endpointSources struct {
 func readEndpointSources(v *view, s *service, o *model.Outcome) *endpointSources {
 	src := &endpointSources{Config: v.Config, service: s}
 	if req := s.request; o.Exposing || req.elects() || req.Companion != "" || req.usesRemotes() {
-		src.local = subsetsOf(v, s)
+		src.local, src.hinted = subsetsOf(v, s), readHints(v, s)
 		src.remotes = readRemotes(v, s, o)
 		src.members = readPoolMembers(v, s, o)
 		src.hasFQDN = warnOfFQDNSlices(v, s, o)

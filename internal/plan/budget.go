@@ -2,15 +2,13 @@ package plan
 
 import (
 	"cmp"
-	"maps"
-	"net/netip"
 	"slices"
-	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/portico-proxy/portico/internal/annotation"
 	"github.com/portico-proxy/portico/internal/cost"
 	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/plan/claims"
 )
 
 // minEndpoints is how many pods each port keeps, however many ports there are.
@@ -26,8 +24,6 @@ type budget struct {
 	maxClusters, elected int
 	// probed counts the endpoints that a Service in probe mode has been given.
 	probed int
-	// hints returns the pods' topology hints, if they are followed.
-	hints func() map[netip.Addr]hints
 }
 
 // pay takes the memory of a way to a Service port, and that of the port's cluster if it
@@ -62,12 +58,11 @@ func fitBudget(v *view, s *service, policy *policy, o *model.Outcome) (*service,
 // fitBudgetWithin is fitBudget for a given share of the UDP budget. nil is room for all.
 func fitBudgetWithin(room *udpRoom, v *view, s *service, policy *policy, o *model.Outcome) (*service, *budget) {
 	b := &budget{envoy: v.Envoy, memory: v.Envoy.ServiceMemory(), clusters: map[*servicePort]bool{}}
-	b.hints = sync.OnceValue(func() map[netip.Addr]hints { return readHints(v, s) })
 	if s.request.elects() {
 		b.maxClusters = cost.MaxElectedPorts
 	}
 	fitted, req := *s, *s.request
-	fitted.request, req.claims = &req, maps.Clone(req.claims)
+	fitted.request = &req
 	b.fitListeners(v, &fitted, room, o)
 	b.fitServerNames(v, &fitted, policy, o)
 	b.fitTunnels(&req, o)
@@ -110,14 +105,15 @@ func (b *budget) fitListeners(v *view, s *service, room *udpRoom, o *model.Outco
 		}
 		req.listeners = append(req.listeners, l)
 	}
-	req.dropPorts(refused)
-	b.reportRefused(o, notServed(refused), len(refused))
+	if refused != nil {
+		req.dropPorts(refused)
+		b.reportRefused(o, notServed(refused))
+	}
 }
 
 func (req *request) dropPorts(ports []model.Port) {
-	for _, port := range ports {
-		delete(req.claims, portClaim(port))
-	}
+	dropped := sets.New(ports...)
+	req.claims = filter(req.claims, func(c rankedClaim) bool { return !c.isPort() || !dropped.Has(c.port()) })
 }
 
 // fitServerNames closes the names that do not fit. The Service still holds them, so
@@ -148,7 +144,9 @@ func (b *budget) fitServerNames(v *view, s *service, policy *policy, o *model.Ou
 				"on the shared SNI port; merge some ranges, or use a wildcard name or a chosen port",
 			notServed(tooSlow), (served+len(tooSlow))*chains, cost.MaxSNIChains).At(req.fieldOf(annotation.Hostnames))
 	}
-	b.reportRefused(o, notServed(tooLarge), len(tooLarge))
+	if tooLarge != nil {
+		b.reportRefused(o, notServed(tooLarge))
+	}
 }
 
 // serverNamesByRecord returns the names in the order of the Claims condition, which lists
@@ -158,8 +156,7 @@ func (s *service) serverNamesByRecord() []serverName {
 	if len(names) < 2 {
 		return names
 	}
-	condition, _ := s.recorded.Conditions.Get(model.Claims)
-	listed, fromEnd := claims.Parse(condition.Message), map[string]int{}
+	listed, fromEnd := s.listedClaims(), map[string]int{}
 	for i, item := range listed {
 		fromEnd[item] = len(listed) - i
 	}
@@ -180,17 +177,17 @@ func (b *budget) fitTunnels(req *request, o *model.Outcome) {
 		}
 	}
 	req.tunnels = served
-	b.reportRefused(o, byCount(refused, "the tunnel to ", "the tunnels to ")+notServed(refused), len(refused))
+	if refused != nil {
+		b.reportRefused(o, byCount(refused, "the tunnel to ", "the tunnels to ")+notServed(refused))
+	}
 }
 
-func (b *budget) reportRefused(o *model.Outcome, what string, count int) {
-	switch {
-	case count == 0:
-	case b.maxClusters > 0 && b.elected == b.maxClusters:
+func (b *budget) reportRefused(o *model.Outcome, what string) {
+	if b.maxClusters > 0 && b.elected == b.maxClusters {
 		o.Problems.Add(model.OverBudget,
 			"%s: an active/passive Service may have %d ports, because Envoy checks each one constantly; split it into several",
 			what, b.maxClusters)
-	default:
+	} else {
 		o.Problems.Add(model.OverBudget,
 			"%s: the Service has used its %d MiB of Envoy's memory; use fewer ports or source ranges, or ask the operator for a higher -envoy-memory",
 			what, b.envoy.ServiceMemory()>>20)

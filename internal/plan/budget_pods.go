@@ -27,7 +27,7 @@ func (b *budget) endpointsPerPort(checked bool) int {
 // fitEndpoints cuts a Backend down to its share of the budget, and reports whether it
 // lost any endpoint. It is called for one Backend at a time, since all the pods of all
 // the ports may not fit in Portico's memory either.
-func (b *budget) fitEndpoints(s *service, backend *model.Backend) (cut bool) {
+func (b *budget) fitEndpoints(s *service, backend *model.Backend, hinted map[netip.Addr]hints) (cut bool) {
 	if b == nil || s.request.elects() { // An election lists five endpoints at most.
 		return false
 	}
@@ -48,7 +48,7 @@ func (b *budget) fitEndpoints(s *service, backend *model.Backend) (cut bool) {
 	if backend.Balance == model.SourceIP || s.localTraffic {
 		seed = s.name.String()
 	}
-	backend.Endpoints = stableSubset(backend.Endpoints, limit, seed, b.hints())
+	backend.Endpoints = stableSubset(backend.Endpoints, limit, seed, hinted)
 	return true
 }
 

@@ -46,7 +46,7 @@ func (req *request) isSmall() bool { return len(req.listeners) <= cost.SmallServ
 // listenersByRecord divides a Service's listeners into those that it holds and the others.
 func (s *service) listenersByRecord() (held, wanted []listener) {
 	for _, l := range s.request.listeners {
-		if s.request.holds(portClaim(l.port)) {
+		if s.request.claims.get(portClaim(l.port)).held {
 			held = append(held, l)
 		} else {
 			wanted = append(wanted, l)
@@ -79,7 +79,7 @@ func (c countedPorts) count(target *servicePort, sum *udpLoad) {
 func (s *service) heldUDPLoad() (held udpLoad, counted countedPorts) {
 	req, counted := s.request, countedPorts{}
 	for _, h := range req.serverNames {
-		if h.target != nil && req.holds(claim(h.name)) {
+		if h.target != nil && req.claims.get(claim(h.name)).held {
 			counted.count(h.target, &held)
 		}
 	}
@@ -90,8 +90,8 @@ func (s *service) heldUDPLoad() (held udpLoad, counted countedPorts) {
 		open.Insert(portClaim(l.port))
 	}
 	// A port that is kept through a typo keeps its room as well.
-	for c := range req.claims {
-		if req.holds(c) && !open.Has(c) && c.isPort() {
+	for _, c := range req.claims {
+		if c.held && !open.Has(c.claim) && c.isPort() {
 			counted.count(&servicePort{ServicePort: model.ServicePort{Port: c.port()}}, &held)
 		}
 	}
@@ -168,7 +168,7 @@ func (p *Planner) udpRooms() map[Key]*udpRoom {
 
 	rooms, used := map[Key]*udpRoom{}, b.held
 	for _, s := range waiting {
-		if room := takeUDPRoom(&view{Config: &p.config, planner: p}, s, &used); room != nil {
+		if room := takeUDPRoom(p.view(), s, &used); room != nil {
 			rooms[s.id] = room
 		}
 	}

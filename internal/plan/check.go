@@ -80,7 +80,7 @@ func (k *Check) Read(p *Planner) {
 		for _, join := range s.request.Join {
 			k.copy(p, Key{serviceObject, "", join.Pool.String()})
 		}
-		for c := range s.request.claims {
+		for _, c := range s.request.claims {
 			k.copy(p, p.byTopic[c.topic()]...)
 		}
 		for _, id := range p.byTopic[s.id.as(assignmentsTopic)] {
@@ -167,13 +167,13 @@ func (s *service) rankAddedClaimsLast(old *service) {
 	if s.request == nil {
 		return
 	}
-	var had map[claim]rank
+	var had claimList
 	if old != nil && old.request != nil {
 		had = old.request.claims
 	}
-	for c, r := range s.request.claims {
-		if _, kept := had[c]; !kept && r == wanted {
-			s.request.claims[c] = addedByEdit
+	for i, c := range s.request.claims {
+		if _, kept := had.find(c.claim); !kept && c.rank == wanted {
+			s.request.claims[i].rank = addedByEdit
 		}
 	}
 }
@@ -195,7 +195,7 @@ func (k *Check) newNodePortSupply() *nodePortSupply {
 	}
 	for _, s := range services {
 		if s.request != nil {
-			for c := range s.request.claims {
+			for _, c := range s.request.claims {
 				n.taken.Insert(c.port().Number)
 			}
 		}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -51,50 +50,82 @@ const (
 	wanted                    // it only asks for it
 )
 
+// rankedClaim is one of a Service's claims.
+type rankedClaim struct {
+	claim
+	rank rank
+	// held is set if the Service's status says that it has the port or hostname.
+	held bool
+}
+
+// claimList is sorted, and has each claim once.
+type claimList []rankedClaim
+
+func (l claimList) find(c claim) (index int, found bool) {
+	return slices.BinarySearchFunc(l, c, rankedClaim.compare)
+}
+
+// get returns the zero value for a claim that is not in the list.
+func (l claimList) get(c claim) rankedClaim {
+	if i, found := l.find(c); found {
+		return l[i]
+	}
+	return rankedClaim{}
+}
+
+func (l *claimList) set(c rankedClaim) {
+	if i, found := l.find(c.claim); found {
+		(*l)[i] = c
+	} else {
+		*l = slices.Insert(*l, i, c)
+	}
+}
+
+// listedClaims returns what the Service's Claims condition lists, in its order.
+func (s *service) listedClaims() []string {
+	condition, _ := s.recorded.Conditions.Get(model.Claims)
+	return claims.Parse(condition.Message)
+}
+
 // collectClaims lists what the Service claims, whether or not it is closed.
 func (req *request) collectClaims(c *Config, s *service, unmatchedPorts map[claim]bool) {
-	req.claims = map[claim]rank{}
 	for _, l := range req.listeners {
-		if l.mode == model.AssignedPort {
-			continue // It has no number yet.
+		switch l.mode {
+		case model.AssignedPort: // It has no number yet.
+		case model.NodePort:
+			req.claims.set(rankedClaim{claim: portClaim(l.port), rank: allocated})
+		default:
+			req.claims.set(rankedClaim{claim: portClaim(l.port), rank: wanted})
 		}
-		r := wanted
-		if l.mode == model.NodePort {
-			r = allocated
-		}
-		req.claims[portClaim(l.port)] = r
 	}
 	for _, h := range req.serverNames {
-		req.claims[claim(h.name)] = wanted
+		req.claims.set(rankedClaim{claim: claim(h.name), rank: wanted})
 	}
-	condition, _ := s.recorded.Conditions.Get(model.Claims)
-	listed := claims.Parse(condition.Message)
-	for _, item := range listed {
-		held := claim(item)
-		if r, still := req.claims[held]; still {
-			req.claims[held] = min(r, recorded)
-			continue
-		}
+	for _, item := range s.listedClaims() {
+		listed := claim(item)
 		// A typo in an annotation must not release a claim to another Service.
-		if unmatchedPorts[held] || held.isPort() && req.portsUnknown() {
-			req.claims[held] = recorded
-			if s.hasNodePort(held.port()) {
-				req.claims[held] = allocated
+		switch r := req.claims.get(listed).rank; {
+		case r != 0:
+			req.claims.set(rankedClaim{listed, min(r, recorded), true})
+		case unmatchedPorts[listed] || listed.isPort() && req.portsUnknown():
+			if r = recorded; s.hasNodePort(listed.port()) {
+				r = allocated
 			}
-		} else if name, _ := annotation.ParseServerName(item); name == item && c.SNIPort != 0 &&
-			(req.Invalid(annotation.Expose) || req.Expose.SNI && req.Invalid(annotation.Hostnames)) {
-			req.claims[held] = recorded
-			req.serverNames = append(req.serverNames, serverName{name: name})
-		} else if n := held.port().Number; req.auto != nil && c.AutoPorts.First <= n && n <= c.AutoPorts.Last {
+			req.claims.set(rankedClaim{listed, r, true})
+		case c.SNIPort != 0 && req.namesUnknown() && isServerName(item):
+			req.claims.set(rankedClaim{listed, recorded, true})
+			req.serverNames = append(req.serverNames, serverName{name: item})
+		case req.auto != nil && c.AutoPorts.Has(listed.port().Number):
 			req.auto.inStatus = true
 		}
 	}
-	if c.mayLimitPorts() {
-		req.countsPorts = slices.ContainsFunc(slices.Collect(maps.Keys(req.claims)), claim.isPort)
-	}
-	if c.mayLimitPorts() || c.Envoy.Memory > 0 {
-		req.findHeldNodePorts(s, listed)
-	}
+	req.holdServedNodePorts(s)
+	req.countsPorts = c.mayLimitPorts() && slices.ContainsFunc(req.claims, rankedClaim.isPort)
+}
+
+func isServerName(s string) bool {
+	name, _ := annotation.ParseServerName(s)
+	return name == s
 }
 
 func (s *service) hasNodePort(port model.Port) bool {
@@ -102,24 +133,17 @@ func (s *service) hasNodePort(port model.Port) bool {
 		slices.ContainsFunc(s.ports, func(p *servicePort) bool { return p.nodePort != 0 && s.resourcePort(p) == port })
 }
 
-// findHeldNodePorts finds the nodePorts that were served before. The Claims condition lists
-// them only under a max-ports or budgets. Until it does, those of a Service that is served all count.
-func (req *request) findHeldNodePorts(s *service, listed []string) {
-	req.heldNodePorts = map[claim]bool{}
-	for _, item := range listed {
-		if r, ok := req.claims[claim(item)]; ok && r == allocated {
-			req.heldNodePorts[claim(item)] = true
-		}
-	}
+// holdServedNodePorts is for a Service whose Claims condition has none of its nodePorts, since it
+// lists them only under a max-ports or budgets. Until it does, those of a Service that is served are all held.
+func (req *request) holdServedNodePorts(s *service) {
 	exposed, _ := s.recorded.Conditions.Get(model.Exposed)
 	portsOpen := []model.Reason{model.Serving, model.NoReadyEndpoints, model.NoHealthyEndpoints, model.NoProxy}
-	if len(req.heldNodePorts) > 0 || !slices.Contains(portsOpen, exposed.Reason) || req.servedOnOtherPorts(s) {
+	anyListed := slices.ContainsFunc(req.claims, func(c rankedClaim) bool { return c.rank == allocated && c.held })
+	if anyListed || !slices.Contains(portsOpen, exposed.Reason) || req.servedOnOtherPorts(s) {
 		return
 	}
-	for c, r := range req.claims {
-		if r == allocated {
-			req.heldNodePorts[c] = true
-		}
+	for i, c := range req.claims {
+		req.claims[i].held = c.held || c.rank == allocated
 	}
 }
 
@@ -130,94 +154,9 @@ func (req *request) servedOnOtherPorts(s *service) bool {
 	for url := range strings.FieldsSeq(address.Message) {
 		protocol, _, _ := strings.Cut(url, ":")
 		number := url[strings.LastIndex(url, ":")+1:]
-		if r, ok := req.claims[claim(number+"/"+protocol)]; ok && r == allocated {
+		if req.claims.get(claim(number+"/"+protocol)).rank == allocated {
 			return false
 		}
 	}
 	return address.Message != ""
-}
-
-// holds reports whether the Service's status says that it has one of its claims.
-func (req *request) holds(c claim) bool {
-	return req.claims[c] == recorded || req.heldNodePorts[c] || req.claims[c] == assigned && req.auto.listed[c]
-}
-
-// compareAge puts the older Service first. One in a file may have neither age nor UID.
-func (s *service) compareAge(other *service) int {
-	return cmp.Or(cmp.Compare(s.created, other.created), cmp.Compare(s.uid, other.uid), s.name.Compare(other.name))
-}
-
-// holder returns the Service that wins a claim that s is allowed to have. A rival that is
-// not allowed does not count. It uses only what the API server stores, so every replica agrees.
-func holder(v *view, s *service, c claim, claimants []*service) *service {
-	winner := s
-	for _, rival := range claimants {
-		if cmp.Or(cmp.Compare(rival.request.claims[c], winner.request.claims[c]), rival.compareAge(winner)) >= 0 {
-			continue
-		}
-		if policy := readPolicy(v, rival); policy.breachOf(v, rival, c) == noBreach {
-			winner = rival
-		}
-	}
-	return winner
-}
-
-// wins reports whether a Service is allowed one of its claims, and no other comes first.
-func (p *policy) wins(v *view, s *service, c claim) bool {
-	claimants := read[*service](v, c.topic())
-	return p.breachOf(v, s, c) == noBreach && holder(v, s, c, claimants) == s
-}
-
-// resolveClaims returns the claims that the Service wins, and reports them and
-// the lost ones in its Outcome.
-func resolveClaims(v *view, s *service, policy *policy, o *model.Outcome) map[claim]bool {
-	type conflict struct {
-		holder model.Name
-		isPort bool
-	}
-	won := map[claim]bool{}
-	lost := map[conflict][]claim{}
-	var order []conflict
-	var held, closed []string
-	var refused [numBreaches][]claim
-	for _, c := range slices.SortedFunc(maps.Keys(s.request.claims), claim.compare) {
-		claimants := read[*service](v, c.topic())
-		if b := policy.breachOf(v, s, c); b != noBreach {
-			o.Denied, refused[b] = append(o.Denied, string(c)), append(refused[b], c)
-			continue
-		}
-		if winner := holder(v, s, c, claimants); winner != s {
-			o.Denied = append(o.Denied, string(c))
-			l := conflict{winner.name, c.isPort()}
-			if lost[l] = append(lost[l], c); len(lost[l]) == 1 {
-				order = append(order, l)
-			}
-			continue
-		}
-		won[c] = true
-		if slices.Contains(s.request.namesOverBudget, string(c)) {
-			closed = append(closed, string(c)) // They are listed last, for fitServerNames.
-			continue
-		}
-		// No other Service can choose a nodePort, but one can take its place under max-ports or a budget.
-		if s.request.claims[c] != allocated || policy.limits.MaxPorts.Exists() || v.Envoy.Memory > 0 {
-			held = append(held, string(c))
-		}
-	}
-	for _, port := range s.request.reserved {
-		o.Denied = append(o.Denied, port.String())
-	}
-	policy.report(s, o, &refused)
-	for _, l := range order[:min(len(order), maxListed)] {
-		reason, noun := model.HostnameInUse, "name"
-		if l.isPort {
-			reason, noun = model.PortInUse, "port"
-		}
-		o.Problems.Add(reason,
-			"%s is held by %s; choose another %s, or wait until it is free", listOf(lost[l]), l.holder, noun).At(s.request.fieldOfClaim(lost[l][0]))
-	}
-	if message := claims.Format(append(held, closed...)); message != "" {
-		o.Conditions = append(o.Conditions, model.Condition{Type: model.Claims, True: true, Reason: model.ClaimsHeld, Message: message})
-	}
-	return won
 }

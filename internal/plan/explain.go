@@ -20,7 +20,7 @@ func (p *Planner) Explain(name model.Name) (model.Explanation, bool) {
 		return model.Explanation{}, false
 	}
 	e := model.Explanation{Outcome: cmp.Or(p.plans[id].outcome, &model.Outcome{Service: name, UID: s.uid, Recorded: s.recorded})}
-	e.Outcome = preferNearby(&view{Config: &p.config, planner: p}, s, e.Outcome)
+	e.Outcome = preferNearby(p.view(), s, e.Outcome)
 	if !e.Outcome.Exposing {
 		e.NotExposed, e.Hint = p.config.whyNotExposed(s), p.config.hint(s)
 	}
@@ -55,7 +55,7 @@ func (p *Planner) settings(s *service, exposed bool) []model.Setting {
 	if !exposed {
 		return c.effectiveSettings(s, false, nil)
 	}
-	policy := readPolicy(&view{Config: c, planner: p}, s)
+	policy := readPolicy(p.view(), s)
 	levels := []*annotation.Config{&s.request.Config, &policy.namespace.Defaults, &c.Defaults.Defaults}
 	return append(c.effectiveSettings(c.withDefaults(s, policy), true, levels), policy.limits.Explain()...)
 }

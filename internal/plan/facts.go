@@ -70,6 +70,18 @@ func (k Key) compare(other Key) int {
 // as returns the key of another kind for the same name.
 func (k Key) as(other kind) Key { return Key{other, k.cluster, k.name} }
 
+// ownService returns the local Service that a key is named after, or else the zero Key.
+// Nearly every plan reads these keys, so they replan that Service without an entry in an index.
+func (k Key) ownService() Key {
+	switch k.kind {
+	case slicesTopic, endpointsObject, fileErrorsObject, udpRoomObject:
+		if k.cluster == "" {
+			return k.as(serviceObject)
+		}
+	}
+	return Key{}
+}
+
 // index maps a key to a sorted set of keys. Nearly all sets have one element,
 // which a slice holds in a tenth of a map's memory.
 type index map[Key][]Key

@@ -27,7 +27,7 @@ type Review struct {
 func (k *Check) review(p *Planner, o *corev1.Service, madeUp portNames) (r Review) {
 	id := keyOf(serviceObject, "", o)
 	s, outcome := p.facts[id].(*service), cmp.Or(p.plans[id].outcome, &model.Outcome{})
-	policy := readPolicy(&view{Config: &p.config, planner: p}, s)
+	policy := readPolicy(p.view(), s)
 	ofNamespace := policyProblems(&policy.namespace.Policy)
 	for _, problem := range slices.Concat(outcome.Problems, unreportedMistakes(s, o, outcome)) {
 		if k.dependsOnCluster(s, problem) {
@@ -118,7 +118,7 @@ func companionFindings(p *Planner, s *service) (findings model.Problems) {
 
 // companionClaimants returns the Services that want the same companion as s, which is among them.
 func companionClaimants(p *Planner, s *service) []*service {
-	return read[*service](&view{planner: p}, s.companionKey().as(companionTopic))
+	return read[*service](p.view(), s.companionKey().as(companionTopic))
 }
 
 func policyProblems(p *annotation.Policy) []model.Problem {

@@ -67,7 +67,7 @@ func (p *Planner) assignAlone() {
 		if auto == nil || auto.missing == nil {
 			continue
 		}
-		s, v := p.facts[id].(*service), &view{Config: &p.config, planner: p}
+		s, v := p.facts[id].(*service), p.view()
 		if policy := readPolicy(v, s); !policy.closes(v, v.withDefaults(s, policy)) {
 			allowed, _ := missingWithinMaxPorts(v, s, &policy)
 			p.Set(id, p.withAssignments(auto.parsed, slices.Concat(auto.assignments, findNumbers(v, &policy, allowed))))
@@ -77,7 +77,7 @@ func (p *Planner) assignAlone() {
 
 // reportRangeUsedUp also has the Service planned again when any number is freed.
 func reportRangeUsedUp(v *view, policy *policy, left []model.Assignment, o *model.Outcome) {
-	v.reads = append(v.reads, freedPorts)
+	v.dependOn(freedPorts)
 	const advice = "choose a port, or wait until one is free"
 	switch ports := policy.limits.Ports; {
 	case !ports.Exists():
@@ -109,9 +109,9 @@ func missingWithinMaxPorts(v *view, s *service, policy *policy) (allowed, overLi
 	counted := sets.New[claim]()
 	var older []*service
 	for _, other := range read[*service](v, portsTopicOf(s.name.Namespace)) {
-		for c := range other.request.claims {
-			if c.isPort() && policy.breachOfLists(other, c) == noBreach {
-				counted.Insert(c)
+		for _, c := range other.request.claims {
+			if c.isPort() && policy.breachOfLists(c) == noBreach {
+				counted.Insert(c.claim)
 			}
 		}
 		if auto := other.request.auto; auto != nil && auto.missing != nil && other.compareAge(s) < 0 && !policy.closes(v, v.withDefaults(other, *policy)) {

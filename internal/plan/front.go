@@ -129,8 +129,7 @@ func reportFront(f *model.Front, o *model.Outcome) {
 func heldPorts(s *service, won map[claim]bool, frontends []model.Frontend) []model.Port {
 	held := map[model.Port]bool{}
 	for c := range won {
-		var port model.Port
-		if c.isPort() && port.UnmarshalText([]byte(c)) == nil {
+		if port := c.port(); c.isPort() && port.Number != 0 {
 			held[port] = true
 		}
 	}

@@ -21,20 +21,19 @@ const (
 )
 
 // breachOfLists judges a claim by allowed-ports and allowed-hostnames.
-func (p *policy) breachOfLists(s *service, c claim) breach {
-	held := s.request.holds(c)
+func (p *policy) breachOfLists(c rankedClaim) breach {
 	switch {
-	case p.namespace.unknown != nil && !held:
+	case p.namespace.unknown != nil && !c.held:
 		return policyUnknown
 	case p.namespace.unknown != nil:
 		// The limits of -default may not be those that apply.
 	case !c.isPort():
-		if !p.limits.Hostnames.Admits(held, func(a annotation.AllowedHostnames) bool { return a.Has(string(c)) }) {
+		if !p.limits.Hostnames.Admits(c.held, func(a annotation.AllowedHostnames) bool { return a.Has(string(c.claim)) }) {
 			return hostnameNotAllowed
 		}
-	case s.request.claims[c] == allocated:
+	case c.rank == allocated:
 		// The API server gives out nodePorts, and a ResourceQuota limits them.
-	case !p.limits.Ports.Admits(held, func(a annotation.AllowedPorts) bool { return a.Has(c.port().Number) }):
+	case !p.limits.Ports.Admits(c.held, func(a annotation.AllowedPorts) bool { return a.Has(c.port().Number) }):
 		return portNotAllowed
 	}
 	return noBreach
@@ -43,10 +42,11 @@ func (p *policy) breachOfLists(s *service, c claim) breach {
 // breachOf judges a claim by every limit. The plan must also read the claim's topic,
 // through which it learns that a port has crossed max-ports.
 func (p *policy) breachOf(v *view, s *service, c claim) breach {
-	if b := p.breachOfLists(s, c); b != noBreach || !c.isPort() || p.namespace.unknown != nil {
+	ranked := s.request.claims.get(c)
+	if b := p.breachOfLists(ranked); b != noBreach || !c.isPort() || p.namespace.unknown != nil {
 		return b
 	}
-	if !p.limits.MaxPorts.Admits(s.request.holds(c), func(int) bool { return !v.planner.quotas.excess[s.name.Namespace].Has(c) }) {
+	if !p.limits.MaxPorts.Admits(ranked.held, func(int) bool { return !v.planner.quotas.excess[s.name.Namespace].Has(c) }) {
 		return tooManyPorts
 	}
 	return noBreach

@@ -36,7 +36,7 @@ func (p *Planner) recountPorts() {
 	for _, name := range slices.Compact(q.stale) {
 		excess := p.excessPorts(name)
 		for c := range excess.SymmetricDifference(q.excess[name]) {
-			p.dirty.Insert(p.readers[c.topic()]...)
+			p.markReaders(c.topic())
 		}
 		if q.excess[name] = excess; len(excess) == 0 {
 			delete(q.excess, name)
@@ -64,13 +64,13 @@ func (p *Planner) excessPorts(name string) sets.Set[claim] {
 	var held, others []entry
 	for _, id := range p.byTopic[portsTopicOf(name)] {
 		s := p.facts[id].(*service)
-		for c := range s.request.claims {
+		for _, c := range s.request.claims {
 			switch {
-			case !c.isPort() || policy.breachOfLists(s, c) != noBreach:
-			case s.request.holds(c):
-				held = append(held, entry{s, c})
+			case !c.isPort() || policy.breachOfLists(c) != noBreach:
+			case c.held:
+				held = append(held, entry{s, c.claim})
 			default:
-				others = append(others, entry{s, c})
+				others = append(others, entry{s, c.claim})
 			}
 		}
 	}

@@ -127,7 +127,7 @@ func planBackends(sources *endpointSources, budget *budget, o *model.Outcome) {
 			empty = append(empty, p)
 			skipped = append(skipped, b.Skipped...)
 		}
-		if budget.fitEndpoints(s, &b) {
+		if budget.fitEndpoints(s, &b, sources.hinted) {
 			cut = append(cut, p)
 		}
 		o.Backends = append(o.Backends, b)

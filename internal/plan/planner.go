@@ -22,7 +22,7 @@ type Planner struct {
 
 	facts   map[Key]Fact
 	byTopic index // topic to objects
-	readers index // topic or object to the Services that read it
+	readers index // topic or object to the Services that read it, besides its ownService
 	dirty   sets.Set[Key]
 	plans   map[Key]result
 	quotas  portQuotas
@@ -68,27 +68,35 @@ func (p *Planner) Set(id Key, fact Fact) {
 		for _, topic := range fact.topics() {
 			p.byTopic.add(topic, id)
 			if !left.Has(topic) || !topic.kind.readsNamesOnly() {
-				p.dirty.Insert(p.readers[topic]...)
+				p.markReaders(topic)
 			}
 			left.Delete(topic)
 		}
 	}
 	for topic := range left {
 		p.byTopic.remove(topic, id)
-		p.dirty.Insert(p.readers[topic]...)
+		p.markReaders(topic)
 		if topic.kind == claimTopic || topic.kind == numberTopic {
-			p.dirty.Insert(p.readers[freedPorts]...)
+			p.markReaders(freedPorts)
 		}
 	}
 	p.countUDPLoad(old, -1)
 	p.countUDPLoad(fact, 1)
-	p.dirty.Insert(p.readers[id]...)
+	p.markReaders(id)
 	p.quotas.noteChange(id)
 	if id.kind == serviceObject && id.cluster == "" {
 		p.dirty.Insert(id)
 	}
 	p.followAssignment(old)
 	p.followAssignment(fact)
+}
+
+// markReaders has the Services that depend on a key planned again.
+func (p *Planner) markReaders(key Key) {
+	p.dirty.Insert(p.readers[key]...)
+	if s, ok := p.facts[key.ownService()].(*service); ok && s.request != nil {
+		p.dirty.Insert(s.id)
+	}
 }
 
 // Flush replans the Services whose inputs changed, and returns those whose plan
@@ -128,7 +136,8 @@ func (p *Planner) replan(id Key) result {
 	if !ok {
 		return result{}
 	}
-	v := &view{Config: &p.config, planner: p}
+	v := p.view()
+	v.service = id
 	outcome := planService(v, s)
 	onNode := preferNearby(v, s, filterForNode(v, s, outcome))
 	return result{outcome: outcome, onNode: onNode, reads: v.reads}
@@ -172,12 +181,22 @@ func (p *Planner) collect(pick func(result) *model.Outcome) []*model.Outcome {
 type view struct {
 	*Config
 	planner *Planner
+	service Key // whose plan it is
 	reads   []Key
+}
+
+func (p *Planner) view() *view { return &view{Config: &p.config, planner: p} }
+
+// dependOn makes the plan follow a key.
+func (v *view) dependOn(key Key) {
+	if key.ownService() != v.service {
+		v.reads = append(v.reads, key)
+	}
 }
 
 // get returns an object's Fact, or nil, and makes the plan depend on it.
 func get[F Fact](v *view, id Key) F {
-	v.reads = append(v.reads, id)
+	v.dependOn(id)
 	fact, _ := v.planner.facts[id].(F)
 	return fact
 }
@@ -185,7 +204,7 @@ func get[F Fact](v *view, id Key) F {
 // read returns the Facts on a topic, sorted by object, and makes the plan depend
 // on the topic, even if it is empty.
 func read[F Fact](v *view, topic Key) []F {
-	v.reads = append(v.reads, topic)
+	v.dependOn(topic)
 	ids := v.planner.byTopic[topic]
 	facts := make([]F, len(ids))
 	for i, id := range ids {

@@ -26,7 +26,7 @@ type request struct {
 	listeners   []listener
 	serverNames []serverName
 	tunnels     []*servicePort
-	claims      map[claim]rank
+	claims      claimList
 	reserved    []model.Port // asked for, but no Service may have them
 	problems    model.Problems
 	auto        *autoRequest // nil unless the Service may have assigned ports
@@ -38,8 +38,6 @@ type request struct {
 
 	// countsPorts is set if the Service wants a port and its namespace may have a max-ports.
 	countsPorts bool
-	// heldNodePorts are known only where a max-ports or a budget may apply.
-	heldNodePorts map[claim]bool
 }
 
 // parseRequest returns nil for a Service that asks nothing of Portico.
@@ -75,6 +73,11 @@ func (req *request) exposing() bool {
 // portsUnknown reports whether a mistake hides which ports the Service asks for.
 func (req *request) portsUnknown() bool {
 	return req.Invalid(annotation.Expose) || req.Invalid(annotation.ExposePods) || req.misspelling != nil
+}
+
+// namesUnknown reports whether a mistake hides which hostnames the Service asks for.
+func (req *request) namesUnknown() bool {
+	return req.Invalid(annotation.Expose) || req.Expose.SNI && req.Invalid(annotation.Hostnames)
 }
 
 func (req *request) modes() []model.Mode {

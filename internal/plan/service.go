@@ -140,7 +140,7 @@ func (s *service) topics() []Key {
 	if s.request == nil {
 		return topics
 	}
-	for claim := range s.request.claims {
+	for _, claim := range s.request.claims {
 		topics = append(topics, claim.topic())
 	}
 	if s.request.countsPorts {
