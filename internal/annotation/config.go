@@ -215,23 +215,28 @@ func hasPrefix(key string) bool {
 	return len(key) >= len(Prefix) && strings.EqualFold(key[:len(Prefix)], Prefix)
 }
 
-// checkKeys warns of misspelt keys, and of labels that should be annotations.
-func (c *Config) checkKeys(o *corev1.Service, installation string, exposeKeys []string) {
-	names := keyNames()
+// namesOnService are all that may follow Prefix on a Service.
+var namesOnService = func() []string {
+	names := slices.Clone(keyNames)
 	for _, key := range frontKeys {
 		names = append(names, strings.TrimPrefix(key, Prefix))
 	}
+	return names
+}()
+
+// checkKeys warns of misspelt keys, and of labels that should be annotations.
+func (c *Config) checkKeys(o *corev1.Service, installation string, exposeKeys []string) {
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		if meant := KeyMeantBy(key, installation); meant != "" && !slices.Contains(exposeKeys, key) {
 			c.warnOfKey(key, "%s is ignored; did you mean %s?", model.Quote(key), meant)
 		}
-		if !hasPrefix(key) || slices.Contains(names, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
+		if !hasPrefix(key) || slices.Contains(namesOnService, strings.TrimPrefix(key, Prefix)) || c.Has(Expose) && key == c.Settings[Expose].From {
 			continue
 		}
 		if slices.Contains(limitNames, key[len(Prefix):]) {
 			c.warnOfKey(key, "%s is ignored: it belongs on the Namespace", model.Quote(key))
 		} else {
-			c.warnOfKey(key, "%s is ignored%s", model.Quote(key), adviceFor(key, names, ": Portico has no such annotation"))
+			c.warnOfKey(key, "%s is ignored%s", model.Quote(key), adviceFor(key, namesOnService, ": Portico has no such annotation"))
 		}
 	}
 	for key := range NumKeys {

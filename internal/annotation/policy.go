@@ -1,6 +1,7 @@
 package annotation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -107,7 +108,7 @@ func (p *Policy) settings() []*Setting { return append(p.Limits.settings(), p.De
 
 // IsZero reports whether the Policy changes nothing about any Service.
 func (p *Policy) IsZero() bool {
-	return p.Defaults.warnings == nil && !slices.ContainsFunc(p.settings(), func(s *Setting) bool { return s != nil })
+	return p.Defaults.warnings == nil && p.Defaults.Settings == [NumKeys]*Setting{} && cmp.Or(p.Limits.settings()...) == nil
 }
 
 // Inherit fills in the traffic settings that c lacks from defaults, and adds their deny

@@ -31,20 +31,25 @@ func HasWrongPrefix(o *corev1.Service, installation string) bool {
 	return false
 }
 
+var namesWithPortMapping = slices.Concat(keyNames, []string{"port-mapping"})
+
 // KeyMeantBy returns the key that one with a wrong prefix was meant to be. It is empty for
 // a key that Portico reads, and for any that may be another program's or another installation's.
 func KeyMeantBy(key, installation string) string {
-	return keyMeantAmong(append(keyNames(), "port-mapping"), key, installation)
+	return keyMeantAmong(namesWithPortMapping, key, installation)
 }
 
 func keyMeantAmong(names []string, key, installation string) string {
+	if hasPrefix(key) {
+		return ""
+	}
 	prefix, name, found := strings.Cut(strings.ToLower(key), "/")
 	if !found && strings.HasPrefix(prefix, ownPrefix) { // as in portico.expose
 		prefix, name = ownPrefix, strings.TrimLeft(prefix[len(ownPrefix):], ".-_")
 	}
 	// No other program has these prefixes, so the name after them may be misspelt too.
 	ours := found && (prefix == installation || prefix == ownPrefix+".io" || prefix == nodePortProxyPrefix)
-	if hasPrefix(key) || !ours && !resemblesOurPrefix(prefix) {
+	if !ours && !resemblesOurPrefix(prefix) {
 		return ""
 	}
 	// Nor does another program have a prefix like ours together with a name like source-range.
@@ -66,14 +71,6 @@ func keyMeantAmong(names []string, key, installation string) string {
 		return ""
 	}
 	return meant
-}
-
-func keyNames() []string {
-	names := make([]string, NumKeys)
-	for key := range NumKeys {
-		names[key] = table[key].name
-	}
-	return names
 }
 
 // resemblesOurPrefix is true of portico.k8s.io, portico-proxy and protico.

@@ -1,6 +1,8 @@
 package annotation
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -45,7 +47,15 @@ const (
 )
 
 // String returns the key as users write it, such as "portico/expose".
-func (k Key) String() string { return Prefix + table[k].name }
+func (k Key) String() string { return keyTexts[k] }
+
+// keyNames has the name of each Key, and keyTexts the same with Prefix.
+var keyNames, keyTexts = func() (names, texts []string) {
+	for _, r := range table {
+		names, texts = append(names, r.name), append(texts, Prefix+r.name)
+	}
+	return names, texts
+}()
 
 // In returns the key with an installation's name in place of Prefix.
 func (k Key) In(installation string) string { return installation + "/" + table[k].name }
@@ -220,9 +230,5 @@ var table = [NumKeys]row{Expose: {
 
 // AllKeys returns every annotation key that a default installation reads on a Service.
 func AllKeys() []string {
-	keys := []string{DefaultExposeKeys[1], portMappingKey, corev1.AnnotationLoadBalancerSourceRangesKey}
-	for key := range NumKeys {
-		keys = append(keys, key.String())
-	}
-	return append(keys, frontKeys...)
+	return slices.Concat([]string{DefaultExposeKeys[1], portMappingKey, corev1.AnnotationLoadBalancerSourceRangesKey}, keyTexts, frontKeys)
 }

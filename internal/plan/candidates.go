@@ -53,6 +53,7 @@ func (c *Config) podCandidates(s *service, subsets []subset, p *servicePort) []c
 		if !ok {
 			continue
 		}
+		all = slices.Grow(all, len(subsets[i].addresses))
 		for _, a := range subsets[i].addresses {
 			each := candidate{state: s.stateOf(a), weight: annotation.DefaultWeight, skip: c.disallowedReason(a.ip)}
 			each.Address = netip.AddrPortFrom(a.ip, number)
@@ -140,12 +141,12 @@ func (set endpointSet) weigh(serving readiness) []candidate {
 }
 
 // toEndpoints turns weighted candidates into endpoints for Envoy: each address once,
-// in its best tier, with an integer weight.
+// in its best tier, with an integer weight. It overwrites the candidates.
 func toEndpoints(all []candidate) (endpoints []model.Endpoint, skipped []model.Skipped) {
 	slices.SortStableFunc(all, func(a, b candidate) int {
 		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.State, b.State), cmp.Compare(a.Tier, b.Tier))
 	})
-	var used []candidate
+	used := all[:0]
 	for _, c := range all {
 		switch last := len(used) - 1; {
 		case c.skip != "":

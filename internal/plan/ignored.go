@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,9 +31,9 @@ func (req *request) warnOfIgnoredFields(c *Config, spec *corev1.ServiceSpec) {
 		{"externalTrafficPolicy", spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !otherBalancer && (!req.loadBalancer || c.NodeName == ""),
 			"Local applies only to a LoadBalancer that Portico serves on nodes, so Envoy uses the pods of every node"},
 		{"loadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0 && !otherBalancer && annotated(annotation.SourceRanges),
-			fmt.Sprintf("%s replaces it; keep only one of the two", annotation.SourceRanges)},
+			annotation.SourceRanges.String() + " replaces it; keep only one of the two"},
 		{"sessionAffinity", affinity && annotated(annotation.Balance) && req.Balance != model.SourceIP,
-			fmt.Sprintf("%s replaces it; keep only one of the two", annotation.Balance)},
+			annotation.Balance.String() + " replaces it; keep only one of the two"},
 		{"sessionAffinityConfig", affinity && hasOwnAffinityTimeout(spec.SessionAffinityConfig),
 			"Envoy hashes the client's address, so affinity has no timeout"},
 	} {

@@ -111,10 +111,10 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 // ReadStatus returns the part of a Service's status that an installation keeps.
 func ReadStatus(installation string, o *corev1.Service) model.Status {
 	var status model.Status
-	for _, c := range o.Status.Conditions {
+	for i, c := range o.Status.Conditions {
 		owner, name, _ := strings.Cut(c.Type, "/")
 		if t := model.ConditionType(name); owner == installation && slices.Contains(model.ConditionTypes, t) {
-			status.Conditions = append(status.Conditions, model.Condition{
+			status.Conditions = append(slices.Grow(status.Conditions, len(o.Status.Conditions)-i), model.Condition{
 				Type: t, True: c.Status == metav1.ConditionTrue, Reason: model.Reason(c.Reason), Message: c.Message,
 			})
 		}
