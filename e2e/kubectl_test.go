@@ -110,19 +110,19 @@ func (s *pluginScene) testTenantExplains(t *testing.T) {
 	tenant.gets("explain web.example.com", 0, s.Namespace+"/web has web.example.com")
 	tenant.gets(fmt.Sprint("explain ", s.port), 0, fmt.Sprintf("%s has %d/tcp", s.db, s.port))
 	tenant.awaits("explain broken", 1, `Exposed False InvalidAnnotation .*"54x32".*`, `\S+Z InvalidAnnotation .*"54x32".*`)
-	tenant.gets("explain unread --client 10.0.0.1", 1, "It asks to be exposed. No Portico has written a status.*", "Client 10.0.0.1 cannot be judged.*")
+	tenant.gets("explain unread --client 10.0.0.1", 1, "It asks to be exposed. No Portico has written a status.*", "Client 10.0.0.1 cannot be checked.*")
 	tenant.gets("explain absent", 1, `.*there is no Service "`+s.Namespace+`/absent"`)
 	tenant.gets("explain theirs -n "+s.Namespace+"-other", 1, `.*cannot get resource "services".*`)
 
 	// Each verdict is what Envoy does.
 	stranger := rig.Addr()
 	rig.Reaches(t, s.a.At(s.port).From(s.friend), s.dbPod)
-	tenant.gets("explain db --client "+s.friend.String(), 0, fmt.Sprintf("Client %s gets in: it is in %[1]s/32 of portico/source-ranges.", s.friend),
+	tenant.gets("explain db --client "+s.friend.String(), 0, fmt.Sprintf("Client %s is allowed: it is in %[1]s/32 of portico/source-ranges.", s.friend),
 		s.dbPod.Addr.String()+" db-0 default ready", `\S+ db-1 default not ready`, `!\S+Z Listed .*`)
 	rig.Denied(t, s.a.At(s.port).From(stranger))
-	tenant.gets("explain db --client "+stranger.String(), 1, "Client .* is turned away: it is in no range of portico/source-ranges.")
+	tenant.gets("explain db --client "+stranger.String(), 1, "Client .* is rejected: it is in no range of portico/source-ranges.")
 	rig.Denied(t, s.a.At(s.port).From(s.refused))
-	tenant.gets("explain db --client "+s.refused.String(), 1, fmt.Sprintf("Client %s is turned away: it is in %[1]s/32 of -default deny-ranges.", s.refused))
+	tenant.gets("explain db --client "+s.refused.String(), 1, fmt.Sprintf("Client %s is rejected: it is in %[1]s/32 of -default deny-ranges.", s.refused))
 
 	least := newPluginUser(t, s.Account(rig.May("get", "services")), s.Namespace)
 	least.gets("explain db", 0, "Exposed True Serving .*", "Endpoints are not shown: .*forbidden.*", "Events are not shown: .*forbidden.*")
@@ -130,7 +130,7 @@ func (s *pluginScene) testTenantExplains(t *testing.T) {
 
 func (s *pluginScene) testOperatorExplains(t *testing.T) {
 	s.operator.in(t).gets("explain db -n "+s.Namespace+" --client "+s.refused.String(), 1, "Answered by the replica "+s.Home+"/[ab].",
-		"Client .* is turned away: .* of -default deny-ranges.", `balance \S+ default`, s.dbPod.Addr.String()+`:\d+ db-0 default yes can serve`)
+		"Client .* is rejected: .* of -default deny-ranges.", `balance \S+ default`, s.dbPod.Addr.String()+`:\d+ db-0 default yes can serve`)
 	onlooker := newPluginUser(t, s.Account(rig.ReadOnly(rig.May("list", "pods").AtHome())...), s.Home)
 	onlooker.gets("explain "+s.db.String(), 0, `No replica answered: .*cannot create resource "pods/portforward".*`, "Exposed True Serving .*")
 }
@@ -144,9 +144,9 @@ func (s *pluginScene) testExplainOnCluster(t *testing.T) {
 		}
 	}
 	explain(s.tenant, "", 0, "Exposed True Serving .*", "!.*ModeDisabled.*")
-	explain(s.operator, "", 0, "It used the flags of the installation "+s.Home+"/portico.*", fmt.Sprintf("%d/tcp SNI web.example.com .* Serving", s.sniPort))
+	explain(s.operator, "", 0, "Planned with the flags of the installation "+s.Home+"/portico.*", fmt.Sprintf("%d/tcp SNI web.example.com .* Serving", s.sniPort))
 	explain(s.operator, "-default=idle-timeout=7m", 0, "idle-timeout 7m -default idle-timeout", "deny-ranges "+s.refused.String()+" -default deny-ranges")
-	explain(s.operator, "-default=deny-ranges=192.0.2.0/24 -client=192.0.2.1", 1, "Client .* is turned away.*", "!.*"+s.refused.String()+".*")
+	explain(s.operator, "-default=deny-ranges=192.0.2.0/24 -client=192.0.2.1", 1, "Client .* is rejected.*", "!.*"+s.refused.String()+".*")
 	explain(s.operator, "-envoy-sni-port=0", 1, "refused: ModeDisabled.*")
 }
 
@@ -173,8 +173,8 @@ func (s *pluginScene) testStatus(t *testing.T) {
 	describePod(s.Env, "c", s.Portico(rig.Options{Identity: "c", Rights: rig.WithStatus()}), rig.OnNode(s.node.Name))
 	describePod(s.Env, "d", s.a, func(p *corev1.Pod) { p.Status.Phase = corev1.PodPending })
 	describePod(s.Env, "e", s.b, rig.OnNode(s.node.Name))
-	operator.awaits("status", 1, `c \S+ \S+ \S+ 0 no Envoy`, "d: the pod is Pending", "e: b answers in its place.*", connections(3),
-		"These counts are of 3 of the 5 replicas.", "-envoy-sni-port not given c", s.Namespace+"/web ModeDisabled c",
+	operator.awaits("status", 1, `c \S+ \S+ \S+ 0 no Envoy`, "d: the pod is Pending", "e: b answered instead.*", connections(3),
+		"These counts cover 3 of the 5 replicas.", "-envoy-sni-port not given c", s.Namespace+"/web ModeDisabled c",
 		fmt.Sprintf("%s/web on %d/tcp web.example.com Serving, 1 ready a, b", s.Namespace, s.sniPort))
 	describePod(s.Env, "f", s.a, func(p *corev1.Pod) {
 		p.Spec.Containers[0].Args = []string{"serve", "-name=edge", "-admin-address=unix:/run/admin"}

@@ -77,7 +77,7 @@ func testRemoteRouting(t *testing.T, other *rig.Cluster) {
 		far.Service("web", exported)
 		s := spanning(env, "web", "local > east", rig.Annotate("portico/companion", "web-anywhere"))
 		port := portico.At(s.NodePort())
-		waitReport(t, portico, "explain "+s.String(), "1 %s in east 1 100%% in reserve", s)
+		waitReport(t, portico, "explain "+s.String(), "1 %s in east 1 100%% standby", s)
 		rig.Reaches(t, port, a, b)
 		traffic := rig.Steady(t, port)
 

@@ -62,11 +62,11 @@ func TestReportsShowWhatEnvoySees(t *testing.T) {
 	waitReport(t, portico, "status", `%d TCP %s - 2 1 0 0 0 Serving`, checked.NodePort(), checked)
 	waitReport(t, portico, "status", `%d TCP %s - 1 \d 0 0 %s ConnectFailed`, down.NodePort(), down, some)
 	waitReport(t, portico, "status", `%d TCP %s .* BindFailed`, heldPort, blocked)
-	waitReport(t, portico, "status", `kube \S+ .* refused 1`)
+	waitReport(t, portico, "status", `kube \S+ .* rejected 1`)
 
 	waitReport(t, portico, "explain "+checked.String(), `%s:\d+ .*yes passes its health check`, pod.Addr)
 	waitReport(t, portico, "explain "+checked.String(), `%s:\d+ .*no fails its health check`, dead)
-	waitReport(t, portico, "explain "+down.String(), `%s:\d+ .*is tried, but %s of %[2]s connects failed`, dead, some)
+	waitReport(t, portico, "explain "+down.String(), `%s:\d+ .*in use, but %s of %[2]s connects failed`, dead, some)
 	if result := portico.Ask("explain", fmt.Sprint(heldPort)); result.Code != 1 || !strings.Contains(result.Stdout, "cannot bind") {
 		t.Errorf("explaining a port that Envoy cannot bind: %+v", result)
 	}

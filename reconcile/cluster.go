@@ -83,7 +83,7 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 	for _, front := range w.config.Fronts {
 		if len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, front.Namespace) {
 			one := query{List: &corev1.ServiceList{}, Namespace: front.Namespace, Fields: "metadata.name=" + front.Name, Optional: true}
-			frontsListed = append(frontsListed, w.start(ctx, one, "the front Service is not kept in step"))
+			frontsListed = append(frontsListed, w.start(ctx, one, "the front Service is not updated"))
 		}
 	}
 	awaitElections, awaitAssignments := func() {}, func() {}

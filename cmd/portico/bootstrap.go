@@ -13,8 +13,8 @@ import (
 
 var bootstrapCommand = cli.Command{
 	Name:    "bootstrap",
-	Summary: "Print the Envoy bootstrap that goes with serve",
-	About: "Prints the bootstrap that connects Envoy to Portico. The defaults suit a sidecar, and match those of 'portico serve'. " +
+	Summary: "Print the bootstrap that connects Envoy to Portico",
+	About: "Prints Envoy's bootstrap configuration. The defaults are for an Envoy in the same pod, and match those of 'portico serve'. " +
 		"Paths are as Envoy will see them.",
 	Examples: []cli.Example{
 		{Why: "For a sidecar", Line: "portico bootstrap -o envoy.yaml && envoy -c envoy.yaml"},
@@ -88,9 +88,9 @@ func (o *bootstrapOptions) completeTLS() (map[string]proto.Message, error) {
 	case o.tls.CA == "":
 		return nil, cli.UsageErrorf("TLS needs -tls-ca, to verify Portico's certificate")
 	case (o.tls.Cert == "") != (o.tls.Key == ""):
-		return nil, cli.UsageErrorf("-tls-cert and -tls-key go together")
+		return nil, cli.UsageErrorf("-tls-cert and -tls-key must be given together")
 	case o.tls.SecretsDir == "" && o.output == "":
-		return nil, cli.UsageErrorf("TLS needs -o FILE or -tls-sds-dir FOLDER: Envoy reloads certificates by way of small files that are written there")
+		return nil, cli.UsageErrorf("TLS needs -o FILE or -tls-sds-dir FOLDER: Envoy needs SDS files there to reload its certificates")
 	}
 	dir, err := filepath.Abs(cmp.Or(o.tls.SecretsDir, filepath.Dir(o.output)))
 	if err != nil {

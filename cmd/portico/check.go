@@ -13,7 +13,7 @@ var checkCommand = cli.Command{
 	Name:    "check",
 	Summary: "Find the mistakes in manifests before they are applied",
 	About: "Reports each mistake in the Services of some files, with its file and line: a bad value, a misspelt key, or a port or hostname " +
-		"that two Services want. It takes serve's flags for what is exposed, and skips the checks that depend on a flag that you leave out. " +
+		"that two Services want. It takes the flags of serve, and skips the checks that depend on a flag that you leave out. " +
 		"The exit code is 1 for a mistake, and 2 if an input cannot be read.",
 	Examples: []cli.Example{
 		{Why: "A folder, in CI", Line: "portico check -f ./services"},

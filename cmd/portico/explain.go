@@ -23,9 +23,9 @@ var explainCommand = cli.Command{
 	Argument: "NS/NAME | PORT[/udp] | HOSTNAME",
 	Summary:  "Show how one Service is exposed, or why it is not",
 	About: "Shows how a Service is exposed, endpoint by endpoint, or why it is not. For a port or a hostname it shows " +
-		"the Service that holds it, and the others that asked for it. It asks the process at -admin-address; " +
-		"with -f or -kubeconfig it works the answer out itself, and takes the flags of serve. " +
-		"In a cluster it reads those that you do not give from Portico's pods.",
+		"the Service that holds it, and the others that asked for it. It asks the Portico at -admin-address. " +
+		"With -f or -kubeconfig it computes the answer itself, and takes the flags of serve. " +
+		"With -kubeconfig, a flag that you leave out is read from Portico's pods.",
 	Examples: []cli.Example{
 		{Why: "Ask the Portico in a pod", Line: "kubectl -n portico exec deploy/portico -c portico -- portico explain shop/db"},
 		{Why: "Who has this port?", Line: "portico explain 53/udp"},
@@ -36,9 +36,9 @@ var explainCommand = cli.Command{
 		var output cli.Format
 		var client netip.Addr
 		output.Declare(f)
-		cli.Value(f, &client, "client", "", report.ParseClient, "ADDRESS: Say whether a client with this address would get in, and by which range.")
+		cli.Value(f, &client, "client", "", report.ParseClient, "ADDRESS: Show whether a client with this address is allowed, and which range decides that.")
 		cli.Declare(f, o)
-		f.Lookup("kubeconfig").Usage = "FILE: Plan from this cluster, and ask no process."
+		f.Lookup("kubeconfig").Usage = "FILE: Compute the answer from this cluster, instead of asking a running Portico."
 		f.Lookup("admin-address").Usage = askUsage
 		return func(ctx context.Context, c cli.Call) error {
 			query, err := report.ParseQuery(c.Arguments[0])
@@ -86,14 +86,14 @@ func explain(ctx context.Context, o *app.Options, query report.Query, f *cli.Fla
 	case slices.Contains(others, "kubeconfig"):
 		return explainInCluster(ctx, o, query, f, c)
 	case len(others) > 0:
-		return report.Explanation{}, cli.UsageErrorf("-%s needs -f or -kubeconfig: a running Portico answers by its own flags", others[0])
+		return report.Explanation{}, cli.UsageErrorf("-%s needs -f or -kubeconfig: a running Portico uses its own flags", others[0])
 	}
 	client, err := clientOf(o.Admin)
 	if err != nil {
 		return report.Explanation{}, err
 	}
 	explanation, err := client.Explain(ctx, query)
-	return explanation, withAdvice(err, "or plan without one by -f or -kubeconfig")
+	return explanation, withAdvice(err, "or use -f or -kubeconfig, which need none")
 }
 
 func planAndExplain(ctx context.Context, o *app.Options, query report.Query, f *cli.Flags, c cli.Call) (report.Explanation, error) {
@@ -122,7 +122,7 @@ func explainInCluster(ctx context.Context, o *app.Options, query report.Query, f
 		}
 		o.Cluster.Home, flagsFrom = installation.Namespace, "the flags of the installation "+installation.String()+", and any given here"
 	case errors.Is(err, kubectl.ErrSeveralInstallations):
-		return report.Explanation{}, fmt.Errorf("%w; choose one by -name, or use kubectl portico explain", err)
+		return report.Explanation{}, fmt.Errorf("%w; choose one with -name, or use kubectl portico explain", err)
 	case !errors.Is(err, kubectl.ErrNoInstallation):
 		return report.Explanation{}, err
 	case len(givenBesides(f, "kubeconfig", "namespace", "name")) == 0:
@@ -132,7 +132,7 @@ func explainInCluster(ctx context.Context, o *app.Options, query report.Query, f
 		}
 	}
 	explanation, err := planAndExplain(ctx, o, query, f, c)
-	explanation.Notes = append(explanation.Notes, "It used "+flagsFrom+".")
+	explanation.Notes = append(explanation.Notes, "Planned with "+flagsFrom+".")
 	return explanation, err
 }
 

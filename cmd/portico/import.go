@@ -14,7 +14,7 @@ var importCommand = cli.Command{
 	Name:    "import",
 	Summary: "Turn ingress-nginx's TCP and UDP ConfigMaps into annotations",
 	About: "Reads ingress-nginx's TCP and UDP ConfigMaps, and prints a 'kubectl annotate' command for each Service, or patches. " +
-		"It changes nothing. What it cannot carry over goes to stderr, and the exit code is then 1.",
+		"It changes nothing. Entries that it cannot convert are listed on stderr, and the exit code is then 1.",
 	Examples: []cli.Example{
 		{Why: "From a cluster", Line: "kubectl -n ingress-nginx get configmap tcp-services -o yaml | portico import -tcp -"},
 		{Why: "As patches for GitOps", Line: "portico import -tcp tcp.yaml -udp udp.yaml -o yaml"},

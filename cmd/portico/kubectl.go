@@ -18,14 +18,14 @@ import (
 // kubectlPlugin is the binary under the name kubectl-portico.
 var kubectlPlugin = cli.Program{
 	Name:     "kubectl portico",
-	About:    "Shows the Services that Portico exposes, why one is not served, and how Portico's replicas are doing.",
+	About:    "Shows the Services that Portico exposes, why one is not served, and the state of Portico's replicas.",
 	Commands: []cli.Command{kubectlGet, kubectlExplain, kubectlStatus, versionCommand}, KubectlStyle: true,
 }
 
 var kubectlGet = cli.Command{
 	Name: "get", Argument: "[NAME...]", Variadic: true,
 	Summary: "List exposed Services, with their addresses and state",
-	About:   "Lists the Services that ask to be exposed, with what Portico has written on them. It needs only the right to list Services.",
+	About:   "Lists the Services that ask to be exposed, with the status that Portico has written. It needs only permission to list Services.",
 	Examples: []cli.Example{
 		{Why: "In the current namespace", Line: "kubectl portico get"},
 		{Why: "Everywhere, with the reasons", Line: "kubectl portico get -A -o wide"},
@@ -37,11 +37,11 @@ var kubectlGet = cli.Command{
 		var output cli.Format
 		k.Output(&output, "wide", "json", "yaml", "name")
 		k.BoolVarP(&list.AllNamespaces, "all-namespaces", "A", false, "List the Services of all namespaces.")
-		k.BoolVar(&list.NoHeaders, "no-headers", false, "Leave out the titles of the columns.")
+		k.BoolVar(&list.NoHeaders, "no-headers", false, "Do not print the column headers.")
 		selector := k.StringP("selector", "l", "", "List only the Services with these `labels`.")
 		return func(ctx context.Context, c cli.Call) error {
 			if len(c.Arguments) > 0 && (list.AllNamespaces || *selector != "") {
-				return cli.UsageErrorf("a name goes with neither --all-namespaces nor --selector")
+				return cli.UsageErrorf("a name cannot be used with --all-namespaces or --selector")
 			}
 			cluster, err := kubectl.Connect(*k.Kubeconfig, *k.Overrides)
 			if err != nil {
@@ -101,18 +101,18 @@ func withoutKind(name string) string {
 var kubectlExplain = cli.Command{
 	Name: "explain", Argument: "NAME | PORT[/udp] | HOSTNAME",
 	Summary: "Show how one Service is exposed, or why it is not",
-	About: "Shows a Service's conditions, settings, endpoints and Events, and needs no right outside its namespace. " +
-		"For a user who may reach Portico's pods it asks a replica, which adds the defaults and Envoy's view of each endpoint.",
+	About: "Shows a Service's conditions, settings, endpoints and Events, and needs no permission outside its namespace. " +
+		"If you may port-forward or proxy to Portico's pods, it asks a replica, which adds the defaults and Envoy's view of each endpoint.",
 	Examples: []cli.Example{
 		{Why: "Why is it not served?", Line: "kubectl portico explain db -n shop"},
-		{Why: "Would this client get in?", Line: "kubectl portico explain db --client 203.0.113.7"},
+		{Why: "Is this client allowed?", Line: "kubectl portico explain db --client 203.0.113.7"},
 	},
 	Declare: func(f *cli.Flags) cli.Job {
 		k := cli.DeclareKubectl(f)
 		var output cli.Format
 		var client netip.Addr
 		k.Output(&output, "wide", "json", "yaml")
-		k.Func("client", "Say whether a client with this `address` would get in, and by which range.", func(text string) (err error) {
+		k.Func("client", "Show whether a client with this `address` is allowed, and which range decides that.", func(text string) (err error) {
 			client, err = report.ParseClient(text)
 			return err
 		})
@@ -135,13 +135,13 @@ var kubectlExplain = cli.Command{
 	},
 }
 
-const installationUsage = "Which installation, where there are several: its `name`, or NAMESPACE/NAME."
+const installationUsage = "The installation to use, if there are several: its `name`, or NAMESPACE/NAME."
 
 var kubectlStatus = cli.Command{
 	Name:    "status",
 	Summary: "Ask every replica, add up the counts, and show where they disagree",
 	About: "Finds Portico's pods, in all namespaces unless -n names one, and asks each through the API server. " +
-		"It needs the rights to list those pods and to port-forward or proxy to them. The exit code is 1 if one did not answer.",
+		"It needs permission to list those pods and to port-forward or proxy to them. The exit code is 1 if one did not answer.",
 	Examples: []cli.Example{
 		{Why: "The whole installation", Line: "kubectl portico status"},
 		{Why: "With each replica's own counts", Line: "kubectl portico status -n portico -o wide"},
@@ -165,7 +165,7 @@ var kubectlStatus = cli.Command{
 			}
 			installation, err := cluster.Find(ctx, search)
 			if errors.Is(err, kubectl.ErrNoInstallation) || errors.Is(err, kubectl.ErrSeveralInstallations) {
-				return fmt.Errorf("%w\nName Portico's namespace by -n, or the installation by --installation. "+
+				return fmt.Errorf("%w\nGive Portico's namespace with -n, or the installation with --installation. "+
 					"For your own Services, use 'kubectl portico get'", err)
 			}
 			if err != nil {

@@ -31,8 +31,8 @@ func declareManager(f *cli.Flags) cli.Job {
 
 var updaterProgram = cli.Command{
 	Name:     "lb-updater",
-	Summary:  "Keep the front Service's ports as nodeport-proxy's updater does",
-	About:    "Portico under the name of nodeport-proxy's lb-updater. It keeps the ports of the Service in front of Envoy in step with the exposed Services.",
+	Summary:  "Update the front Service's ports as nodeport-proxy's updater does",
+	About:    "Portico under the name of nodeport-proxy's lb-updater. It gives the Service in front of Envoy a port for each exposed one.",
 	Examples: []cli.Example{{Why: "For the Services of one namespace", Line: "lb-updater -lb-namespace=tenant -lb-name=front -namespaced=true"}},
 	Declare:  declareUpdater,
 }

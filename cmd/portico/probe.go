@@ -9,7 +9,7 @@ import (
 var probeCommand = cli.Command{
 	Name:     "probe",
 	Argument: "/healthz|/readyz",
-	Summary:  "Ask a running process whether it is alive or ready",
+	Summary:  "Ask a running Portico whether it is alive or ready",
 	About: "Exits with 0 if the route answers 200, and otherwise says why not. " +
 		"It is for a kubelet's exec probes, which can reach a Unix socket.",
 	Examples: []cli.Example{

@@ -56,7 +56,7 @@ func render(options envoy.Options, planner *plan.Planner, keys *keyring.Ring, c 
 	}
 	config.StaticResources.Secrets = sds.Static(outcomes, keys)
 	if keys == nil && config.StaticResources.Secrets != nil {
-		_, _ = io.WriteString(c.Stderr, "warning: private keys are left out, so the ports that end TLS turn every client away; -include-keys prints them\n")
+		_, _ = io.WriteString(c.Stderr, "warning: private keys are left out, so the ports that terminate TLS reject every client; -include-keys prints them\n")
 	}
 	if err := cli.WriteYAML(c, "", config); err != nil {
 		return err

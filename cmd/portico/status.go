@@ -11,13 +11,13 @@ import (
 	"github.com/portico-proxy/portico/internal/cli"
 )
 
-const askUsage = "ADDRESS: The admin address of the process to ask, as HOST:PORT or unix:PATH."
+const askUsage = "ADDRESS: The admin address of the Portico to ask, as HOST:PORT or unix:PATH."
 
 var statusCommand = cli.Command{
 	Name:    "status",
-	Summary: "Show a running process's ports, connections and Envoys",
-	About: "Asks a running process for its ports, with their pods, connections and state, and for each Envoy with the version that it accepted. " +
-		"The counters are those of the Envoy beside that process.",
+	Summary: "Show a running Portico's ports, connections and Envoys",
+	About: "Lists a running Portico's ports, with their pods, connections and state, and each Envoy with the version that it accepted. " +
+		"The counters come from the Envoys that are connected to that Portico.",
 	Examples: []cli.Example{
 		{Why: "Ask the Portico in a pod", Line: "kubectl -n portico exec deploy/portico -c portico -- portico status"},
 		{Why: "List what is not served", Line: `portico status -o json | jq '.ports[] | select(.state != "Serving")'`},
@@ -33,7 +33,7 @@ var statusCommand = cli.Command{
 			}
 			status, err := client.Status(ctx)
 			if err != nil {
-				return withAdvice(err, "or run this in Portico's pod by kubectl exec")
+				return withAdvice(err, "or run this in Portico's pod with kubectl exec")
 			}
 			return output.Print(c.Stdout, status)
 		}
@@ -56,7 +56,7 @@ func clientOf(address app.Socket) (admin.Client, error) {
 // withAdvice says what to do about a process that cannot be reached.
 func withAdvice(err error, alternative string) error {
 	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
-		return fmt.Errorf("%w\nName a running Portico by -admin-address, %s", err, alternative)
+		return fmt.Errorf("%w\nGive the address of a running Portico with -admin-address, %s", err, alternative)
 	}
 	return err
 }

@@ -80,7 +80,7 @@ front:
   annotations: {}
   # More of its spec, such as loadBalancerClass or loadBalancerSourceRanges.
   spec: {}
-  # The most ports that its balancer takes, the placeholder included. 0 is no limit.
+  # The most ports that its load balancer takes, the placeholder included. 0 is no limit.
   maxPorts: 0
   # [TCP], [UDP] or [TCP, UDP]. Empty takes both as well, and does not make
   # Services wait for the balancer's address.
@@ -194,7 +194,7 @@ envoy:
     digest: ""
     pullPolicy: IfNotPresent
   # Envoy gets a worker for each CPU of its limit, or else of its request; for
-  # hostNetwork, always one. It turns new clients away before its heap is three
+  # hostNetwork, always one. It rejects new clients before its heap is three
   # quarters of the memory limit.
   resources:
     requests: {cpu: 250m, memory: 256Mi}

@@ -42,7 +42,7 @@ type Config struct {
 	Network     status.Network
 	Explanation func(context.Context, model.Name) (model.Explanation, bool, error)
 	Envoys      report.Envoys
-	// Staleness says how long the API server has been out of reach.
+	// Staleness says how long the API server has been unreachable.
 	Staleness func() time.Duration
 	// Unreadable counts the connected Envoys whose counters cannot be read.
 	Unreadable func() int
@@ -109,7 +109,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	return nil
 }
 
-const notSynced = "Portico has not read its source yet"
+const notSynced = "Portico has not read the cluster or its files yet"
 
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 	if !s.config.Store.IsSynced() {

@@ -21,7 +21,7 @@ func (s *Server) registerMetrics() {
 		}, func() float64 { return 1 }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "portico_api_staleness_seconds",
-			Help: "How long the API server has been out of reach; 0 while all watches work.",
+			Help: "How long the API server has been unreachable; 0 while all watches work.",
 		}, func() float64 { return s.config.Staleness().Seconds() }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "portico_envoys_unreadable",

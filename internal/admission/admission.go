@@ -63,7 +63,7 @@ func (h *Handler) editOf(request admission.Request) (e plan.Edit, ok bool) {
 
 func (h *Handler) check(ctx context.Context, edit plan.Edit) (plan.Result, error) {
 	if h.Staleness() > 0 {
-		return plan.Result{}, errors.New("the other Services are not known while the API server is out of reach")
+		return plan.Result{}, errors.New("the other Services are not known while the API server is unreachable")
 	}
 	check := h.Config.NewCheck(edit)
 	if err := h.ReadPlanner(ctx, check.Read); err != nil {

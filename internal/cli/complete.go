@@ -72,7 +72,7 @@ func complete(o *app.Options, given []string, isReserved func(ownPort) bool) err
 }
 
 func needsCluster(flag string) error {
-	return UsageErrorf("-%s is for a cluster, and -f reads files in place of one: drop either", flag)
+	return UsageErrorf("-%s is for a cluster, and -f reads files instead: remove one of the two", flag)
 }
 
 // ownPort is a TCP port that Portico or Envoy takes for itself.

@@ -114,7 +114,7 @@ func unknownFlag(name string, known []string) error {
 
 func strayArgument(argument string) error {
 	if _, err := strconv.ParseBool(argument); err == nil {
-		return UsageErrorf("unexpected argument %q; a switch takes its value after an equals sign, as in -flag=%[1]s", argument)
+		return UsageErrorf("unexpected argument %q; a boolean flag takes its value after an equals sign, as in -flag=%[1]s", argument)
 	}
 	return UsageErrorf("unexpected argument %s", model.Quote(argument))
 }

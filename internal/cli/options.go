@@ -37,7 +37,7 @@ func declareSource(f *Flags, o *app.Options) {
 	f.Func("f", "PATH: Read this manifest file or folder instead of a cluster. May repeat. Except for serve, - is stdin.",
 		func(path string) error { return addFile(o, path) })
 	Value(f, &o.Plan.BackendsFrom, "backends-from", string(plan.Auto), OneOf(plan.Auto, plan.FromSlices, plan.FromEndpoints, plan.FromPods),
-		"KIND: Where to read backends from: endpointslices, endpoints or pods. auto uses the first that it may list, or in files the first that a Service has.")
+		"KIND: Where to read backends from: endpointslices, endpoints or pods. auto uses the first of these that RBAC allows or, in files, the first that a Service has.")
 	Value(f, &o.Cluster.RemoteTTL, "remote-ttl", "5m", parsePositiveDuration, "DURATION: How long the endpoints of an unreachable remote cluster are kept.")
 }
 
@@ -53,13 +53,13 @@ func declarePlan(f *Flags, o *app.Options) {
 	f.Lookup("reserved-ports").DefValue = new(plan.DefaultReserved(false)).String()
 	Value(f, &p.AutoPorts, "auto-ports", "", OrNone(parsePortRange), "FIRST-LAST: Turn on portico/expose: auto, which assigns ports from this range.")
 	list(f, &p.BackendCIDRs, "backend-cidrs", parseNetwork, "LIST: Let Envoy connect only to endpoints in these networks.")
-	f.BoolVar(&p.ExternalNames, "external-names", false, "Serve ExternalName Services, by looking their names up. Needs -backend-cidrs.")
-	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The cluster's DNS domain. Tunnel names end in it, and an ExternalName may not.")
+	f.BoolVar(&p.ExternalNames, "external-names", false, "Serve ExternalName Services, by resolving their names. Needs -backend-cidrs.")
+	Value(f, &p.ClusterDomain, "cluster-domain", "cluster.local", parseDomain, "DOMAIN: The cluster's DNS domain. Tunnel names end in it. An ExternalName in this domain is not served.")
 	list(f, &p.Fronts, "front-service", parseService,
 		"LIST: The Services in front of Envoy, each as NS/NAME. Portico fills them with ports in this order.")
 	Value(f, &p.LoadBalancerClass, "load-balancer-class", "", OrNone(parseKey), "CLASS: Serve the LoadBalancer Services of this class, such as portico/envoy.")
 	f.BoolVar(&p.DefaultLoadBalancer, "default-load-balancer", false, "Serve the LoadBalancer Services that have no class.")
-	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The node, when Envoy runs on the host network.")
+	Value(f, &p.NodeName, "node-name", "", OrNone(parseDomain), "NODE: The name of this pod's node. Set it only if Envoy runs on the host network.")
 	Value(f, &p.Locality.Zone, "zone", "", parseZone,
 		"ZONE: Follow topology hints for this zone. auto reads it from the Node in -node-name or $NODE_NAME.")
 }
@@ -115,11 +115,11 @@ func declareEnvoySize(f *Flags, o *app.Options) {
 	Value(f, &o.Plan.Envoy.Memory, "envoy-memory", "", OrNone(func(text string) (int64, error) {
 		bytes, err := ParseBytes(text)
 		return int64(bytes), err
-	}), "SIZE: Each Envoy's memory limit, such as 1Gi. It turns on the budgets and the smaller buffers. Adding or removing it closes open connections.")
+	}), "SIZE: Each Envoy's memory limit, such as 1Gi. It limits each Service's share of that memory, and makes Envoy's buffers smaller. Adding or removing it closes open connections.")
 	Value(f, &o.Plan.Envoy.Workers, "envoy-workers", "2", func(text string) (int, error) {
 		workers, err := ParseCount(text)
 		return int(min(workers, math.MaxUint16)), err
-	}, "COUNT: Each Envoy's --concurrency, for the budgets.")
+	}, "COUNT: Each Envoy's --concurrency, from which -envoy-memory estimates memory use.")
 }
 
 // DeclareDescriptors adds the flag for Envoy's limit on file descriptors. Its default is

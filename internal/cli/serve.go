@@ -24,7 +24,7 @@ func DeclareServe(f *Flags) *app.ServeOptions {
 	Value(f, &o.HandoverSocket, "handover-socket", "", OrNone(parseSocketPath),
 		"PATH: On the host network, start beside the pod that this one replaces and take its ports over. The pod's own /healthz and /readyz are served on this Unix socket.")
 	DeclareDescriptors(f, &o.Envoy.Descriptors,
-		"With -envoy-memory, it keeps one port from using them all. By default this process's hard limit if xDS is on loopback or a Unix socket, and otherwise none.")
+		"With -envoy-memory, no single port may use them all. By default this process's hard limit if xDS is on loopback or a Unix socket, and otherwise none.")
 	f.Section("Logs")
 	f.BoolVar(&o.Logging.Debug, "log-debug", false, "Write debug logs, including those of the Kubernetes libraries, and serve Go's profiles under /debug/pprof/ on the admin address.")
 	Value(f, &o.Logging.Format, "log-format", "JSON", OneOf("JSON", "Console"), "FORMAT: JSON or Console, on stderr.")
@@ -37,11 +37,11 @@ func CompleteServe(o *app.ServeOptions, given []string) error {
 	case slices.Contains(o.Files, StdinPath):
 		return UsageErrorf("-f - is for check, render and explain: serve follows edits, so it needs a file or a folder")
 	case (o.TLS.Cert == "") != (o.TLS.Key == ""):
-		return UsageErrorf("-tls-cert and -tls-key go together")
+		return UsageErrorf("-tls-cert and -tls-key must be given together")
 	case o.TLS.ClientCA != "" && o.TLS.Cert == "":
 		return UsageErrorf("-tls-client-ca needs -tls-cert and -tls-key")
 	case (o.Admission == app.Socket{}) != (o.AdmissionTLS.Cert == "") || (o.AdmissionTLS.Cert == "") != (o.AdmissionTLS.Key == ""):
-		return UsageErrorf("-admission-address, -admission-cert and -admission-key go together")
+		return UsageErrorf("-admission-address, -admission-cert and -admission-key must be given together")
 	case len(o.PublishAddresses) > 0 && len(o.Files) > 0:
 		return needsCluster("publish-address")
 	case o.HandoverSocket != "" && (o.Plan.NodeName == "" || o.Envoy.AdminSocket == "" || o.XDS.Network != "unix" || o.DrainTimeout == 0):

@@ -89,7 +89,7 @@ func (c *Cluster) Status(ctx context.Context, i Installation) report.Fleet {
 			case err != nil:
 				answer.Error = err.Error()
 			case status.Pod != "" && status.Pod != r.Name: // It would be counted twice.
-				answer.Error = fmt.Sprintf("%s answers in its place, as happens while two pods share a node's ports", status.Pod)
+				answer.Error = fmt.Sprintf("%s answered instead, which happens while two pods share a node's ports", status.Pod)
 			default:
 				answer.Status = &status
 			}

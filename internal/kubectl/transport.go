@@ -109,7 +109,7 @@ func (c *Cluster) forward(ctx context.Context, r replica, port string, target ur
 	case err := <-done:
 		return response, err
 	case <-ctx.Done():
-		return admin.Response{}, errors.New("no answer in time")
+		return admin.Response{}, errors.New("timed out")
 	}
 }
 

@@ -128,7 +128,7 @@ func (d *decoder) decode(n *tree.Node, into reflect.Value) {
 	case n.Kind != tree.Map && n.Kind != tree.List && t.Kind() == reflect.String:
 		into.SetString(n.Text)
 		if n.Kind != tree.String { // a number or boolean, which can mean nothing but its text
-			d.warnf(n, "%s: read as %s; put it in quotes, or a cluster will refuse it", d.path(n), model.Quote(n.Text))
+			d.warnf(n, "%s: read as %s; put it in quotes, or the API server will reject it", d.path(n), model.Quote(n.Text))
 		}
 	default:
 		d.unmarshal(n, into)

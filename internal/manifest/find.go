@@ -51,7 +51,7 @@ type finder struct {
 	values int // in the objects so far
 }
 
-var errEmpty = errors.New(`is empty: to define nothing on purpose, write "[]"`)
+var errEmpty = errors.New(`is empty: if that is intended, write "[]"`)
 
 // find returns errEmpty for a text without documents, which is most often the output of a command that failed.
 func (f *finder) find(source, text string) error {
@@ -139,7 +139,7 @@ func (f *finder) addOther(n *tree.Node, t metav1.TypeMeta) error {
 		// kubectl sorts keys, so these may come before the kind. A chart's Chart.yaml
 		// has an apiVersion too, and its values may have anything.
 		if n.Has("kind") || n.Has("addressType") || n.Has("apiVersion") && !n.Has("name") || n.Get("metadata").Has("name") {
-			return n.Errorf("an object has no kind: is the file cut short?")
+			return n.Errorf("an object has no kind: is the file truncated?")
 		}
 		f.skipf(n, "skipped a document that has no kind")
 		return nil
@@ -153,7 +153,7 @@ func (f *finder) addOther(n *tree.Node, t metav1.TypeMeta) error {
 			f.skipf(n, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(t.Kind), model.Quote(t.APIVersion), k.Kind, k.APIVersion)
 			return nil
 		case t.APIVersion == k.APIVersion && !n.Has("metadata") && strings.HasPrefix(k.Kind, t.Kind), n.Has("items") && strings.HasPrefix("List", t.Kind):
-			return n.Errorf("kind %s is not known: is the file cut short?", model.Quote(t.Kind))
+			return n.Errorf("kind %s is not known: is the file truncated?", model.Quote(t.Kind))
 		}
 	}
 	if t.APIVersion == "v1" && !coreKinds().Recognizes(t.GroupVersionKind()) {

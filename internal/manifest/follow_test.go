@@ -212,9 +212,9 @@ func TestFollowKeepsLastGoodState(t *testing.T) {
 	for name, c := range map[string]struct{ text, logged string }{
 		"broken":                {"a: 1\nb: [", "a.yaml:2: not valid YAML"},
 		"empty":                 {"", "a.yaml:1: is empty"},
-		"cut within a line":     {strings.TrimSuffix(whole, "32\n"), "a.yaml:7: the file seems cut short"},
+		"cut within a line":     {strings.TrimSuffix(whole, "32\n"), "a.yaml:7: the file seems truncated"},
 		"UTF-16 without a mark": {"a\x00:\x00", "a.yaml:1: the text has a NUL byte"},
-		"cut within an object":  {strings.TrimSuffix(whole, "  - port: 5432\n"), "a.yaml:7: the file seems cut short"},
+		"cut within an object":  {strings.TrimSuffix(whole, "  - port: 5432\n"), "a.yaml:7: the file seems truncated"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -244,7 +244,7 @@ func TestFollowRefusesUTF16CutWithinACharacter(t *testing.T) {
 	r.follow(eventsOnly, ".")
 	r.next("a")
 	r.replace("a.yaml", whole[:len(whole)-1])
-	r.awaitLog("a.yaml:5: the file seems cut short")
+	r.awaitLog("a.yaml:5: the file seems truncated")
 }
 
 func TestFollowWaitsForTheWriterToClose(t *testing.T) {

@@ -171,7 +171,7 @@ func (s *scanner) reload(state *fileState, e entry) error {
 	}
 	if hadObjects && isTruncated(good, next, state.text, text) {
 		end := tree.Position{Source: e.source(), Line: 1 + strings.Count(text, "\n")}
-		return end.Errorf("the file seems cut short: if it is whole, add a comment at its end")
+		return end.Errorf("the file seems truncated: if it is complete, add a comment at its end")
 	}
 	s.pending.shortened = s.pending.shortened || inPlace && len(text) < len(state.text)
 	state.text = text

@@ -15,7 +15,7 @@ type Termination struct {
 	ALPN string
 }
 
-// Credentials are the Secrets with which Envoy ends TLS for a Backend's clients.
+// Credentials are the Secrets with which Envoy terminates TLS for a Backend's clients.
 type Credentials struct {
 	Certificate SecretRef
 	// ClientCA has no name if clients need no certificate.

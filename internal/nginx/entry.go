@@ -49,7 +49,7 @@ func (r *Result) parseEntries(data []*tree.Node, protocol model.Protocol) []entr
 		default:
 			if protocol == model.UDP && (e.accept || e.send) {
 				e.accept, e.send = false, false
-				r.note(e, "PROXY is left out: it has no effect on UDP, in ingress-nginx either")
+				r.note(e, "PROXY is left out: it has no effect on UDP, and ingress-nginx ignores it too")
 			}
 			entries = append(entries, e)
 		}

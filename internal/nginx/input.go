@@ -83,7 +83,7 @@ func (r *Result) readBoth(input io.Reader) ([]entry, error) {
 		case chosen.err != nil:
 			return nil, fmt.Errorf("%s: %w", source, chosen.err)
 		case !strings.Contains(chosen.name, word):
-			r.Notes = append(r.Notes, fmt.Sprintf("%s is taken for %s, since no other could be", chosen.portMap, chosen.protocol))
+			r.Notes = append(r.Notes, fmt.Sprintf("%s is used for %s, since it is the only candidate", chosen.portMap, chosen.protocol))
 		}
 		more, err := r.entriesOf("the -"+word+" file", chosen.portMap, chosen.protocol)
 		if err != nil {

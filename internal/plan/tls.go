@@ -136,7 +136,7 @@ var (
 	notCovered = tlsObstacle{model.InvalidAnnotation,
 		"port %s is closed: portico/tls-client-ca requires client certificates, and portico/tls-secret does not cover it; give it a Secret, or move it to another Service"}
 	tlsOnUDP = tlsObstacle{model.UnsupportedProtocol,
-		"port %s is closed: Envoy ends TLS only on TCP; move it to a Service without portico/tls-secret and portico/tls-client-ca"}
+		"port %s is closed: Envoy terminates TLS only on TCP; move it to a Service without portico/tls-secret and portico/tls-client-ca"}
 	tlsInTunnel = tlsObstacle{model.UnsupportedProtocol,
 		"the tunnel to port %s is closed: Envoy cannot terminate TLS inside a tunnel; use SNI or a chosen port"}
 	tlsNeedsServe = tlsObstacle{model.ModeDisabled,

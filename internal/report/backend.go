@@ -67,7 +67,7 @@ func describeBackend(b *model.Backend, hosts sidecar.Hosts, failing bool) Backen
 		switch {
 		case why != "":
 		case e.Tier != available[0].Tier:
-			why = fmt.Sprintf("in reserve while tier %d serves", available[0].Tier)
+			why = fmt.Sprintf("on standby while tier %d serves", available[0].Tier)
 		default:
 			used, why = true, whyUsed(b, host, seen, failing)
 		}
@@ -83,17 +83,17 @@ func describeBackend(b *model.Backend, hosts sidecar.Hosts, failing bool) Backen
 func whyUnavailable(e model.Endpoint, host sidecar.Host) string {
 	switch {
 	case e.State == model.Held:
-		return "held back: gets no new connections, and keeps those that it has"
+		return "gets no new connections, but keeps its open ones"
 	case e.State == model.Disconnected:
-		return "not the active pod: gets no new connections, and loses those that it has"
+		return "not the active pod: gets no new connections, and its open ones are closed"
 	case slices.Contains(host.Flags, "pending_active_hc"):
-		return "waits for its first health check"
+		return "waiting for its first health check"
 	case !host.Passes():
 		return "fails its health check"
 	case slices.Contains(host.Flags, "failed_outlier_check"):
-		return "ejected for a while, after failed connects"
+		return "temporarily ejected after connect failures"
 	case len(host.Flags) > 0:
-		return "Envoy avoids it: " + strings.Join(host.Flags, ", ")
+		return "unhealthy in Envoy: " + strings.Join(host.Flags, ", ")
 	}
 	return ""
 }
@@ -102,9 +102,9 @@ func whyUnavailable(e model.Endpoint, host sidecar.Host) string {
 func whyUsed(b *model.Backend, host sidecar.Host, seen, failing bool) string {
 	switch {
 	case host.ConnectFailures > 0 && (failing || host.ConnectFailures == host.Connects):
-		return fmt.Sprintf("is tried, but %d of %d connects failed", host.ConnectFailures, host.Connects)
+		return fmt.Sprintf("in use, but %d of %d connects failed", host.ConnectFailures, host.Connects)
 	case failing && (!seen || b.Port.Port.Protocol == model.UDP):
-		return "is tried, but clients of this port fail"
+		return "in use, but clients of this port fail"
 	case b.Active == model.Elect || b.Active == model.Exclusive:
 		return "the active pod"
 	case b.HealthCheck == nil:

@@ -29,7 +29,7 @@ type Verdict string
 const (
 	Admitted Verdict = "Admitted"
 	Denied   Verdict = "Denied"
-	// NotServed: no range keeps the client out, but the Service is not serving, or not on every port.
+	// NotServed: no range rejects the client, but the Service is not serving, or not on every port.
 	NotServed Verdict = "NotServed"
 	// Undecided: what would decide it cannot be read.
 	Undecided Verdict = "Unknown"
@@ -78,11 +78,11 @@ func (s Service) judge(address netip.Addr) Client {
 	case s.Recorded != nil && inherited.Reason == model.TooManyRanges:
 		c = Client{Address: address, Verdict: Undecided, Why: "the Service inherits more ranges than its status can list; ask whoever runs Portico"}
 	case !exposed.True:
-		c.Verdict, c.Why = NotServed, fmt.Sprintf("the Service is %s; the Exposed condition gives the cause, and names any port that is not affected", exposed.Reason)
+		c.Verdict, c.Why = NotServed, fmt.Sprintf("the Service's state is %s; the Exposed condition gives the cause, and names any port that is not affected", exposed.Reason)
 	case s.lacksFamilyOf(address):
-		c.Verdict, c.Why = NotServed, "no range keeps it out, but the Service has no address of its IP family"
+		c.Verdict, c.Why = NotServed, "no range rejects it, but the Service has no address of its IP family"
 	case failing:
-		c.Why += fmt.Sprintf(", but clients have failed lately (%s)", degraded.Reason)
+		c.Why += fmt.Sprintf(", but clients have failed recently (%s)", degraded.Reason)
 	}
 	return c
 }
@@ -135,8 +135,8 @@ func (s Service) narrowestRange(key annotation.Key, address netip.Addr) (narrowe
 
 func (p *page) client(c *Client) {
 	verdict := map[Verdict]cell{
-		Admitted: paint(green, "gets in"), Denied: paint(red, "is turned away"),
-		NotServed: paint(red, "may not get through"), Undecided: paint(yellow, "cannot be judged"),
+		Admitted: paint(green, "is allowed"), Denied: paint(red, "is rejected"),
+		NotServed: paint(red, "may fail to connect"), Undecided: paint(yellow, "cannot be checked"),
 	}[c.Verdict]
 	p.line(plain(indent+"Client "+c.Address.String()+" "), verdict, plain(": "+c.Why+"."))
 }

@@ -50,7 +50,7 @@ type Service struct {
 	Backends   []Backend       `json:"backends"`
 	Problems   []Problem       `json:"problems"`
 	Conditions []Condition     `json:"conditions"`
-	// Certificates are those with which Envoy ends TLS.
+	// Certificates are those with which Envoy terminates TLS.
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// Recorded is set when the Service was only read from the API server. It then has
 	// no modes, routes, backends or certificates.

@@ -99,14 +99,14 @@ func TestSharesFollowEnvoysHealth(t *testing.T) {
 		want    []string
 	}{
 		"all pass": {nil, []string{
-			"0 shop/blue 2 90% serving", "0 shop/green 1 10% serving", "0 shop/old 0 0% gets nothing", "2 shop/web in east 1 100% in reserve",
-			"10.1.0.1:80 shop/web in east no in reserve while tier 0 serves", "10.0.0.4:80 shop/old no drained",
+			"0 shop/blue 2 90% serving", "0 shop/green 1 10% serving", "0 shop/old 0 0% no traffic", "2 shop/web in east 1 100% standby",
+			"10.1.0.1:80 shop/web in east no on standby while tier 0 serves", "10.0.0.4:80 shop/old no drained",
 		}},
 		"one fails": {[]string{"10.0.0.1:80"}, []string{
 			"0 shop/blue 1 81.8% serving", "0 shop/green 1 18.2% serving", "10.0.0.1:80 shop/blue no fails its health check",
 		}},
 		"the tier fails": {[]string{"10.0.0.1:80", "10.0.0.2:80", "10.0.0.3:80"}, []string{
-			"0 shop/blue 0 0% gets nothing", "2 shop/web in east 1 100% serving", "10.1.0.1:80 shop/web in east yes",
+			"0 shop/blue 0 0% no traffic", "2 shop/web in east 1 100% serving", "10.1.0.1:80 shop/web in east yes",
 		}},
 	} {
 		hosts := map[string]sidecar.Hosts{b.Name: {}}

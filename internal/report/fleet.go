@@ -65,7 +65,7 @@ func (f *Fleet) AddUp() {
 	}
 	slices.SortStableFunc(f.Ports, comparePorts)
 	f.compare(f.Replicas, "not given", Replica.flagStatements)
-	f.compare(f.serving(), "has no such entry", Replica.portStatements)
+	f.compare(f.serving(), "not listed", Replica.portStatements)
 }
 
 // serving returns the replicas that have answered with a plan.
@@ -159,7 +159,7 @@ func (f Fleet) Text(style Style) string {
 	}
 	p.ports(f.Ports)
 	if len(serving) < len(f.Replicas) {
-		p.line(paint(yellow, fmt.Sprintf("These counts are of %d of the %d replicas.", len(serving), len(f.Replicas))))
+		p.line(paint(yellow, fmt.Sprintf("These counts cover %d of the %d replicas.", len(serving), len(f.Replicas))))
 	}
 	p.problemsAndEnvoys(f.Problems, f.Envoys)
 	if len(f.Disagreements) == 0 && len(serving) > 1 {
@@ -203,7 +203,7 @@ func (s *Status) processState() cell {
 	case !s.Synced:
 		return paint(yellow, "reading the cluster")
 	case s.StaleSeconds > 0:
-		return paint(yellow, fmt.Sprintf("without the API server for %s", time.Duration(s.StaleSeconds)*time.Second))
+		return paint(yellow, fmt.Sprintf("API server unreachable for %s", time.Duration(s.StaleSeconds)*time.Second))
 	case s.Draining:
 		return paint(yellow, "draining")
 	case len(s.Envoys) == 0:

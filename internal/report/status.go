@@ -22,7 +22,7 @@ type Status struct {
 	Synced bool `json:"synced"`
 	// Draining is set from SIGTERM on.
 	Draining bool `json:"draining"`
-	// StaleSeconds is how long the API server has been out of reach.
+	// StaleSeconds is how long the API server has been unreachable.
 	StaleSeconds int       `json:"staleSeconds"`
 	Ports        []Port    `json:"ports"`
 	Problems     []Problem `json:"problems"`
@@ -45,9 +45,9 @@ type Port struct {
 	Connections     *uint64 `json:"connections"`
 	Denied          *uint64 `json:"denied"`
 	ConnectFailures *uint64 `json:"connectFailures"`
-	// OverLimit counts the clients that portico/max-connections turned away.
+	// OverLimit counts the clients that portico/max-connections rejected.
 	OverLimit *uint64 `json:"overLimit"`
-	// FailedHandshakes is only for a port on which Envoy ends TLS. On the SNI port it
+	// FailedHandshakes is only for a port on which Envoy terminates TLS. On the SNI port it
 	// counts for all names together.
 	FailedHandshakes *uint64 `json:"failedHandshakes,omitempty"`
 	// State is the reason of the Exposed condition, or of Degraded if that is Serving.

@@ -101,7 +101,7 @@ func TestStatusGivesEachPortItsOwnState(t *testing.T) {
 		{Node: "b", Address: "10.0.0.9:1", Protocol: "sotw", Build: "1.36"},
 	}
 	const want = `Portico v1, configuration 1.2.3
-The API server has been out of reach for 1m30s: this is the last known state.
+The API server has been unreachable for 1m30s: this is the last known state.
 
 PORT  PROTOCOL  SERVICE     HOST            READY  HEALTHY  CONNECTIONS  DENIED  FAILURES  STATE
 53    UDP       shop/fresh  -               1      0        0            0       0         Pending
@@ -115,9 +115,9 @@ refused: shop/db: BindFailed: Envoy refused 81/tcp: cannot bind. Stop the proces
 refused: shop/late: PortInUse: 80/tcp is held by shop/db
 
 ENVOY  ADDRESS     XDS    BUILD  ACCEPTED  STATE
-a      10.0.0.8:1  delta  1.39   1.2.3     refused 1
+a      10.0.0.8:1  delta  1.39   1.2.3     rejected 1
 b      10.0.0.9:1  sotw   1.36   -         behind
-a refused db:81: cannot bind
+a rejected db:81: cannot bind
 `
 	if diff := cmp.Diff(want, s.Text(Plain)); diff != "" {
 		t.Error(diff)

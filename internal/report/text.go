@@ -18,7 +18,7 @@ const indent = "  "
 func (s Status) Text(style Style) string {
 	p := &page{style: style}
 	if !s.Synced {
-		p.line(plain("Portico "+s.Build+" "), paint(yellow, "has not read its source yet"), plain(", and serves nothing until it has."))
+		p.line(plain("Portico "+s.Build+" "), paint(yellow, "has not read the cluster or its files yet"), plain(", and serves nothing until it has."))
 		return p.b.String()
 	}
 	p.line(plain("Portico " + s.Build + ", configuration " + s.Version))
@@ -26,7 +26,7 @@ func (s Status) Text(style Style) string {
 		p.line(paint(yellow, "This replica is draining: it stops once its connections have ended, or after -drain-timeout."))
 	}
 	if s.StaleSeconds > 0 {
-		p.line(paint(yellow, fmt.Sprintf("The API server has been out of reach for %s: this is the last known state.", time.Duration(s.StaleSeconds)*time.Second)))
+		p.line(paint(yellow, fmt.Sprintf("The API server has been unreachable for %s: this is the last known state.", time.Duration(s.StaleSeconds)*time.Second)))
 	}
 	if p.ports(s.Ports); len(s.Ports) > 0 && s.CountersError != "" {
 		p.line(paint(faint, "No counters: "+s.CountersError))
@@ -71,9 +71,9 @@ func (p *page) problemsAndEnvoys(problems []Problem, envoys []Envoy) {
 	}
 	var rows [][]cell
 	for _, e := range envoys {
-		stateCell := paint(green, "in step")
+		stateCell := paint(green, "up to date")
 		if len(e.Refused) > 0 {
-			stateCell = paint(red, fmt.Sprintf("refused %d", len(e.Refused)))
+			stateCell = paint(red, fmt.Sprintf("rejected %d", len(e.Refused)))
 		} else if !e.InStep {
 			stateCell = paint(yellow, "behind")
 		}
@@ -83,7 +83,7 @@ func (p *page) problemsAndEnvoys(problems []Problem, envoys []Envoy) {
 	p.table("", "ENVOY,ADDRESS,XDS,BUILD,ACCEPTED,STATE", rows)
 	for _, e := range envoys {
 		for _, r := range e.Refused {
-			p.line(plain(e.Node + " refused " + r.Resource + ": " + r.Message))
+			p.line(plain(e.Node + " rejected " + r.Resource + ": " + r.Message))
 		}
 	}
 }
@@ -134,7 +134,7 @@ func (x Explanation) Text(style Style) string {
 func (p *page) service(s Service, query string) {
 	p.paragraph(paint(bold, s.Service), plain(map[Role]string{
 		Holder:   " has " + query,
-		Shadowed: " covers " + query + " with a wildcard, but a closer name wins",
+		Shadowed: " covers " + query + " with a wildcard, but a more specific name takes precedence",
 		Claimant: " asks for " + query + " and does not get it",
 	}[s.Role]))
 	if len(s.Modes) > 0 {
@@ -206,9 +206,9 @@ func (p *page) backend(owner string, b Backend) {
 		section(p, "Members of "+title, "TIER,MEMBER,ENDPOINTS,SHARE,STATE", b.Members, func(m Member) []cell {
 			stateCell := paint(green, "serving")
 			if m.Endpoints == 0 {
-				stateCell = paint(yellow, "gets nothing")
+				stateCell = paint(yellow, "no traffic")
 			} else if !m.Serving {
-				stateCell = plain("in reserve")
+				stateCell = plain("standby")
 			}
 			return []cell{
 				plain(strconv.Itoa(int(m.Tier))), plain(member(m.Cluster, m.Service)), plain(strconv.Itoa(m.Endpoints)),

@@ -83,7 +83,7 @@ func (d *decision) frontProblems() (problems, warnings []model.Problem) {
 				front.Service, listPorts(failed[text]), sentence(text))})
 		}
 		if pastLimit != nil {
-			warn(model.FrontFull, "the front Service %s has more ports than %s allows, and its balancer may not serve %s",
+			warn(model.FrontFull, "the front Service %s has more ports than %s allows, and its load balancer may not serve %s",
 				front.Service, annotation.FrontMaxPorts, listPorts(pastLimit))
 		}
 		if ports != nil && lacksAddress(front) && !front.Declared() && len(d.Network.PublishAddresses) == 0 {
@@ -133,7 +133,7 @@ func (d *decision) waitingForFront() string {
 		ports := d.portsOn(front)
 		// A front that declares nothing may be one that clients reach by its nodePorts.
 		if ports != nil && lacksAddress(front) && front.Declared() {
-			return fmt.Sprintf("The front Service %s has no address yet. If this lasts, its Events say why its balancer is not ready.", front.Service)
+			return fmt.Sprintf("The front Service %s has no address yet. If this lasts, its Events say why its load balancer is not ready.", front.Service)
 		}
 		unlisted := slices.DeleteFunc(ports, func(port model.Port) bool { return !front.Ports[port].Unlisted })
 		if len(unlisted) > 0 {

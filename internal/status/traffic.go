@@ -61,13 +61,13 @@ var failureTexts = []struct {
 		"Check portico/health-check, and that every Envoy can reach the pods."},
 	{model.TimedOut, model.ConnectTimeout, "Clients of Service port %s fail: connections to the pods time out%s. " +
 		"Check that the network policies let Envoy's pods in, and that the pods' nodes are up."},
-	{model.Overflow, model.AtLimit, "Clients of Service port %s are turned away at its limit of connections or UDP sessions%s. " +
+	{model.Overflow, model.AtLimit, "Clients of Service port %s are rejected at its limit of connections or UDP sessions%s. " +
 		"Raise portico/max-connections, or find the clients that hold so many."},
 	{model.Dropped, model.DatagramsDropped, "Envoy drops datagrams of Service port %s, because they come faster than it can pass them on%s. " +
 		"Send fewer at once, or ask whoever runs Portico to give Envoy more CPU."},
 }
 
-const overloadedText = "An Envoy is at its limit of connections or memory, and turns away new TCP clients of every Service. " +
+const overloadedText = "An Envoy is at its limit of connections or memory, and rejects new TCP clients of every Service. " +
 	"Ask whoever runs Portico for more or larger Envoys."
 
 // degraded returns the Degraded condition if clients have failed lately on any

@@ -72,7 +72,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Clients of {{ $labels.envoy_cluster_name }} are turned away, since it has no healthy pod.
+          summary: Clients of {{ $labels.envoy_cluster_name }} are rejected, since it has no healthy pod.
           description: "`portico explain` says why each endpoint is left out."
 
       - alert: PorticoClientsCannotConnect
@@ -126,7 +126,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The Envoy at {{ $labels.instance }} uses {{ $value }}% of its heap.
-          description: At 95% it turns new clients away. Raise its memory limit, or add replicas.
+          description: At 95% it rejects new clients. Raise its memory limit, or add replicas.
 
       - alert: PorticoEnvoyNearConnectionLimit
         expr: envoy_overload_envoy_resource_monitors_global_downstream_max_connections_pressure{job="portico"} > 90
@@ -134,4 +134,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The Envoy at {{ $labels.instance }} has {{ $value }}% of the connections that it may.
-          description: At its limit it turns new clients away. Raise the limit, or add replicas.
+          description: At its limit it rejects new clients. Raise the limit, or add replicas.

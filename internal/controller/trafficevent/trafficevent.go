@@ -65,7 +65,7 @@ func (c *Controller) Denied(o *model.Outcome, ports []model.Port) {
 	}
 	c.lastDenied.Set(o.Service, time.Now())
 	c.events.RecordOnce(o, "", deniedPeriod, event.Event{Warning: true, Reason: model.ClientsDenied, Message: fmt.Sprintf(
-		"The source ranges or deny ranges turned clients away on %s. If they should get in, correct the ranges, "+
+		"The source ranges or deny ranges rejected clients on %s. If they should be allowed, correct the ranges, "+
 			"and check that Envoy sees the client's address and not a load balancer's.", model.List(ports, 12))})
 }
 

@@ -56,7 +56,7 @@ func (s section) parseJSON() ([]*yaml.Node, error) {
 		case errors.Is(err, io.EOF) && len(open) == 1:
 			return open[0].Content, nil
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return nil, s.position(line).Errorf("not valid JSON: it is cut short")
+			return nil, s.position(line).Errorf("not valid JSON: it is truncated")
 		case err != nil:
 			return nil, s.position(line).Errorf("not valid JSON: %v", err)
 		}

@@ -97,7 +97,7 @@ var broken = []struct{ name, text, want string }{
 	{"an unknown alias", "a: &a 1\n---\nb: 1\nc: *a\nd: 1", "f:4: not valid YAML: unknown anchor"},
 	{"a template", "a:\n  b: {{ .Values.b }}\n", "f:2: a key is not text"},
 	{"a merge of text", "a: 1\n<<: b", "f:2: not valid YAML: << takes a map"},
-	{"JSON cut short", "{\"a\": 1}\n{\n\"b\": [1,\n", "not valid JSON: it is cut short"},
+	{"JSON cut short", "{\"a\": 1}\n{\n\"b\": [1,\n", "not valid JSON: it is truncated"},
 	{"JSON without a comma", "{\n\"a\": \"b\"\n\"c\": 1\n}", "f:3: not valid JSON"},
 	{"a control character", "a: 1\nb: \x1b\nc: 1", "f:2: not valid YAML: control characters"},
 	{"binary", "a: 1\nb: \x00\x00", "f:2: the text has a NUL byte"},
