@@ -6,12 +6,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/portico-proxy/portico/internal/controller"
-	"github.com/portico-proxy/portico/internal/controller/assignment"
 	"github.com/portico-proxy/portico/internal/controller/companion"
-	"github.com/portico-proxy/portico/internal/controller/election"
+	"github.com/portico-proxy/portico/internal/controller/event"
 	"github.com/portico-proxy/portico/internal/controller/front"
+	"github.com/portico-proxy/portico/internal/controller/record"
 	statuscontroller "github.com/portico-proxy/portico/internal/controller/status"
-	"github.com/portico-proxy/portico/internal/controller/trafficevent"
 	"github.com/portico-proxy/portico/internal/replica"
 )
 
@@ -21,7 +20,7 @@ type controllers struct {
 	*process
 	env           *controller.Env
 	replica       *replica.Replica
-	trafficEvents *trafficevent.Controller // nil with WritesFront
+	trafficEvents *event.Traffic // nil with WritesFront
 
 	// untilStop is the campaign's context, which ends on SIGTERM.
 	untilStop     context.Context
@@ -40,7 +39,7 @@ func newControllers(p *process, identity string) *controllers {
 	})}
 	c.untilStop, c.stopCampaign = context.WithCancel(context.Background())
 	if p.Writes == WritesAll {
-		c.trafficEvents = trafficevent.New(env, p.monitor.Fleet)
+		c.trafficEvents = event.NewTraffic(env, p.monitor.Fleet)
 		p.monitor.OnDenied = c.trafficEvents.Denied
 	}
 	return c
@@ -53,8 +52,8 @@ func (c *controllers) run(ctx context.Context) {
 	}
 	// The Lease is renewed from the start, so that a replica that is back from a
 	// crash counts as alive while it still reads the cluster.
-	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.trafficEvents.Start, c.onceSynced(c.ifAssigning(assignment.Run)),
-		c.onceSynced(func(ctx context.Context) { election.Run(ctx, c.env) }))
+	controller.Together(ctx, c.replica.KeepLease, c.campaign, c.trafficEvents.Run, c.onceSynced(c.ifAssigning(record.RunAssignments)),
+		c.onceSynced(func(ctx context.Context) { record.RunElections(ctx, c.env) }))
 }
 
 // onceSynced delays a job until the store holds a whole plan.
@@ -94,9 +93,9 @@ func (c *controllers) lead(ctx context.Context, role replica.Role) {
 		return
 	}
 	c.log.Info("this replica leads, and writes status", zap.String("identity", c.replica.Identity))
-	controller.Together(ctx, c.keepFront, keepCompanions, c.ifAssigning(assignment.RunCleanup),
+	controller.Together(ctx, c.keepFront, keepCompanions, c.ifAssigning(record.Assignments.RunCleanup),
 		func(ctx context.Context) { statuscontroller.Run(ctx, c.env, c.network(), c.replica.WatchAll) },
-		func(ctx context.Context) { election.RunCleanup(ctx, c.env) })
+		func(ctx context.Context) { record.Elections.RunCleanup(ctx, c.env) })
 	c.log.Info("this replica no longer leads", zap.String("identity", c.replica.Identity))
 }
 

@@ -68,12 +68,12 @@ const deniedRetry = 3 * time.Second
 
 // Controller works off a queue of keys, to which it may be given some before it runs.
 type Controller[K comparable] struct {
+	*Env
 	Queue workqueue.TypedRateLimitingInterface[K]
 	// Limiter is for a Reconciler to wait on once it knows that it must ask the
 	// API, so that finding nothing to do is free.
 	Limiter *rate.Limiter
 
-	env        *Env
 	options    Options
 	reconciler reconcile.TypedReconciler[K]
 	// logFailure keeps a failure that many keys share from filling the log.
@@ -91,7 +91,7 @@ func New[K comparable](env *Env, o Options, reconciler reconcile.TypedReconciler
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](50*time.Millisecond, o.MaxBackoff)
 	return &Controller[K]{
 		Queue: workqueue.NewTypedRateLimitingQueue(backoff), Limiter: rate.NewLimiter(o.Rate, o.Burst),
-		env: env, options: o, reconciler: reconciler,
+		Env: env, options: o, reconciler: reconciler,
 		logFailure: rate.Sometimes{Interval: time.Minute}, denied: map[K]bool{},
 	}
 }
@@ -108,7 +108,7 @@ func (c *Controller[K]) Run(ctx context.Context, watches ...func(context.Context
 			err = unmanaged.Start(ctx)
 		}
 		if err != nil {
-			c.env.Log.Error("cannot start the controller of "+c.options.Subject, zap.Error(err))
+			c.Log.Error("cannot start the controller of "+c.options.Subject, zap.Error(err))
 		}
 	})...)
 }
@@ -120,18 +120,18 @@ func (c *Controller[K]) reconcile(ctx context.Context, key K) (reconcile.Result,
 	limited, cancel := context.WithTimeout(ctx, cmp.Or(c.options.Timeout, 15*time.Second))
 	defer cancel()
 	result, err := c.reconciler.Reconcile(limited, key)
-	denied := c.env.Client.IsRBACDenial(limited, err)
+	denied := c.Client.IsRBACDenial(limited, err)
 	c.noteResult(key, denied, err == nil)
 	switch {
 	case err == nil || ctx.Err() != nil:
 	case denied:
-		c.env.LogDenial(c.options.Subject, err)
+		c.LogDenial(c.options.Subject, err)
 		return reconcile.Result{}, nil
-	case kube.IsWriteConflict(err) || c.env.Client.Staleness() > 0:
+	case kube.IsWriteConflict(err) || c.Client.Staleness() > 0:
 		// A conflict is routine, and the watches have logged that the API is lost.
-		c.env.Log.Debug("a write failed", zap.String("of", c.options.Subject), zap.Error(err))
+		c.Log.Debug("a write failed", zap.String("of", c.options.Subject), zap.Error(err))
 	default:
-		c.logFailure.Do(func() { c.env.Log.Warn("a write of "+c.options.Subject+" failed; trying again", zap.Error(err)) })
+		c.logFailure.Do(func() { c.Log.Warn("a write of "+c.options.Subject+" failed; trying again", zap.Error(err)) })
 	}
 	if pause, asked := errors.AsType[kube.RetryAfterError](err); asked {
 		select { // The worker waits, since the next key would get the same answer.

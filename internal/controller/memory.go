@@ -4,52 +4,50 @@ import (
 	"maps"
 	"slices"
 	"sync"
-
-	"github.com/portico-proxy/portico/internal/model"
 )
 
-// Memory holds a value for each Service, from one reconcile to the next. It is
+// Memory holds a value for each key, from one reconcile to the next. It is
 // safe for concurrent use.
-type Memory[V any] struct {
+type Memory[K comparable, V any] struct {
 	mu     sync.Mutex
-	values map[model.Name]V
+	values map[K]V
 }
 
 // Get returns the zero value if nothing is set.
-func (m *Memory[V]) Get(name model.Name) V {
+func (m *Memory[K, V]) Get(key K) V {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.values[name]
+	return m.values[key]
 }
 
-// Set replaces a Service's value.
-func (m *Memory[V]) Set(name model.Name, value V) {
+// Set replaces a key's value.
+func (m *Memory[K, V]) Set(key K, value V) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.values == nil {
-		m.values = map[model.Name]V{}
+		m.values = map[K]V{}
 	}
-	m.values[name] = value
+	m.values[key] = value
 }
 
 // SetIf is Set if keep holds, and Delete otherwise.
-func (m *Memory[V]) SetIf(keep bool, name model.Name, value V) {
+func (m *Memory[K, V]) SetIf(keep bool, key K, value V) {
 	if keep {
-		m.Set(name, value)
+		m.Set(key, value)
 	} else {
-		m.Delete(name)
+		m.Delete(key)
 	}
 }
 
-// Delete forgets a Service.
-func (m *Memory[V]) Delete(name model.Name) {
+// Delete forgets a key.
+func (m *Memory[K, V]) Delete(key K) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.values, name)
+	delete(m.values, key)
 }
 
-// Names lists the Services that have a value.
-func (m *Memory[V]) Names() []model.Name {
+// Keys lists the keys that have a value.
+func (m *Memory[K, V]) Keys() []K {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Keys(m.values))

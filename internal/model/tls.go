@@ -34,8 +34,8 @@ func (c *Credentials) Usable() bool {
 	return c.Certificate.Info != nil && (c.ClientCA.Name == "" || c.ClientCA.Info != nil)
 }
 
-// TurnsClientsAway reports whether a Secret keeps new clients from the Backend.
-func (b *Backend) TurnsClientsAway() bool { return b.TLS != nil && !b.TLS.Usable() }
+// RejectsClients reports whether a Secret keeps new clients from the Backend.
+func (b *Backend) RejectsClients() bool { return b.TLS != nil && !b.TLS.Usable() }
 
 // The keys of a Secret that hold certificates.
 const (

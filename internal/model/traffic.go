@@ -20,7 +20,7 @@ type Traffic struct {
 	Counting bool `json:"counting,omitempty"`
 	// Failures are sorted by port, and then by kind.
 	Failures map[string][]Failure `json:"failures,omitempty"`
-	// Overloaded is set while an Envoy turns away new clients of every TCP port.
+	// Overloaded is set while an Envoy rejects new clients of every TCP port.
 	Overloaded bool `json:"overloaded,omitempty"`
 }
 

@@ -122,6 +122,6 @@ func reachedAlike(c model.Change) bool {
 	return c.Old != nil && c.New != nil && c.Old.UID == c.New.UID &&
 		reflect.DeepEqual(c.Old.Frontends, c.New.Frontends) &&
 		slices.EqualFunc(c.Old.Backends, c.New.Backends, func(a, b model.Backend) bool {
-			return a.HasReady() == b.HasReady() && a.TurnsClientsAway() == b.TurnsClientsAway()
+			return a.HasReady() == b.HasReady() && a.RejectsClients() == b.RejectsClients()
 		})
 }

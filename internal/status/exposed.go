@@ -104,7 +104,7 @@ func (d *decision) workingRoutes() string {
 		}
 		for _, route := range f.Routes {
 			switch b := d.Backend(route.Backend); {
-			case b == nil || !b.HasReady() || b.TurnsClientsAway() || slices.Contains(d.unhealthy, b.Port.Port):
+			case b == nil || !b.HasReady() || b.RejectsClients() || slices.Contains(d.unhealthy, b.Port.Port):
 			case f.Mode == model.SNI:
 				names = append(names, fmt.Sprintf("TLS name %s on %s", route.Host, f.Port))
 			case f.Mode == model.Tunneling:

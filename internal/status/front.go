@@ -144,7 +144,7 @@ func (d *decision) waitingForFront() string {
 	return ""
 }
 
-// passesFront reports whether a front has the port and its balancer does not say otherwise, or there are no fronts.
+// passesFront reports whether a front has the port and its load balancer does not say otherwise, or there are no fronts.
 func (n Network) passesFront(port model.Port) bool {
 	front := model.FrontOf(n.Fronts, port)
 	return len(n.FrontNames) == 0 || front != nil && front.Ports[port].Error == "" && !front.Ports[port].Unlisted

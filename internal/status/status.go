@@ -151,7 +151,7 @@ func RouteState(in Input, frontend model.Frontend, backend *model.Backend) model
 	outcome.Frontends = []model.Frontend{frontend}
 	if backend != nil {
 		outcome.Backends, outcome.Problems = []model.Backend{*backend}, nil
-		if backend.TurnsClientsAway() {
+		if backend.RejectsClients() {
 			outcome.Problems = []model.Problem{{Reason: model.InvalidSecret}}
 		} else if !backend.HasReady() {
 			outcome.Problems = []model.Problem{{Reason: model.NoReadyEndpoints}}

@@ -86,7 +86,7 @@ func (i interval) onListeners(o *model.Outcome, b *model.Backend, stat Stat) (to
 	return total
 }
 
-// denied lists a Service's own ports on which its source ranges turned clients away.
+// denied lists a Service's own ports on which its source ranges rejected clients.
 func (i interval) denied(o *model.Outcome) (ports []model.Port) {
 	for _, f := range o.Frontends {
 		if !f.Mode.Shared() && f.Routes[0].Sources != nil && i.after.Listener(f).since(i.before.Listener(f))[Denied] > 0 {

@@ -33,7 +33,7 @@ type Monitor struct {
 	Acks  func() model.AckState
 	Log   *zap.Logger
 	// OnChange is called when Traffic may have changed. OnDenied, if set, is called
-	// when a Service's source ranges have turned clients away. Neither may block.
+	// when a Service's source ranges have rejected clients. Neither may block.
 	OnChange func()
 	OnDenied func(*model.Outcome, []model.Port)
 

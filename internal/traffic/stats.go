@@ -54,7 +54,7 @@ var statsBySuffix = map[string]Stat{
 	"ssl.fail_verify_cert_hash":             BadHandshake,
 }
 
-// shedStats count the clients that an Envoy turned away at its limit of
+// shedStats count the clients that an Envoy rejected at its limit of
 // connections or of heap.
 var shedStats = []string{
 	"overload.envoy.resource_monitors.global_downstream_max_connections.failed_updates",

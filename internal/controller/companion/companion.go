@@ -3,6 +3,7 @@
 package companion
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,20 +28,20 @@ import (
 var options = controller.Options{Subject: "companions", Workers: 4, Rate: 50, Burst: 100, MaxBackoff: 10 * time.Second}
 
 type reconciler struct {
-	*controller.Env
 	*controller.Controller[model.Name]
 	events *event.Recorder
-	// The caches are by the namespace that they watch.
-	services map[string]*ownedCache[*corev1.Service]
-	slices   map[string]*ownedCache[*discoveryv1.EndpointSlice]
+	// caches are by the namespace that they watch.
+	caches map[string]caches
+}
+
+type caches struct {
+	services *ownedCache[*corev1.Service]
+	slices   *ownedCache[*discoveryv1.EndpointSlice]
 }
 
 // Run keeps the companions until ctx ends.
 func Run(ctx context.Context, env *controller.Env) {
-	r := &reconciler{
-		Env: env, events: event.NewRecorder(env),
-		services: map[string]*ownedCache[*corev1.Service]{}, slices: map[string]*ownedCache[*discoveryv1.EndpointSlice]{},
-	}
+	r := &reconciler{events: event.NewRecorder(env), caches: map[string]caches{}}
 	r.Controller = controller.New(env, options, r)
 	env.Store.Follow(ctx, func(c model.Change) {
 		before, after := c.Sides()
@@ -52,25 +53,24 @@ func Run(ctx context.Context, env *controller.Env) {
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
-	watches := []func(context.Context){func(ctx context.Context) { r.events.Run(ctx) }}
+	watches := []func(context.Context){r.events.Run}
 	for _, namespace := range namespaces {
-		r.services[namespace] = newOwnedCache[*corev1.Service](r, &corev1.ServiceList{}, namespace)
-		r.slices[namespace] = newOwnedCache[*discoveryv1.EndpointSlice](r, &discoveryv1.EndpointSliceList{}, namespace)
-		watches = append(watches, r.services[namespace].run, r.slices[namespace].run)
+		c := caches{
+			services: newOwnedCache[*corev1.Service](r, &corev1.ServiceList{}, namespace),
+			slices:   newOwnedCache[*discoveryv1.EndpointSlice](r, &discoveryv1.EndpointSliceList{}, namespace),
+		}
+		r.caches[namespace], watches = c, append(watches, c.services.run, c.slices.run)
 	}
 	r.Run(ctx, watches...)
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, source model.Name) (reconcile.Result, error) {
-	namespace := source.Namespace
-	if r.services[namespace] == nil {
-		namespace = metav1.NamespaceAll
-	}
-	if r.services[namespace] == nil {
+	c := cmp.Or(r.caches[source.Namespace], r.caches[metav1.NamespaceAll])
+	if c.services == nil {
 		return reconcile.Result{}, nil // The front Service is watched outside our namespaces.
 	}
-	services, servicesErr := r.services[namespace].ownedBy(source)
-	endpoints, slicesErr := r.slices[namespace].ownedBy(source)
+	services, servicesErr := c.services.ownedBy(source)
+	endpoints, slicesErr := c.slices.ownedBy(source)
 	err := errors.Join(servicesErr, slicesErr)
 	if errors.Is(err, errNotListed) {
 		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil

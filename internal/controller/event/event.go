@@ -1,4 +1,5 @@
-// Package event writes Events on Services, for the other controllers.
+// Package event writes Events on Services: those that other controllers ask for, and
+// those about the traffic of this replica's Envoys.
 package event
 
 import (
@@ -45,7 +46,7 @@ type request struct {
 	// at is zero for a warning about a lasting state. Its name is then the same in
 	// every process, so that it is written once for as long as the API keeps it.
 	at time.Time
-	// period and topic are those of RecordOnce.
+	// period and topic are those of warnOnce.
 	period time.Duration
 	topic  string
 }
@@ -53,26 +54,29 @@ type request struct {
 // Recorder queues Events, and writes them while it runs.
 type Recorder struct {
 	*controller.Controller[request]
-	env     *controller.Env
-	lasting controller.Memory[[]request]
+	lasting controller.Memory[model.Name, []request]
 }
 
 // NewRecorder returns a Recorder that must be run.
 func NewRecorder(env *controller.Env) *Recorder {
-	r := &Recorder{env: env}
+	r := &Recorder{}
 	r.Controller = controller.New(env, options, reconcile.TypedFunc[request](r.write))
 	return r
 }
+
+// Run writes Events until ctx ends.
+func (r *Recorder) Run(ctx context.Context) { r.Controller.Run(ctx) }
 
 // Record tells of something that has just happened to a Service.
 func (r *Recorder) Record(o *model.Outcome, e Event) {
 	r.enqueue(request{Event: e, service: o.Service, uid: o.UID, at: time.Now()})
 }
 
-// RecordOnce is Record for what several replicas may see, or may go on happening.
+// warnOnce is Record for a warning that several replicas may see, or that may go on happening.
 // It writes nothing if any of them has recorded that reason and topic within period.
-func (r *Recorder) RecordOnce(o *model.Outcome, topic string, period time.Duration, e Event) {
-	r.enqueue(request{Event: e, service: o.Service, uid: o.UID, at: time.Now(), period: period, topic: topic})
+func (r *Recorder) warnOnce(o *model.Outcome, topic string, period time.Duration, reason model.Reason, message string) {
+	warning := Event{Warning: true, Reason: reason, Message: message}
+	r.enqueue(request{Event: warning, service: o.Service, uid: o.UID, at: time.Now(), period: period, topic: topic})
 }
 
 // SetWarnings says which lasting problems a Service has, where no condition holds
@@ -102,9 +106,9 @@ func (r *Recorder) write(ctx context.Context, e request) (done reconcile.Result,
 	if r.isRecorded(ctx, e) {
 		return done, nil
 	}
-	err = r.env.Client.Create(ctx, r.object(e))
-	if r.env.Client.IsRBACDenial(ctx, err) {
-		r.env.LogDenial(options.Subject, err)
+	err = r.Client.Create(ctx, r.object(e))
+	if r.Client.IsRBACDenial(ctx, err) {
+		r.LogDenial(options.Subject, err)
 	}
 	// An Event is not worth keeping until a permission is granted.
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || r.Queue.NumRequeues(e) >= maxRetries {
@@ -121,7 +125,7 @@ func (r *Recorder) isRecorded(ctx context.Context, e request) bool {
 	}
 	earlier, found := e, &corev1.Event{}
 	earlier.at = e.at.Add(-e.period)
-	err := r.env.Client.Get(ctx, client.ObjectKey{Namespace: e.service.Namespace, Name: r.name(earlier)}, found)
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: e.service.Namespace, Name: r.name(earlier)}, found)
 	return err == nil && found.FirstTimestamp.After(earlier.at)
 }
 
@@ -129,7 +133,7 @@ func (r *Recorder) name(e request) string {
 	if e.period > 0 {
 		e.Message, e.at = e.topic, e.at.Truncate(e.period)
 	}
-	return fmt.Sprintf("%s.%.8x", e.service.Name, sha256.Sum256(fmt.Append(nil, r.env.Installation, e.uid, e.Reason, e.Message, e.at.UnixNano())))
+	return fmt.Sprintf("%s.%.8x", e.service.Name, sha256.Sum256(fmt.Append(nil, r.Installation, e.uid, e.Reason, e.Message, e.at.UnixNano())))
 }
 
 func (r *Recorder) object(e request) *corev1.Event {
@@ -146,6 +150,6 @@ func (r *Recorder) object(e request) *corev1.Event {
 			APIVersion: "v1", Kind: "Service", Namespace: e.service.Namespace, Name: e.service.Name, UID: types.UID(e.uid),
 		},
 		Type: kind, Reason: string(e.Reason), Message: model.Text(e.Message, maxMessage),
-		Source: corev1.EventSource{Component: r.env.Installation}, FirstTimestamp: at, LastTimestamp: at, Count: 1,
+		Source: corev1.EventSource{Component: r.Installation}, FirstTimestamp: at, LastTimestamp: at, Count: 1,
 	}
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/portico-proxy/portico/internal/store"
 )
 
-// The rate is low because a cloud reprograms a balancer on each write. The timeout is
+// The rate is low because a cloud reprograms a load balancer on each write. The timeout is
 // longer than the API server's own, since that goes on allocating for a client that has left.
 var options = controller.Options{
 	Subject: "the front Service", Workers: 1, Rate: 4, Burst: 8, MaxBackoff: 10 * time.Second, Timeout: 2 * time.Minute,
@@ -52,7 +52,6 @@ type Config struct {
 type allFronts struct{}
 
 type reconciler struct {
-	*controller.Env
 	*controller.Controller[allFronts]
 	Config
 	missing map[model.Name]bool // the log has said that the Service does not exist
@@ -64,7 +63,7 @@ func Run(ctx context.Context, env *controller.Env, config Config) {
 	if len(config.Fronts) == 0 {
 		return
 	}
-	r := &reconciler{Env: env, Config: config, missing: map[model.Name]bool{}, steps: newSteps()}
+	r := &reconciler{Config: config, missing: map[model.Name]bool{}, steps: newSteps()}
 	r.Controller = controller.New(env, options, r)
 	r.Queue.Add(allFronts{})
 	env.Store.Follow(ctx, func(c model.Change) {

@@ -88,7 +88,7 @@ func portOf(entry corev1.ServicePort) model.Port {
 }
 
 // frontPorts returns spec.ports for the wanted ports. An entry that is still
-// needed keeps its place, its name and its nodePort: some cloud balancers break
+// needed keeps its place, its name and its nodePort: some cloud load balancers break
 // when one changes. New entries follow.
 func frontPorts(have []corev1.ServicePort, wanted []wantedPort) []corev1.ServicePort {
 	matched, unmatched := matchEntries(have, wanted)

@@ -23,7 +23,7 @@ const (
 	// tried again. One that fails changes nothing.
 	retryRefused = 5 * time.Second
 	// retryUndone is for a Service whose ports took several writes and were removed again.
-	// Each such attempt reprograms the balancer, and takes the free nodePorts for a while.
+	// Each such attempt reprograms the load balancer, and takes the free nodePorts for a while.
 	retryUndone = 5 * time.Minute
 )
 

@@ -3,7 +3,6 @@ package record
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -30,24 +29,21 @@ type lease struct {
 
 // cleaner's keys are the names of Leases.
 type cleaner struct {
-	*controller.Env
 	*controller.Controller[string]
-	kind Kind
-
-	mu     sync.Mutex
-	leases map[string]*lease
+	kind   Kind
+	leases controller.Memory[string, *lease]
 }
 
 // RunCleanup deletes the Leases that no Service needs, until ctx ends. Only the
 // leader runs it.
 func (k Kind) RunCleanup(ctx context.Context, env *controller.Env) {
-	c := &cleaner{Env: env, kind: k, leases: map[string]*lease{}}
+	c := &cleaner{kind: k}
 	c.Controller = controller.New(env, controller.Options{
-		Subject: "the removal of " + k.Plural + " that are over", Workers: 1, Rate: 20, Burst: 50, MaxBackoff: time.Minute,
+		Subject: "the removal of " + k.plural + " that are over", Workers: 1, Rate: 20, Burst: 50, MaxBackoff: time.Minute,
 	}, c)
 	env.Store.Follow(ctx, func(change model.Change) {
 		before, after := change.Sides()
-		if old, now := k.InUse(env, before), k.InUse(env, after); !slices.Equal(old, now) {
+		if old, now := k.inUse(env.Installation, before), k.inUse(env.Installation, after); !slices.Equal(old, now) {
 			for _, name := range slices.Concat(old, now) {
 				c.Queue.Add(name)
 			}
@@ -58,47 +54,35 @@ func (k Kind) RunCleanup(ctx context.Context, env *controller.Env) {
 
 func (c *cleaner) watchLeases(ctx context.Context) {
 	kube.Watch[*coordinationv1.Lease, *lease]{
-		List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: c.kind.Label + "=" + c.Installation, Optional: true,
+		List: &coordinationv1.LeaseList{}, Namespace: c.Home, Labels: c.kind.label + "=" + c.Installation, Optional: true,
 		Parse: func(l *coordinationv1.Lease) *lease {
-			service, ok := c.kind.ServiceOf(c.Env, l)
+			service, ok := c.kind.serviceOf(c.Installation, l)
 			if !ok || len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, service.Namespace) {
 				service = model.Name{}
 			}
 			return &lease{name: l.Name, version: l.ResourceVersion, service: service}
 		},
-		Replace: func(all []*lease) { c.put(all...) },
-		Put:     func(l *lease) { c.put(l) },
-		Delete:  c.forget,
+		Replace: func(all []*lease) {
+			for _, l := range all {
+				c.put(l)
+			}
+		},
+		Put:    c.put,
+		Delete: func(l *lease) { c.leases.Delete(l.name) },
 	}.Run(ctx, c.Client, c.Log)
 }
 
-func (c *cleaner) put(leases ...*lease) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, l := range leases {
-		c.leases[l.name] = l
-		c.Queue.Add(l.name)
-	}
-}
-
-func (c *cleaner) get(name string) *lease {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.leases[name]
-}
-
-func (c *cleaner) forget(l *lease) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.leases, l.name)
+func (c *cleaner) put(l *lease) {
+	c.leases.Set(l.name, l)
+	c.Queue.Add(l.name)
 }
 
 func (c *cleaner) Reconcile(ctx context.Context, name string) (done reconcile.Result, err error) {
-	l := c.get(name)
+	l := c.leases.Get(name)
 	if l == nil || l.service == (model.Name{}) {
 		return done, nil
 	}
-	if entry, ok := c.Store.Get(l.service); ok && slices.Contains(c.kind.InUse(c.Env, entry.Outcome), name) {
+	if entry, ok := c.Store.Get(l.service); ok && slices.Contains(c.kind.inUse(c.Installation, entry.Outcome), name) {
 		l.unusedSince = time.Time{}
 		return done, nil
 	}
@@ -116,8 +100,8 @@ func (c *cleaner) Reconcile(ctx context.Context, name string) (done reconcile.Re
 		return done, err
 	}
 	err = c.Client.Delete(ctx, leaseNamed(c.Env, name), client.Preconditions{ResourceVersion: &l.version})
-	if apierrors.IsNotFound(err) && c.get(name) == l {
-		c.forget(l) // It went while the watch was down.
+	if apierrors.IsNotFound(err) && c.leases.Get(name) == l {
+		c.leases.Delete(name) // It went while the watch was down.
 	}
 	return done, client.IgnoreNotFound(err)
 }

@@ -1,5 +1,9 @@
-// Package record writes and removes the Leases in which the planner's proposals are
-// recorded: elections and assigned ports. It does not know what a record means.
+// Package record has the controllers that record the planner's proposals in Leases:
+// the active pod of an active/passive Service, and the number for portico/expose: auto.
+// Traffic follows the Leases, and never a proposal.
+//
+// Every replica records, so that neither a failover nor a new Service waits for a leader:
+// they propose the same, and compare-and-swap lets one through. Only the leader deletes.
 package record
 
 import (
@@ -17,33 +21,33 @@ import (
 
 // Kind is one kind of record.
 type Kind struct {
-	// Label is on its Leases, with the installation's name as the value.
-	Label string
-	// Plural names the records in the log.
-	Plural string
-	// ServiceOf returns the Service that a Lease is about, or false if the planner cannot read it.
-	ServiceOf func(*controller.Env, *coordinationv1.Lease) (model.Name, bool)
-	// InUse returns the names of the Leases that a Service needs.
-	InUse func(*controller.Env, *model.Outcome) []string
+	// label is on its Leases, with the installation's name as the value.
+	label string
+	// plural names the records in the log.
+	plural string
+	// serviceOf returns the Service that a Lease is about, or false if the planner cannot read it.
+	serviceOf func(installation string, l *coordinationv1.Lease) (model.Name, bool)
+	// inUse returns the names of the Leases that a Service needs.
+	inUse func(installation string, o *model.Outcome) []string
 }
 
 func leaseNamed(env *controller.Env, name string) *coordinationv1.Lease {
 	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: env.Home, Name: name}}
 }
 
-// Write records a value by compare-and-swap, and returns the Lease's new resourceVersion.
+// write records a value by compare-and-swap, and returns the Lease's new resourceVersion.
 // revision is the one that the plan read, or empty if it found no Lease.
-func Write[T model.Record | model.Assignment](ctx context.Context, env *controller.Env, kind Kind, name, revision string, value *T) (string, error) {
+func write[T model.Record | model.Assignment](ctx context.Context, env *controller.Env, k Kind, name, revision string, value *T) (string, error) {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return "", err
 	}
 	l := leaseNamed(env, name)
 	l.ResourceVersion = revision
-	l.Labels = map[string]string{kind.Label: env.Installation}
+	l.Labels = map[string]string{k.label: env.Installation}
 	l.Annotations = map[string]string{model.RecordAnnotation: string(text)}
 	if revision == "" {
-		err = kind.create(ctx, env, l)
+		err = k.create(ctx, env, l)
 	} else {
 		err = env.Client.Update(ctx, l)
 	}
@@ -61,7 +65,7 @@ func (k Kind) create(ctx context.Context, env *controller.Env, l *coordinationv1
 	if err := env.Client.Get(ctx, client.ObjectKeyFromObject(found), found); err != nil {
 		return err
 	}
-	if _, readable := k.ServiceOf(env, found); readable {
+	if _, readable := k.serviceOf(env.Installation, found); readable {
 		return createErr
 	}
 	l.ResourceVersion = found.ResourceVersion

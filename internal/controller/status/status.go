@@ -36,7 +36,6 @@ var options = controller.Options{Subject: Subject, Workers: 8, Rate: 50, Burst: 
 type WatchReplicas func(ctx context.Context, update func(map[string]status.Replica))
 
 type reconciler struct {
-	*controller.Env
 	*controller.Controller[model.Name]
 	events  *event.Recorder
 	network status.Network
@@ -48,9 +47,9 @@ type reconciler struct {
 	nodes    atomic.Pointer[map[string]*plan.Node]
 
 	// These have the Services whose last Result was not Steady, and had WaitsForUpdate.
-	unsteady, waiting controller.Memory[bool]
+	unsteady, waiting controller.Memory[model.Name, bool]
 	// histories has no entry for a Service that was found as it should be, with nothing to announce.
-	histories controller.Memory[history]
+	histories controller.Memory[model.Name, history]
 }
 
 // history is what one reconcile of a Service leaves for the next.
@@ -70,11 +69,11 @@ var seed = maphash.MakeSeed()
 
 // Run keeps the status of Services until ctx ends.
 func Run(ctx context.Context, env *controller.Env, network status.Network, watchReplicas WatchReplicas) {
-	r := &reconciler{Env: env, events: event.NewRecorder(env), network: network, futile: rate.NewLimiter(options.Rate, 100)}
+	r := &reconciler{events: event.NewRecorder(env), network: network, futile: rate.NewLimiter(options.Rate, 100)}
 	r.Controller = controller.New(env, options, r)
 	env.Store.Follow(ctx, r.outcomeChanged)
 	r.Run(ctx,
-		func(ctx context.Context) { r.events.Run(ctx) },
+		r.events.Run,
 		func(ctx context.Context) { watchReplicas(ctx, r.replicasChanged) },
 		r.watchNodes)
 }

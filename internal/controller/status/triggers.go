@@ -30,7 +30,7 @@ func (r *reconciler) frontChanged(before, after *model.Front) {
 		r.queueAll()
 		return
 	}
-	r.queue(r.waiting.Names()...)
+	r.queue(r.waiting.Keys()...)
 	sameForAll := before.LoadBalancer == after.LoadBalancer && slices.Equal(before.Hosts, after.Hosts) && before.Declared() == after.Declared()
 	changed := map[model.Port]bool{}
 	for port, old := range before.Ports {
@@ -70,12 +70,12 @@ func (r *reconciler) replicasChanged(replicas map[string]status.Replica) {
 	}
 	// A Service that a departed replica has reported on is not Steady.
 	if !maps.EqualFunc(before.byName, replicas, sameState) {
-		r.queue(r.unsteady.Names()...)
+		r.queue(r.unsteady.Keys()...)
 	}
 	for name, now := range replicas {
 		old := before.byName[name]
 		if old.RespondedTo != now.RespondedTo {
-			r.queue(r.waiting.Names()...)
+			r.queue(r.waiting.Keys()...)
 		}
 		for _, key := range slices.Concat(
 			changedKeys(old.Rejected, now.Rejected, model.Rejection.Equal),

@@ -1,6 +1,4 @@
-// Package assignment is the controller that records in Leases the numbers that the
-// planner proposes for portico/expose: auto. Traffic follows the Leases.
-package assignment
+package record
 
 import (
 	"context"
@@ -12,12 +10,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/portico-proxy/portico/internal/controller"
-	"github.com/portico-proxy/portico/internal/controller/record"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
 )
 
-var options = controller.Options{
+var assignmentOptions = controller.Options{
 	Subject: "assigned ports, so Services that ask for one get none",
 	Workers: 4, Rate: 100, Burst: 200, MaxBackoff: 5 * time.Second,
 }
@@ -25,36 +22,31 @@ var options = controller.Options{
 // recheck is when to look again at a proposal. Usually its Lease has reached the plan by then.
 var recheck = reconcile.Result{RequeueAfter: time.Second}
 
-var leases = record.Kind{
-	Label:  model.AssignmentLabel,
-	Plural: "port assignments",
-	ServiceOf: func(env *controller.Env, l *coordinationv1.Lease) (model.Name, bool) {
-		a, ok := plan.ReadAssignment(env.Installation, l)
+// Assignments have a Lease for each number.
+var Assignments = Kind{
+	label:  model.AssignmentLabel,
+	plural: "port assignments",
+	serviceOf: func(installation string, l *coordinationv1.Lease) (model.Name, bool) {
+		a, ok := plan.ReadAssignment(installation, l)
 		service, _ := model.ParseName(a.Service)
 		return service, ok
 	},
-	InUse: func(env *controller.Env, o *model.Outcome) (names []string) {
+	inUse: func(installation string, o *model.Outcome) (names []string) {
 		for _, a := range o.Assignments {
-			names = append(names, a.LeaseName(env.Installation))
+			names = append(names, a.LeaseName(installation))
 		}
 		return names
 	},
 }
 
-// RunCleanup deletes the Leases of numbers that their Services no longer ask for,
-// until ctx ends. Only the leader runs it.
-func RunCleanup(ctx context.Context, env *controller.Env) { leases.RunCleanup(ctx, env) }
-
-type reconciler struct {
-	*controller.Env
+type assigner struct {
 	*controller.Controller[model.Name]
 }
 
-// Run records proposals until ctx ends. Every replica runs it, so that a new Service waits
-// for no leader: they propose the same, and only one can create the Lease.
-func Run(ctx context.Context, env *controller.Env) {
-	r := &reconciler{Env: env}
-	r.Controller = controller.New(env, options, r)
+// RunAssignments records the proposed numbers until ctx ends.
+func RunAssignments(ctx context.Context, env *controller.Env) {
+	r := &assigner{}
+	r.Controller = controller.New(env, assignmentOptions, r)
 	env.Store.Follow(ctx, func(c model.Change) {
 		if _, after := c.Sides(); len(after.ProposedAssignments) > 0 {
 			r.Queue.Add(c.Service)
@@ -65,7 +57,7 @@ func Run(ctx context.Context, env *controller.Env) {
 
 // Reconcile records one proposal at a time, each from the latest plan. One from an earlier
 // plan may be for a number that a Service has chosen since.
-func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (done reconcile.Result, err error) {
+func (r *assigner) Reconcile(ctx context.Context, name model.Name) (done reconcile.Result, err error) {
 	tried := map[uint16]bool{}
 	for r.untried(name, tried) != nil {
 		if err := r.Limiter.Wait(ctx); err != nil {
@@ -76,7 +68,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (done recon
 			return recheck, nil
 		}
 		tried[a.Number] = true
-		if _, err := record.Write(ctx, r.Env, leases, a.LeaseName(r.Installation), "", a); err == nil {
+		if _, err := write(ctx, r.Env, Assignments, a.LeaseName(r.Installation), "", a); err == nil {
 			r.Log.Debug("recorded an assigned port", zap.Stringer("service", name), zap.Uint16("number", a.Number))
 		} else if !apierrors.IsAlreadyExists(err) {
 			return done, err
@@ -89,7 +81,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (done recon
 }
 
 // untried returns the Service's first proposal whose number is not among those tried, or nil.
-func (r *reconciler) untried(name model.Name, tried map[uint16]bool) *model.Assignment {
+func (r *assigner) untried(name model.Name, tried map[uint16]bool) *model.Assignment {
 	if entry, ok := r.Store.Get(name); ok {
 		for _, a := range entry.ProposedAssignments {
 			if !tried[a.Number] {

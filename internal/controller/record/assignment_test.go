@@ -1,4 +1,4 @@
-package assignment
+package record
 
 import (
 	"context"
@@ -22,8 +22,8 @@ import (
 // The plan is out of date: it knows nothing of the Lease, and proposes another number.
 func TestNoWriteWhileAWatchIsForbidden(t *testing.T) {
 	for want, run := range map[string]func(context.Context, *controller.Env){
-		"create portico-port-20001": Run,
-		"delete portico-port-20005": RunCleanup,
+		"create portico-port-20001": RunAssignments,
+		"delete portico-port-20005": Assignments.RunCleanup,
 	} {
 		t.Run(want, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -1,7 +1,4 @@
-// Package trafficevent writes the Events that depend on what one replica's Envoys
-// carry: that source ranges turn clients away, and that an edit affects open
-// connections. Every replica runs it, and of their like Events one is written.
-package trafficevent
+package event
 
 import (
 	"context"
@@ -13,14 +10,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/portico-proxy/portico/internal/controller"
-	"github.com/portico-proxy/portico/internal/controller/event"
 	"github.com/portico-proxy/portico/internal/disruption"
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/traffic"
 )
 
 // Each reconcile reads the Envoys' counters once, for all the edits since the last.
-var options = controller.Options{Subject: "Events about edits", Workers: 1, Rate: 1, Burst: 2, MaxBackoff: time.Second}
+var editOptions = controller.Options{Subject: "Events about edits", Workers: 1, Rate: 1, Burst: 2, MaxBackoff: time.Second}
 
 const (
 	deniedPeriod = 10 * time.Minute
@@ -28,13 +24,14 @@ const (
 	editPeriod = 30 * time.Second
 )
 
-// Controller must be run.
-type Controller struct {
+// Traffic writes the Events that depend on what one replica's Envoys carry: that source
+// ranges reject clients, and that an edit affects open connections. Every replica runs it,
+// and when several see the same, one Event is written.
+type Traffic struct {
 	*controller.Controller[struct{}]
-	env        *controller.Env
 	envoys     traffic.Fleet
-	events     *event.Recorder
-	lastDenied controller.Memory[time.Time]
+	events     *Recorder
+	lastDenied controller.Memory[model.Name, time.Time]
 
 	mu    sync.Mutex
 	edits []edit
@@ -45,31 +42,31 @@ type edit struct {
 	closed, outOfReach []disruption.Disruption
 }
 
-// New returns a Controller for the Envoys of this process.
-func New(env *controller.Env, envoys traffic.Fleet) *Controller {
-	c := &Controller{env: env, envoys: envoys, events: event.NewRecorder(env)}
-	c.Controller = controller.New(env, options, c)
+// NewTraffic returns a Traffic for the Envoys of this process. It must be run.
+func NewTraffic(env *controller.Env, envoys traffic.Fleet) *Traffic {
+	c := &Traffic{envoys: envoys, events: NewRecorder(env)}
+	c.Controller = controller.New(env, editOptions, c)
 	return c
 }
 
-// Start writes Events until ctx ends.
-func (c *Controller) Start(ctx context.Context) {
-	c.env.Store.Follow(ctx, c.outcomeChanged)
-	c.Run(ctx, func(ctx context.Context) { c.events.Run(ctx) })
+// Run writes Events until ctx ends.
+func (c *Traffic) Run(ctx context.Context) {
+	c.Store.Follow(ctx, c.outcomeChanged)
+	c.Controller.Run(ctx, c.events.Run)
 }
 
-// Denied tells a Service that its source or deny ranges turned clients away on some ports.
-func (c *Controller) Denied(o *model.Outcome, ports []model.Port) {
+// Denied tells a Service that its source or deny ranges rejected clients on some ports.
+func (c *Traffic) Denied(o *model.Outcome, ports []model.Port) {
 	if time.Since(c.lastDenied.Get(o.Service)) < deniedPeriod {
 		return
 	}
 	c.lastDenied.Set(o.Service, time.Now())
-	c.events.RecordOnce(o, "", deniedPeriod, event.Event{Warning: true, Reason: model.ClientsDenied, Message: fmt.Sprintf(
+	c.events.warnOnce(o, "", deniedPeriod, model.ClientsDenied, fmt.Sprintf(
 		"The source ranges or deny ranges rejected clients on %s. If they should be allowed, correct the ranges, "+
-			"and check that Envoy sees the client's address and not a load balancer's.", model.List(ports, 12))})
+			"and check that Envoy sees the client's address and not a load balancer's.", model.List(ports, 12)))
 }
 
-func (c *Controller) outcomeChanged(change model.Change) {
+func (c *Traffic) outcomeChanged(change model.Change) {
 	if change.New == nil {
 		c.lastDenied.Delete(change.Service)
 	}
@@ -87,7 +84,7 @@ func (c *Controller) outcomeChanged(change model.Change) {
 }
 
 // Reconcile tells of the edits that affect a route with open connections.
-func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.Result, err error) {
+func (c *Traffic) Reconcile(ctx context.Context, _ struct{}) (done reconcile.Result, err error) {
 	if err := c.Limiter.Wait(ctx); err != nil {
 		return done, err
 	}
@@ -116,7 +113,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ struct{}) (done reconcile.
 }
 
 // warn takes a format for the routes and the causes.
-func (c *Controller) warn(o *model.Outcome, reason model.Reason, disruptions []disruption.Disruption, format string) {
+func (c *Traffic) warn(o *model.Outcome, reason model.Reason, disruptions []disruption.Disruption, format string) {
 	where, why := disruption.Summary(disruptions)
-	c.events.RecordOnce(o, why, editPeriod, event.Event{Warning: true, Reason: reason, Message: fmt.Sprintf(format, where, why)})
+	c.events.warnOnce(o, why, editPeriod, reason, fmt.Sprintf(format, where, why))
 }
