@@ -67,9 +67,17 @@ func (c Cluster) watches(in *inbox) *watches {
 func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Source, synced func()) {
 	defer w.running.Wait()
 	allFeatures := !c.ReadOnly && !c.ServicesOnly
-	needs := newNeeds(in, allFeatures)
-	secrets := newTLSSecrets(ctx, w, in)
-	w.send, needs.send = needs.put, secrets.put
+	secrets := &tlsSecrets{inbox: in, client: w.client, log: w.log}
+	needed := newDependencies(ctx, in, &w.running, func(d plan.Dependency) reader {
+		switch {
+		case d.Secret.Name != "":
+			return func(ctx context.Context, ready func()) { secrets.follow(ctx, d.Secret, ready) }
+		case d == plan.RemoteClusters && allFeatures:
+			return func(ctx context.Context, ready func()) { c.followRemotes(ctx, w, in, ready) }
+		}
+		return nil
+	})
+	w.send = needed.put
 
 	required := append(w.startServices(ctx, source), w.startNamespaces(ctx)...)
 	if name := w.config.NodeName; name != "" {
@@ -88,32 +96,26 @@ func (c Cluster) run(ctx context.Context, w *watches, in *inbox, source plan.Sou
 	}
 	awaitElections, awaitAssignments := func() {}, func() {}
 	if allFeatures {
-		awaitElections = w.startLeases(ctx, electionLeases, c.Home, needs.anyHasElectedPod)
+		awaitElections = w.startLeases(ctx, electionLeases, c.Home, needed)
 	}
 	if allFeatures && w.config.AssignsPorts() {
-		awaitAssignments = w.startLeases(ctx, assignmentLeases, c.Home, needs.anyHoldsAssignedPort)
+		awaitAssignments = w.startLeases(ctx, assignmentLeases, c.Home, needed)
 	}
 	if !awaitAll(ctx, required...) {
 		return
 	}
 
 	// What else to wait for depends on the Services, which are known by now.
-	var needed []<-chan struct{}
-	if allFeatures {
-		remotesListed := make(chan struct{})
-		w.running.Go(func() { c.followRemotesWhileNamed(ctx, w, needs, closeOnce(remotesListed)) })
-		needed = append(needed, remotesListed)
-		if needs.anyElects() {
-			// Without its Lease a Service has no active pod, and its connections would be closed.
-			awaitElections()
-		}
+	if needed.anyNeeds(plan.ElectionLeases) {
+		// Without its Lease a Service has no active pod, and its connections would be closed.
+		awaitElections()
 	}
 	awaitAssignments()
 	awaitZone()
 	for _, listed := range frontsListed {
 		w.awaitOptional(ctx, listed, "the front Service")
 	}
-	if awaitAll(ctx, needed...) && secrets.awaitHeld(ctx) {
+	if needed.awaitHeld() {
 		synced()
 	}
 }

@@ -127,9 +127,7 @@ func (l *Loop) Explain(ctx context.Context, name model.Name) (e model.Explanatio
 // ReadPlanner calls read between two passes of the running Loop. The next pass waits
 // for it, so it must be brief, and it must not change the Planner.
 func (l *Loop) ReadPlanner(ctx context.Context, read func(*plan.Planner)) error {
-	select {
-	case <-l.synced:
-	default:
+	if !isClosed(l.synced) {
 		return errors.New("the first list of Services has not arrived yet")
 	}
 	done := make(chan struct{})

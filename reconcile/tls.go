@@ -3,11 +3,11 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
@@ -15,114 +15,43 @@ import (
 	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/model"
-	"github.com/portico-proxy/portico/internal/plan"
 )
 
-// tlsSecrets passes facts on to the inbox, and watches each Secret while some Service
-// names it. Each watch selects one name, so a Role with resourceNames is enough.
-//
-// The fact of a Service is held back until the API has answered for its Secrets.
-// Planned any earlier, it would turn clients away for a moment.
+// tlsSecrets watches the Secrets that Services name. Each watch selects one name, so
+// a Role with resourceNames is enough.
 type tlsSecrets struct {
 	inbox  *inbox
 	client *kube.Client
-	// run starts a goroutine, whose context ends with the returned function.
-	run func(func(context.Context)) context.CancelFunc
-	log *zap.Logger
-	// released has a value when held may have become empty.
-	released chan struct{}
-
-	mu      sync.Mutex
-	watches map[model.Name]*secretWatch
-	held    map[plan.Key]plan.Fact
-	// passed has the Secrets of each Service as the planner knows it.
-	passed map[plan.Key][]model.Name
+	log    *zap.Logger
 	// firstAnswers counts the watches that have ever answered.
-	firstAnswers int
+	firstAnswers atomic.Int64
 }
 
-type secretWatch struct {
-	stop     context.CancelFunc
-	users    int // the facts, held or passed, that name the Secret
-	answered bool
-}
-
-func newTLSSecrets(ctx context.Context, w *watches, in *inbox) *tlsSecrets {
-	return &tlsSecrets{
-		inbox: in, client: w.client, log: w.log, released: make(chan struct{}, 1),
-		run: func(job func(context.Context)) context.CancelFunc {
-			ctx, stop := context.WithCancel(ctx)
-			w.running.Go(func() { job(ctx) })
-			return stop
-		},
-		watches: map[model.Name]*secretWatch{}, held: map[plan.Key]plan.Fact{}, passed: map[plan.Key][]model.Name{},
-	}
-}
-
-func (t *tlsSecrets) put(items ...item) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var ready []item
-	var unused []model.Name
-	for _, each := range items {
-		unused = append(unused, t.inbox.config.SecretsOf(t.held[each.id])...)
-		delete(t.held, each.id)
-		for _, name := range t.inbox.config.SecretsOf(each.fact) {
-			t.use(name)
-		}
-		if t.isAnswered(each.fact) {
-			ready = append(ready, each)
-		} else {
-			t.held[each.id] = each.fact
-		}
-	}
-	t.pass(ready, unused)
-}
-
-func (t *tlsSecrets) isAnswered(fact plan.Fact) bool {
-	return !slices.ContainsFunc(t.inbox.config.SecretsOf(fact), func(name model.Name) bool { return !t.watches[name].answered })
-}
-
-// pass puts facts into the inbox, and only then drops the Secrets that nobody names.
-func (t *tlsSecrets) pass(items []item, unused []model.Name) {
-	t.inbox.put(items...)
-	for _, each := range items {
-		unused = append(unused, t.passed[each.id]...)
-		delete(t.passed, each.id)
-		if names := t.inbox.config.SecretsOf(each.fact); names != nil {
-			t.passed[each.id] = names
-		}
-	}
-	for _, name := range unused {
-		w := t.watches[name]
-		if w.users--; w.users == 0 {
-			w.stop()
-			delete(t.watches, name)
-			t.inbox.putSecret(name, nil)
-		}
-	}
-	notify(t.released)
-}
-
-func (t *tlsSecrets) use(name model.Name) {
-	if t.watches[name] == nil {
-		t.watches[name] = &secretWatch{stop: t.run(func(ctx context.Context) { t.watch(ctx, name) })}
-	}
-	t.watches[name].users++
-}
-
-func (t *tlsSecrets) watch(ctx context.Context, name model.Name) {
-	var waiting sync.WaitGroup
-	defer waiting.Wait()
-	waiting.Go(func() { t.giveUpIfSilent(ctx, name) })
-
+// follow is the reader of one Secret.
+func (t *tlsSecrets) follow(ctx context.Context, name model.Name, ready func()) {
+	answered := make(chan struct{})
+	markAnswered := sync.OnceFunc(func() { close(answered); ready() })
+	var mu sync.Mutex // keeps the stand-in below from replacing a real answer
 	set := func(secret *keyring.Secret) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if ctx.Err() == nil {
-			t.answer(name, secret)
+		mu.Lock()
+		defer mu.Unlock()
+		if !isClosed(answered) {
+			t.firstAnswers.Add(1)
 		}
+		t.inbox.putSecret(name, secret)
+		markAnswered()
 	}
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		silent := t.staysSilent(ctx, answered)
+		mu.Lock()
+		defer mu.Unlock()
+		if silent && !isClosed(answered) {
+			t.inbox.putSecret(name, keyring.Unavailable("cannot be read: the API server fails or does not answer, and Portico keeps trying"))
+			markAnswered()
+		}
+	})
+
 	kube.Watch[*corev1.Secret, *keyring.Secret]{
 		List: &corev1.SecretList{}, Namespace: name.Namespace, Fields: "metadata.name=" + name.Name, Optional: true,
 		Parse:     keyring.Read,
@@ -131,57 +60,24 @@ func (t *tlsSecrets) watch(ctx context.Context, name model.Name) {
 		Delete:    func(*keyring.Secret) { set(nil) },
 		Forbidden: func(err error) { set(keyring.Unavailable(howToGrant(name, err))) },
 	}.Run(ctx, t.client, t.log.With(zap.Stringer("secret", name)))
+
+	if waiting.Wait(); errors.Is(context.Cause(ctx), errUnused) {
+		t.inbox.putSecret(name, nil)
+	}
 }
 
-// giveUpIfSilent answers in the API's place after answerTimeout. The time starts again
-// while the API is out of reach altogether, or is still answering for other Secrets.
-func (t *tlsSecrets) giveUpIfSilent(ctx context.Context, name model.Name) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for ctx.Err() == nil && !t.watches[name].answered {
-		before := t.firstAnswers
-		t.mu.Unlock()
-		sleep(ctx, answerTimeout)
-		t.mu.Lock()
-		if ctx.Err() == nil && !t.watches[name].answered && t.firstAnswers == before && t.client.Staleness() == 0 {
-			t.inbox.putSecret(name, keyring.Unavailable("cannot be read: the API server fails or does not answer, and Portico keeps trying"))
-			t.release(name)
+// staysSilent reports whether a watch has no answer after answerTimeout. The time starts
+// again while the API is out of reach altogether, or is still answering for other Secrets.
+func (t *tlsSecrets) staysSilent(ctx context.Context, answered <-chan struct{}) bool {
+	for {
+		before := t.firstAnswers.Load()
+		if !sleep(ctx, answerTimeout) || isClosed(answered) {
+			return false
+		}
+		if t.firstAnswers.Load() == before && t.client.Staleness() == 0 {
+			return true
 		}
 	}
-}
-
-func (t *tlsSecrets) answer(name model.Name, secret *keyring.Secret) {
-	t.inbox.putSecret(name, secret)
-	if !t.watches[name].answered {
-		t.firstAnswers++
-		t.release(name)
-	}
-}
-
-// release passes on the facts that waited only for this Secret.
-func (t *tlsSecrets) release(name model.Name) {
-	t.watches[name].answered = true
-	var ready []item
-	for id, fact := range t.held {
-		if t.isAnswered(fact) {
-			ready = append(ready, item{id, fact})
-			delete(t.held, id)
-		}
-	}
-	t.pass(ready, nil)
-}
-
-// awaitHeld reports whether the facts that are held back now were passed on before ctx ended.
-func (t *tlsSecrets) awaitHeld(ctx context.Context) bool {
-	t.mu.Lock()
-	waiting := slices.Collect(maps.Keys(t.held))
-	t.mu.Unlock()
-	for len(waiting) > 0 && awaitAll(ctx, t.released) {
-		t.mu.Lock()
-		waiting = slices.DeleteFunc(waiting, func(id plan.Key) bool { return t.held[id] == nil })
-		t.mu.Unlock()
-	}
-	return ctx.Err() == nil
 }
 
 // deniedUser finds Portico's account in the API server's 403.

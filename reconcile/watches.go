@@ -80,6 +80,15 @@ func (w *watches) start(ctx context.Context, q query, consequence string) <-chan
 
 func closeOnce(c chan struct{}) func() { return sync.OnceFunc(func() { close(c) }) }
 
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
 // awaitAll reports whether the channels were all closed before ctx ended.
 func awaitAll(ctx context.Context, channels ...<-chan struct{}) bool {
 	for _, c := range channels {

@@ -161,27 +161,3 @@ func (req *request) fieldOfMode(mode model.Mode) string {
 	}
 	return ""
 }
-
-// Needs says what a Service's plan reads besides Services and their endpoints.
-type Needs struct {
-	RemoteClusters, ElectionLease bool
-	// These are set only if the Service's status shows an assigned port, or an elected pod.
-	AssignmentLeases, ElectedPod bool
-}
-
-// NeedsOf returns the zero Needs for any Fact but a local Service's.
-func NeedsOf(fact Fact) Needs {
-	s, ok := fact.(*service)
-	if !ok || s.request == nil {
-		return Needs{}
-	}
-	req := s.request
-	elects := req.elects() || req.Invalid(annotation.Active)
-	active, _ := s.recorded.Conditions.Get(model.Active)
-	return Needs{
-		RemoteClusters:   req.usesRemotes(),
-		ElectionLease:    elects,
-		ElectedPod:       elects && active.Reason == model.Elected,
-		AssignmentLeases: req.auto != nil && req.auto.inStatus,
-	}
-}

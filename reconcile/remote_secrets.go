@@ -29,36 +29,10 @@ type secret struct {
 	name, label, reach, kubeconfig string
 }
 
-// followRemotesWhileNamed reads the Secrets and their clusters only while some
-// Service names a remote cluster, so that an installation without any needs no
-// permission for Secrets. It calls listed when the first plan need wait no longer.
-func (c Cluster) followRemotesWhileNamed(ctx context.Context, w *watches, needs *needs, listed func()) {
-	for ctx.Err() == nil {
-		named, ok := needs.whileRemotesNamed(ctx)
-		if !ok {
-			listed()
-			awaitAll(ctx, needs.remotesNamed)
-			continue
-		}
-		remotes := c.followRemotes(named, w, needs.inbox, func() {
-			if needs.release(named) {
-				listed()
-			}
-		})
-		for _, r := range remotes {
-			if ctx.Err() == nil {
-				r.remove()
-			} else {
-				r.stop() // Once still has to plan from their facts.
-			}
-		}
-	}
-}
-
-// followRemotes keeps one remote running for each cluster that a Secret names, and
-// returns them when ctx ends. It calls listed once the planner has a fact of each
-// cluster in the first list of Secrets, or that list cannot be had.
-func (c Cluster) followRemotes(ctx context.Context, w *watches, in *inbox, listed func()) map[string]*remote {
+// followRemotes is the reader of the remote clusters. It keeps one remote running for each
+// cluster that a Secret names. It calls listed once the planner has a fact of each cluster
+// in the first list of Secrets, or that list cannot be had.
+func (c Cluster) followRemotes(ctx context.Context, w *watches, in *inbox, listed func()) {
 	secrets := map[string]secret{}
 	remotes := map[string]*remote{}
 	update := func() {
@@ -114,7 +88,14 @@ func (c Cluster) followRemotes(ctx context.Context, w *watches, in *inbox, liste
 			markListed()
 		},
 	}.Run(ctx, w.client, w.log)
-	return remotes
+
+	for _, r := range remotes {
+		if errors.Is(context.Cause(ctx), errUnused) {
+			r.remove()
+		} else {
+			r.stop() // Once still has to plan from their facts.
+		}
+	}
 }
 
 // byCluster picks each cluster's Secret. Of two, the first by name counts, so a
