@@ -66,6 +66,16 @@ func (u *upgrade) serveUDP(addr netip.Addr) rig.Target {
 	return rig.At(addr, 54).UDP()
 }
 
+// openPodPortSession starts a UDP session on a pod port, which outlasts the test.
+// A drain must not wait for it.
+func (u *upgrade) openPodPortSession(addr netip.Addr) {
+	u.t.Helper()
+	pod := u.Pod("game-0", "game")
+	u.Service("game", headless, rig.Ports(rig.UDP("", 80)),
+		rig.Annotate(u.name+"/expose-pods", "7100-7101"), rig.Annotate("portico/idle-timeout", "1h"))
+	rig.Reaches(u.t, rig.At(addr, 7100).UDP(), pod)
+}
+
 // clients has a held connection, and steady new ones, in each mode.
 type clients struct {
 	held   []*rig.Held
@@ -152,6 +162,7 @@ func testSidecarUpgrade(u *upgrade) {
 	u.Kubectl("create", "clusterrolebinding", u.name, "--clusterrole="+u.name, "--serviceaccount="+u.Home+":"+u.name)
 	old := u.runApart()
 	udp := u.serveUDP(old.Addr)
+	u.openPodPortSession(old.Addr)
 	before := u.connect(old.Addr)
 	restartPortico(u.t, old)
 
@@ -180,6 +191,7 @@ func testCentralUpgrade(u *upgrade) {
 	u.kubelet.Resolve(u.t, fmt.Sprintf("%s-xds.%s.svc.cluster.local", u.name, u.Home), old.Addr)
 	envoy, template := u.runDeployment(""), u.deployment("").Spec.Template
 	c, session := u.connect(envoy.Addr), rig.Hold(u.t, u.serveUDP(envoy.Addr))
+	u.openPodPortSession(envoy.Addr)
 
 	u.newVersion()
 	if diff := cmp.Diff(template, u.deployment("").Spec.Template); diff != "" {
@@ -198,7 +210,7 @@ func testCentralUpgrade(u *upgrade) {
 	drain.WaitLog("draining")
 	c.outlast(u.t, envoy.Ready)
 	c.checkSteady()
-	c.endDrain(u.t, drain) // The UDP session does not hold it up.
+	c.endDrain(u.t, drain) // The UDP sessions do not hold it up.
 }
 
 func testHostNetworkUpgrade(u *upgrade) {

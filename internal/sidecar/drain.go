@@ -53,7 +53,7 @@ func (a *Admin) Drain(ctx context.Context, mode DrainMode, minimum time.Duration
 
 	var open uint64
 	count := func() error {
-		n, err := a.proxiedConnections(ctx)
+		n, err := a.sum(ctx, proxiedConnections)
 		if err == nil {
 			open = n
 		}
@@ -100,28 +100,18 @@ func (a *Admin) CloseInboundListeners(ctx context.Context, isInbound func(listen
 		return err
 	}
 	// Envoy answers before its workers have let go of the sockets.
-	const stopped = "listener_manager.listener_stopped"
 	for ; ; sleep(ctx, 10*time.Millisecond) {
-		if stats, err := a.Stats(ctx, stopped); err != nil || stats[stopped] >= uint64(len(inbound)) {
+		if stopped, err := a.sum(ctx, "listener_manager.listener_stopped"); err != nil || stopped >= uint64(len(inbound)) {
 			return err
 		}
 	}
 }
 
-// proxiedConnections counts the connections to Services' pods. The listeners'
-// counts would not do: they include probes, and an agent's idle HTTP/2 connection.
-// Only a Service's cluster has a slash in its name.
-func (a *Admin) proxiedConnections(ctx context.Context) (uint64, error) {
-	stats, err := a.Stats(ctx, `^cluster\.[^.]+/.+\.upstream_cx_active$`)
-	var open uint64
-	for name, value := range stats {
-		// A UDP session has no end that would be worth the wait.
-		if !strings.HasSuffix(name, "-udp.upstream_cx_active") {
-			open += value
-		}
-	}
-	return open, err
-}
+// proxiedConnections matches the gauges of the connections to Services' pods. The
+// listeners' gauges would not do: they include probes, and an agent's idle HTTP/2
+// connection. Only a Service's cluster has a slash in its name. Envoy does not count
+// UDP sessions here, and they have no end that would be worth the wait.
+const proxiedConnections = `^cluster\.[^.]+/.+\.upstream_cx_active$`
 
 // retry repeats a request until it succeeds, ctx ends or nothing listens any
 // more. A busy Envoy must not be taken for one that has no connections.

@@ -32,7 +32,7 @@ func New(adminPort uint16, adminSocket string) *Admin {
 	return &Admin{"tcp", fmt.Sprintf("127.0.0.1:%d", adminPort)}
 }
 
-// NewRemote returns a client for another Envoy's stats port, which answers only Stats and Series.
+// NewRemote returns a client for another Envoy's stats port, which answers only Series.
 func NewRemote(statsPort netip.AddrPort) *Admin { return &Admin{"tcp", statsPort.String()} }
 
 // call sends one request and hands each line of the answer to read, if that is

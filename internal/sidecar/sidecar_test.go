@@ -36,7 +36,7 @@ func writeStats(w io.Writer, r *http.Request, stats map[string]int) {
 	filter := regexp.MustCompile(r.URL.Query().Get("filter"))
 	for name, value := range stats {
 		if filter.MatchString(name) {
-			_, _ = fmt.Fprintf(w, "%s: %d\n", name, value)
+			_, _ = fmt.Fprintf(w, "envoy_stat{name=%q} %d\n", name, value)
 		}
 	}
 }
@@ -75,8 +75,8 @@ service_stats::/run/admin.sock::health_flags::healthy
 }
 
 func TestAnErrorIsNotTakenForZero(t *testing.T) {
-	_, err := onPort(t, http.NotFound).Stats(t.Context(), "")
-	if err == nil || !strings.Contains(err.Error(), "GET /stats: 404") {
+	_, err := onPort(t, http.NotFound).Series(t.Context(), "")
+	if err == nil || !strings.Contains(err.Error(), "GET /stats/prometheus: 404") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -116,10 +116,9 @@ func TestDrain(t *testing.T) {
 					w.WriteHeader(http.StatusServiceUnavailable)
 				}
 				writeStats(w, r, map[string]int{
-					"cluster.shop/db-5432.upstream_cx_active":    open,
-					"cluster.shop/dns-53-udp.upstream_cx_active": 1,
-					"cluster.xds_cluster.upstream_cx_active":     1,
-					"cluster.service_stats.upstream_cx_active":   1,
+					"cluster.shop/db-5432.upstream_cx_active":  open,
+					"cluster.xds_cluster.upstream_cx_active":   1,
+					"cluster.service_stats.upstream_cx_active": 1,
 				})
 			})
 			core, logs := observer.New(zap.InfoLevel)

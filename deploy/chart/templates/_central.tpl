@@ -21,8 +21,8 @@ Only the kubelet's SIGTERM starts that. Editing this replaces every central Envo
       echo draining
       while [ `date +%s` -lt $deadline ]; do
         if stats=`envoy 'stats?usedonly&filter=upstream_cx_active'`; then
-          # Only a Service's cluster has a slash in its name. UDP sessions are not waited for.
-          echo "$stats" | grep -v -e '-udp\.' | grep -q '^cluster\.[^.]*/.*: [1-9]' || { echo drained; exit; }
+          # Only a Service's cluster has a slash in its name. Envoy does not count UDP sessions here.
+          echo "$stats" | grep -q '^cluster\.[^.]*/.*: [1-9]' || { echo drained; exit; }
         elif echo "$stats" | grep -q refused; then
           echo "Envoy went away during the drain"; exit
         fi
