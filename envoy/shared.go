@@ -20,21 +20,27 @@ type SharedResource struct {
 	Parts [][]byte
 }
 
-// decoded returns the whole resource as a proto.
-func (s SharedResource) decoded() Resource {
-	whole := s.Message.ProtoReflect().New().Interface()
-	_ = proto.Unmarshal(slices.Concat(s.Parts...), whole) // what was encoded can be decoded
-	return Resource{s.Type, s.Name, whole}
+// decoded returns each whole resource as a proto.
+func decoded(shared []SharedResource) (resources []Resource) {
+	for _, s := range shared {
+		whole := s.Message.ProtoReflect().New().Interface()
+		_ = proto.Unmarshal(slices.Concat(s.Parts...), whole) // what was encoded can be decoded
+		resources = append(resources, Resource{s.Type, s.Name, whole})
+	}
+	return resources
 }
 
 // sharedRoutes are all Services' routes on one shared listener. Each is encoded once:
 // protobuf reads concatenated messages as one, so a change builds no other route again.
 type sharedRoutes struct {
-	mode model.Mode
+	mode   model.Mode
+	served bool // the port is on, and the Options give a valid resource for it
 	// routes are sorted by host. Envoy rejects the whole listener if a host appears twice.
 	routes  []ownedRoute
 	changed bool // since the last take
 }
+
+func (s *sharedRoutes) pending() bool { return s.served && s.changed }
 
 type ownedRoute struct {
 	owner   model.Name
@@ -113,16 +119,23 @@ func (b *builder) validateShared(f *model.Frontend) {
 	}
 }
 
-func (t *Translator) takeTunnels() SharedResource {
+// takeTunnels and takeSNI return their resource if it is pending.
+func (t *Translator) takeTunnels() []SharedResource {
+	if !t.tunnels.pending() {
+		return nil
+	}
 	b, config := t.builder, &routev3.RouteConfiguration{Name: model.TunnelingListener}
-	return SharedResource{Resource{routesType, config.Name, config}, t.tunnels.take(b, b.encode(config), nil)}
+	return []SharedResource{{Resource{routesType, config.Name, config}, t.tunnels.take(b, b.encode(config), nil)}}
 }
 
-func (t *Translator) takeSNI() SharedResource {
+func (t *Translator) takeSNI() []SharedResource {
+	if !t.sni.pending() {
+		return nil
+	}
 	b := t.builder
 	l := b.sniListener()
 	// The names' chains go where an encoding of the whole listener has them, after
 	// its first three fields. The listener's version is a hash of these bytes.
 	encoded, head := b.encode(l), proto.Size(&listenerv3.Listener{Name: l.Name, Address: l.Address, FilterChains: l.FilterChains})
-	return SharedResource{Resource{listenerType, l.Name, l}, t.sni.take(b, encoded[:head], encoded[head:])}
+	return []SharedResource{{Resource{listenerType, l.Name, l}, t.sni.take(b, encoded[:head], encoded[head:])}}
 }

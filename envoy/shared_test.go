@@ -33,8 +33,8 @@ func TestThePartsAreTheEncodingOfTheWhole(t *testing.T) {
 		if len(shared) != 2 {
 			t.Fatalf("%d shared resources", len(shared))
 		}
-		for _, r := range shared {
-			if !bytes.Equal(slices.Concat(r.Parts...), encode(t, r.decoded().Message)) {
+		for i, r := range shared {
+			if !bytes.Equal(slices.Concat(r.Parts...), encode(t, decoded(shared)[i].Message)) {
 				t.Errorf("%s with %d names has other bytes in parts", r.Name, names)
 			}
 		}

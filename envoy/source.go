@@ -7,10 +7,10 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
-
-	"github.com/portico-proxy/portico/internal/model"
 )
 
 // xdsCluster is the bootstrap's cluster that leads to Portico. The name is the
@@ -25,21 +25,35 @@ func WithoutADS(m proto.Message) {
 		replaceADSSource(m.GetEdsClusterConfig().GetEdsConfig())
 	case *listenerv3.Listener:
 		for _, chain := range m.GetFilterChains() {
-			replaceSDSSources(chain)
-		}
-		if m.GetName() != model.TunnelingListener {
-			return
-		}
-		for _, chain := range m.GetFilterChains() {
+			editPacked(chain.GetTransportSocket().GetTypedConfig(), replaceSDSSources)
 			for _, filter := range chain.GetFilters() {
-				packed, hcm := filter.GetTypedConfig(), new(hcmv3.HttpConnectionManager)
-				if packed.UnmarshalTo(hcm) == nil {
-					replaceADSSource(hcm.GetRds().GetConfigSource())
-					_ = packInto(packed, hcm) // what was just decoded can be encoded
-				}
+				editPacked(filter.GetTypedConfig(), replaceRDSSource)
 			}
 		}
 	}
+}
+
+// editPacked edits a packed message in place, if it is of the type that edit takes.
+func editPacked[M proto.Message](packed *anypb.Any, edit func(M)) {
+	var wanted M
+	if !packed.MessageIs(wanted) {
+		return
+	}
+	if m, err := packed.UnmarshalNew(); err == nil {
+		edit(m.(M))
+		_ = packInto(packed, m) // what was just decoded can be encoded
+	}
+}
+
+func replaceSDSSources(tls *tlsv3.DownstreamTlsContext) {
+	common := tls.GetCommonTlsContext()
+	for _, secret := range append(common.GetTlsCertificateSdsSecretConfigs(), common.GetValidationContextSdsSecretConfig()) {
+		replaceADSSource(secret.GetSdsConfig())
+	}
+}
+
+func replaceRDSSource(hcm *hcmv3.HttpConnectionManager) {
+	replaceADSSource(hcm.GetRds().GetConfigSource())
 }
 
 func replaceADSSource(source *corev3.ConfigSource) {

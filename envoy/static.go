@@ -35,7 +35,7 @@ func Static(o Options, outcomes []*model.Outcome) (*bootstrapv3.Bootstrap, error
 	resources = append(resources, t.SNI()...)
 	b := t.builder
 	if o.TunnelPort != 0 {
-		routes := t.takeTunnels().decoded().Message.(*routev3.RouteConfiguration)
+		routes := t.Tunnels()[0].Message.(*routev3.RouteConfiguration)
 		resources = append(resources, Resource{listenerType, model.TunnelingListener, b.tunnelListener(routes)})
 	}
 	slices.SortFunc(resources, func(x, y Resource) int { return cmp.Compare(x.Name, y.Name) })

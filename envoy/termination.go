@@ -100,16 +100,3 @@ func (b *builder) handshakeProxySocket() *corev3.TransportSocket {
 		},
 	})
 }
-
-// replaceSDSSources is WithoutADS for a filter chain.
-func replaceSDSSources(c *listenerv3.FilterChain) {
-	packed, tls := c.GetTransportSocket().GetTypedConfig(), new(tlsv3.DownstreamTlsContext)
-	if packed == nil || packed.UnmarshalTo(tls) != nil {
-		return
-	}
-	common := tls.GetCommonTlsContext()
-	for _, secret := range append(common.GetTlsCertificateSdsSecretConfigs(), common.GetValidationContextSdsSecretConfig()) {
-		replaceADSSource(secret.GetSdsConfig())
-	}
-	_ = packInto(packed, tls) // what was just decoded can be encoded
-}

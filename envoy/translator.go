@@ -30,20 +30,22 @@ type Translator struct {
 	// applied has the Outcome behind each Service's present resources.
 	applied      map[model.Name]*model.Outcome
 	sni, tunnels sharedRoutes
-	sniValid     bool // the SNI port is on, and the Options give a valid listener for it
 }
 
 // NewTranslator returns a Translator that knows of no Service.
 func NewTranslator(o Options) *Translator {
-	trial := builder{Options: o.withDefaults()}
-	trial.validate(trial.sniListener())
-	return &Translator{
-		builder:  builder{Options: trial.Options},
-		sniValid: o.SNIPort != 0 && trial.err == nil,
-		applied:  map[model.Name]*model.Outcome{},
-		sni:      sharedRoutes{mode: model.SNI, changed: true},
-		tunnels:  sharedRoutes{mode: model.Tunneling, changed: true},
+	t := &Translator{
+		builder: builder{Options: o.withDefaults()},
+		applied: map[model.Name]*model.Outcome{},
+		sni:     sharedRoutes{mode: model.SNI, changed: true},
+		tunnels: sharedRoutes{mode: model.Tunneling, changed: true, served: o.TunnelPort != 0},
 	}
+	if o.SNIPort != 0 {
+		trial := t.builder
+		trial.validate(trial.sniListener())
+		t.sni.served = trial.err == nil // Apply reports the error
+	}
+	return t
 }
 
 // Apply returns what differs in these Services' own resources, and the first call
@@ -67,21 +69,13 @@ func (t *Translator) Apply(changes []model.Change) (resources []Resource, errs m
 
 // ApplyEach is Apply that hands over each resource as it is made. A proto is many
 // times the size of its bytes, so a caller that keeps none needs far less memory.
-func (t *Translator) ApplyEach(changes []model.Change, emit func(Resource)) (errs map[model.Name]error) {
-	try := func(service model.Name, build func(*resourceDiff)) bool {
-		err := t.builder.allOrNothing(build, emit)
-		if err != nil {
-			if errs == nil {
-				errs = map[model.Name]error{}
-			}
-			errs[service] = err
-		}
-		return err == nil
-	}
-
+func (t *Translator) ApplyEach(changes []model.Change, emit func(Resource)) map[model.Name]error {
+	errs := map[model.Name]error{}
 	if !t.started {
 		t.started = true
-		try(model.Name{}, (*resourceDiff).fixed)
+		if err := t.builder.allOrNothing((*resourceDiff).fixed, emit); err != nil {
+			errs[model.Name{}] = err
+		}
 	}
 	last := make(map[model.Name]int, len(changes))
 	for i, c := range changes {
@@ -92,7 +86,8 @@ func (t *Translator) ApplyEach(changes []model.Change, emit func(Resource)) (err
 			continue // a later change of the same Service overrides it
 		}
 		c.Old = t.applied[c.Service] // after an error, this differs from the planner's
-		if !try(c.Service, func(d *resourceDiff) { d.service(c) }) {
+		if err := t.builder.allOrNothing(func(d *resourceDiff) { d.service(c) }, emit); err != nil {
+			errs[c.Service] = err
 			continue
 		}
 		t.sni.update(c)
@@ -103,41 +98,24 @@ func (t *Translator) ApplyEach(changes []model.Change, emit func(Resource)) (err
 			t.applied[c.Service] = c.New
 		}
 	}
+	if len(errs) == 0 {
+		return nil
+	}
 	return errs
 }
 
 // Shared returns the routes of the tunnel port and the SNI listener: each if it is
 // on, and is new or has changed since it was last handed out. It builds only the
 // routes that have changed, and is for after a run of calls to Apply.
-func (t *Translator) Shared() (resources []SharedResource) {
-	if t.tunnelsPending() {
-		resources = append(resources, t.takeTunnels())
-	}
-	if t.SNIPending() {
-		resources = append(resources, t.takeSNI())
-	}
-	return resources
-}
-
-func (t *Translator) tunnelsPending() bool { return t.builder.TunnelPort != 0 && t.tunnels.changed }
+func (t *Translator) Shared() []SharedResource { return append(t.takeTunnels(), t.takeSNI()...) }
 
 // Tunnels is Shared for the routes of the tunnel port alone, as a proto. That costs
 // as much as there are routes.
-func (t *Translator) Tunnels() []Resource {
-	if !t.tunnelsPending() {
-		return nil
-	}
-	return []Resource{t.takeTunnels().decoded()}
-}
+func (t *Translator) Tunnels() []Resource { return decoded(t.takeTunnels()) }
 
 // SNIPending reports whether SNI has a listener to hand out.
-func (t *Translator) SNIPending() bool { return t.sniValid && t.sni.changed }
+func (t *Translator) SNIPending() bool { return t.sni.pending() }
 
 // SNI is Tunnels for the SNI listener. Each rewrite costs Envoy time and memory for
 // all of the listener's names, so the caller should batch.
-func (t *Translator) SNI() []Resource {
-	if !t.SNIPending() {
-		return nil
-	}
-	return []Resource{t.takeSNI().decoded()}
-}
+func (t *Translator) SNI() []Resource { return decoded(t.takeSNI()) }
