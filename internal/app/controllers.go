@@ -56,17 +56,6 @@ func (c *controllers) run(ctx context.Context) {
 		c.onceSynced(func(ctx context.Context) { record.RunElections(ctx, c.env) }))
 }
 
-// onceSynced delays a job until the store holds a whole plan.
-func (c *controllers) onceSynced(job func(context.Context)) func(context.Context) {
-	return func(ctx context.Context) {
-		select {
-		case <-c.store.Synced():
-			job(ctx)
-		case <-ctx.Done():
-		}
-	}
-}
-
 // ifAssigning returns a job that does nothing without -auto-ports. The Leases are then
 // left alone, so that the numbers return with the flag.
 func (c *controllers) ifAssigning(run func(context.Context, *controller.Env)) func(context.Context) {

@@ -107,8 +107,7 @@ func (o *ServeOptions) assemble(version string, log *zap.Logger) (*process, erro
 			NodeID: o.NodeID, WithoutADS: envoy.WithoutADS, Settled: envoy.Settled, SettleAfter: envoy.DisconnectTime, Log: log, Metrics: p.metrics,
 		})
 	}
-	p.publisher = publish.New(translator, p.server, p.store, log)
-	p.publisher.Keys = o.Plan.Keys
+	p.publisher = publish.New(translator, p.server, o.Plan.Keys, p.store, log)
 	if p.server != nil {
 		p.assembleReporter()
 	}
@@ -206,14 +205,19 @@ func (p *process) start(ctx context.Context, group *errgroup.Group) error {
 	group.Go(func() error {
 		return p.loop.Run(ctx, func(b reconcile.Batch) { p.publisher.Publish(b.Changes, b.OnNode, b.Since) })
 	})
-	go func() {
+	go p.onceSynced(func(context.Context) { debug.FreeOSMemory() })(ctx) // Reading everything at once is the peak.
+	return nil
+}
+
+// onceSynced delays a job until the store holds a whole plan.
+func (p *process) onceSynced(job func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
 		select {
 		case <-p.store.Synced():
-			debug.FreeOSMemory() // Reading everything at once is the peak.
+			job(ctx)
 		case <-ctx.Done():
 		}
-	}()
-	return nil
+	}
 }
 
 func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
@@ -226,9 +230,9 @@ func (p *process) listenXDS() (l net.Listener, config *tls.Config, err error) {
 		return nil, nil, fmt.Errorf("opening -listen-address: %w", err)
 	}
 	const risk = ": whoever reaches the address can read where every exposed Service's pods are"
-	if beyondHost(l) && config == nil {
+	if !p.xdsIsPrivate() && config == nil {
 		p.log.Warn("xDS is served in plaintext beyond loopback"+risk, zap.Stringer("address", l.Addr()))
-	} else if beyondHost(l) && p.TLS.ClientCA == "" {
+	} else if !p.xdsIsPrivate() {
 		p.log.Warn("xDS is served without -tls-client-ca beyond loopback"+risk, zap.Stringer("address", l.Addr()))
 	}
 	return l, config, nil

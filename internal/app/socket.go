@@ -72,9 +72,3 @@ func removeStaleSocket(path string) error {
 	}
 	return os.Remove(path)
 }
-
-// beyondHost reports whether other hosts may be able to reach l.
-func beyondHost(l net.Listener) bool {
-	address, ok := l.Addr().(*net.TCPAddr)
-	return ok && !address.IP.IsLoopback()
-}

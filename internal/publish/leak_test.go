@@ -26,7 +26,7 @@ func TestTenThousandServicesLeaveNothing(t *testing.T) {
 	const rounds, services = 10, 1000
 	config := plan.Config{SNIPort: 443, TunnelPort: 8088}
 	planner, server := plan.New(config), xds.NewServer(xds.Options{Log: zap.NewNop()})
-	p := New(envoy.NewTranslator(envoy.Options{SNIPort: 443, TunnelPort: 8088}), server, store.New(), zap.NewNop())
+	p := New(envoy.NewTranslator(envoy.Options{SNIPort: 443, TunnelPort: 8088}), server, nil, store.New(), zap.NewNop())
 	resources := acceptEverything(t, server)
 	publish := func(want int64) {
 		changes, onNode := planner.Flush()

@@ -6,7 +6,6 @@ package publish
 
 import (
 	"iter"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -27,8 +26,7 @@ type Publisher struct {
 	server *xds.Server
 	store  *store.Store
 	log    *zap.Logger
-	// Keys must be set before an Outcome that ends TLS is published.
-	Keys *keyring.Ring
+	keys   *keyring.Ring
 
 	mu         sync.Mutex // serialises publishing
 	translator *envoy.Translator
@@ -37,13 +35,13 @@ type Publisher struct {
 }
 
 // New returns a Publisher. With neither translator nor server, it only posts to
-// the store.
-func New(translator *envoy.Translator, server *xds.Server, b *store.Store, log *zap.Logger) *Publisher {
-	return &Publisher{translator: translator, server: server, store: b, log: log}
+// the store. keys may be nil if no Outcome ends TLS.
+func New(translator *envoy.Translator, server *xds.Server, keys *keyring.Ring, s *store.Store, log *zap.Logger) *Publisher {
+	return &Publisher{translator: translator, server: server, keys: keys, store: s, log: log}
 }
 
 // Publish sends one pass of the planner on. onNode has the same Services as
-// changes, as this node's Envoy gets them.
+// changes, in the same order, as this node's Envoy gets them.
 func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -56,20 +54,19 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 		return
 	}
 
-	invalid := map[model.Name]error{}
-	sequence, now := p.update(p.translate(onNode, invalid), since), time.Now()
+	var invalid map[model.Name]error
+	sequence := p.update(func(yield func(xds.Resource) bool) {
+		invalid = p.translate(onNode, func(r xds.Resource) { yield(r) }) // Update never stops early.
+	}, since)
+	now := time.Now()
 	if err := invalid[model.Name{}]; err != nil {
 		p.log.Error("the flags give a configuration that is not valid for Envoy", zap.Error(err))
 	}
 
-	moved := map[model.Name]bool{}
-	for _, change := range slices.Concat(changes, onNode) {
-		moved[change.Service] = moved[change.Service] || !reachedAlike(change)
-	}
 	for i, change := range changes {
 		entry, _ := p.store.Get(change.Service)
 		entry.Outcome, entry.Invalid = change.New, ""
-		if moved[change.Service] {
+		if !reachedAlike(change) || !reachedAlike(onNode[i]) {
 			entry.Sequence, entry.Since = sequence, now
 		}
 		if err := invalid[change.Service]; err != nil {
@@ -82,25 +79,17 @@ func (p *Publisher) Publish(changes, onNode []model.Change, since time.Time) {
 	p.store.Post(entries)
 }
 
-// translate yields the resources that differ, and fills in invalid as it goes.
-func (p *Publisher) translate(changes []model.Change, invalid map[model.Name]error) iter.Seq[xds.Resource] {
-	return func(yield func(xds.Resource) bool) {
-		more := true
-		maps.Copy(invalid, p.translator.ApplyEach(changes, func(r envoy.Resource) { more = more && yield(xds.Resource(r)) }))
-		if !more {
-			return
-		}
-		for r := range sds.Changes(changes, p.Keys) {
-			if !yield(r) {
-				return
-			}
-		}
-		for _, r := range p.translator.Shared() {
-			if !yield(xds.Resource{Type: r.Type, Name: r.Name, Message: xds.Assembled{Message: r.Message, Parts: r.Parts}}) {
-				return
-			}
-		}
+// translate hands emit the resources that differ, and returns the error of each Service
+// whose resources are not valid.
+func (p *Publisher) translate(changes []model.Change, emit func(xds.Resource)) map[model.Name]error {
+	invalid := p.translator.ApplyEach(changes, func(r envoy.Resource) { emit(xds.Resource(r)) })
+	for _, change := range changes {
+		sds.Diff(change, p.keys, emit)
 	}
+	for _, r := range p.translator.Shared() {
+		emit(xds.Resource{Type: r.Type, Name: r.Name, Message: xds.Assembled{Message: r.Message, Parts: r.Parts}})
+	}
+	return invalid
 }
 
 // update returns the number of the xDS update that holds the resources.

@@ -32,7 +32,7 @@ type pipeline struct {
 func newPipeline(log *zap.Logger) *pipeline {
 	config := plan.Config{SNIPort: sniPort, TunnelPort: tunnelPort}
 	translator := envoy.NewTranslator(envoy.Options{SNIPort: sniPort, TunnelPort: tunnelPort, StatsPort: 8002, AdminPort: 9001})
-	return &pipeline{New(translator, xds.NewServer(xds.Options{}), store.New(), log), config, plan.New(config)}
+	return &pipeline{New(translator, xds.NewServer(xds.Options{}), nil, store.New(), log), config, plan.New(config)}
 }
 
 func (p *pipeline) see(objects ...runtime.Object) {

@@ -10,7 +10,6 @@ package sds
 
 import (
 	"crypto/sha256"
-	"iter"
 	"reflect"
 	"strings"
 
@@ -24,37 +23,24 @@ import (
 
 const secretType = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret"
 
-// Changes yields the secrets that differ after some changes. Of two with one name,
-// the later counts.
-func Changes(changes []model.Change, keys *keyring.Ring) iter.Seq[xds.Resource] {
-	return func(yield func(xds.Resource) bool) {
-		for _, c := range changes {
-			for _, r := range changed(c, keys) {
-				if !yield(r) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func changed(c model.Change, keys *keyring.Ring) (resources []xds.Resource) {
+// Diff hands emit the secrets that differ after a change. Of two with one name, the
+// later counts.
+func Diff(c model.Change, keys *keyring.Ring, emit func(xds.Resource)) {
 	before, after := c.Sides()
 	for i := range before.Backends {
 		if b := &before.Backends[i]; b.TLS != nil && !sameCredentials(b, after.Backend(b.Name)) {
 			for _, name := range names(b) {
-				resources = append(resources, xds.Resource{Type: secretType, Name: name})
+				emit(xds.Resource{Type: secretType, Name: name})
 			}
 		}
 	}
 	for i := range after.Backends {
 		if b := &after.Backends[i]; b.TLS != nil && !sameCredentials(b, before.Backend(b.Name)) {
 			for _, secret := range secretsOf(b, keys) {
-				resources = append(resources, xds.Resource{Type: secretType, Name: secret.Name, Message: secret})
+				emit(xds.Resource{Type: secretType, Name: secret.Name, Message: secret})
 			}
 		}
 	}
-	return resources
 }
 
 func sameCredentials(b, other *model.Backend) bool {
@@ -98,11 +84,12 @@ func secretsOf(b *model.Backend, keys *keyring.Ring) []*tlsv3.Secret {
 	nameOf := func(ref model.SecretRef) model.Name {
 		return model.Name{Namespace: b.Service.Namespace, Name: ref.Name}
 	}
-	keyPair := placeholder
+	var chain, key []byte
 	if b.TLS.Certificate.Info != nil {
-		keyPair = func() (chain, key []byte) { return keys.KeyPair(nameOf(b.TLS.Certificate)) }
+		chain, key = keys.KeyPair(nameOf(b.TLS.Certificate))
+	} else {
+		chain, key = placeholder()
 	}
-	chain, key := keyPair()
 
 	check := &tlsv3.CertificateValidationContext{} // Envoy then asks for no certificate.
 	switch {

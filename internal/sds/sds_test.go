@@ -19,11 +19,11 @@ func TestAddingAClientCAShutsTheOldChain(t *testing.T) {
 	}
 	served := map[string]xds.Resource{}
 	apply := func(before, after *model.Outcome) {
-		for r := range Changes([]model.Change{{Old: before, New: after}}, keyring.New()) {
+		Diff(model.Change{Old: before, New: after}, keyring.New(), func(r xds.Resource) {
 			if served[r.Name] = r; r.Message == nil {
 				delete(served, r.Name)
 			}
-		}
+		})
 	}
 	admitsNobody := func() bool {
 		secret, _ := served["b@any-client"].Message.(*tlsv3.Secret)
