@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/portico-proxy/portico/internal/model"
@@ -50,102 +51,86 @@ func (d *resourceDiff) remove(typeURL, name string) {
 	d.emit(Resource{Type: typeURL, Name: name})
 }
 
-// fixed adds the resources that depend on the Options alone.
-func (d *resourceDiff) fixed() {
-	d.put(clusterType, model.StatsListener, d.adminCluster())
-	d.put(listenerType, model.StatsListener, d.statsListener())
-	// A static configuration leaves it out, since Envoy would exit if it could not bind it.
-	if d.PlaceholderPort != 0 && !d.static {
-		d.put(listenerType, model.PlaceholderListener, d.placeholderListener())
-	}
-	if d.Handover {
-		d.put(listenerType, model.HandoverListener, d.handoverListener())
-	}
-	if d.TunnelPort != 0 && !d.static {
-		d.put(listenerType, model.TunnelingListener, d.tunnelListener(nil))
-	}
-	if d.SNIPort != 0 {
-		d.validate(d.sniListener())
-	}
-}
-
 // service adds what differs between a Service's old and new Outcome.
 func (d *resourceDiff) service(c model.Change) {
 	old, now := c.Sides()
-	d.clusters(old, now)
-	if !slices.EqualFunc(old.Frontends, now.Frontends, sameFrontend) {
-		d.listeners(c.Service, old.Frontends, now.Frontends)
-	}
-}
-
-func (d *resourceDiff) clusters(old, now *model.Outcome) {
-	unmatched := make(map[string]*model.Backend, len(old.Backends))
-	for i := range old.Backends {
-		unmatched[old.Backends[i].Name] = &old.Backends[i]
-	}
-	for i := range now.Backends {
-		be := &now.Backends[i]
-		was := unmatched[be.Name]
-		delete(unmatched, be.Name)
-
-		settings := d.settingsOf(be, now)
-		var before clusterSettings
-		if was != nil {
-			before = d.settingsOf(was, old)
-		}
-		changed := was == nil || settings != before
-		if !changed && slices.EqualFunc(was.Endpoints, be.Endpoints, d.sameEndpoint) {
-			continue
-		}
-		if changed || !settings.eds {
-			d.put(clusterType, be.Name, d.cluster(settings, be.Endpoints))
-		}
-		switch {
-		case settings.eds: // even the same endpoints: a changed cluster waits for them
-			d.put(endpointsType, be.Name, d.clusterLoadAssignment(settings, be.Endpoints))
-		case before.eds:
-			d.remove(endpointsType, be.Name)
-		}
-		if d.err != nil {
+	for was, be := range pairs(old.Backends, now.Backends, func(be *model.Backend) string { return be.Name }) {
+		if d.backend(c, was, be); d.err != nil {
 			d.err = fmt.Errorf("cluster %s: %w", be.Name, d.err)
 			return
 		}
 	}
-	for i := range old.Backends {
-		if be := &old.Backends[i]; unmatched[be.Name] != nil {
-			d.remove(clusterType, be.Name)
-			if d.settingsOf(be, old).eds {
-				d.remove(endpointsType, be.Name)
+	if slices.EqualFunc(old.Frontends, now.Frontends, sameFrontend) {
+		return
+	}
+	for was, f := range pairs(old.Frontends, now.Frontends, func(f *model.Frontend) string { return f.Name }) {
+		if d.frontend(c.Service, was, f); d.err != nil {
+			d.err = fmt.Errorf("listener %s: %w", f.Name, d.err)
+			return
+		}
+	}
+}
+
+// pairs yields the old and the new item of each name, with nil for one that does not
+// exist. The names that are gone come last.
+func pairs[T any](old, now []T, nameOf func(*T) string) iter.Seq2[*T, *T] {
+	return func(yield func(was, is *T) bool) {
+		unmatched := make(map[string]*T, len(old))
+		for i := range old {
+			unmatched[nameOf(&old[i])] = &old[i]
+		}
+		for i := range now {
+			name := nameOf(&now[i])
+			if !yield(unmatched[name], &now[i]) {
+				return
+			}
+			delete(unmatched, name)
+		}
+		for i := range old {
+			if unmatched[nameOf(&old[i])] != nil && !yield(&old[i], nil) {
+				return
 			}
 		}
 	}
 }
 
-func (d *resourceDiff) listeners(service model.Name, old, now []model.Frontend) {
-	unmatched := make(map[string]*model.Frontend, len(old))
-	for i := range old {
-		unmatched[old[i].Name] = &old[i]
+// backend adds what differs in one cluster and its endpoints.
+func (d *resourceDiff) backend(c model.Change, was, be *model.Backend) {
+	var before, after clusterSettings // zero for a side that has no such cluster
+	if was != nil {
+		before = d.settingsOf(was, c.Old)
 	}
-	for i := 0; i < len(now) && d.err == nil; i++ {
-		f := &now[i]
-		was := unmatched[f.Name]
-		delete(unmatched, f.Name)
-		if was != nil && sameFrontend(*was, *f) {
-			continue
-		}
-		if f.Mode.Shared() {
-			d.validateShared(f)
-		} else {
-			d.put(listenerType, f.Name, d.serviceListener(service, f))
-		}
-		if d.err != nil {
-			d.err = fmt.Errorf("listener %s: %w", f.Name, d.err)
-		}
+	if be != nil {
+		after = d.settingsOf(be, c.New)
 	}
-	for i := range old {
-		if f := &old[i]; unmatched[f.Name] != nil && !f.Mode.Shared() {
-			d.remove(listenerType, f.Name)
+	switch {
+	case be == nil:
+		d.remove(clusterType, was.Name)
+	case was != nil && before == after && slices.EqualFunc(was.Endpoints, be.Endpoints, d.sameEndpoint):
+		return
+	case before != after || !after.eds:
+		d.put(clusterType, be.Name, d.cluster(after, be.Endpoints))
+	}
+	switch {
+	case after.eds: // even the same endpoints: a changed cluster waits for them
+		d.put(endpointsType, be.Name, d.clusterLoadAssignment(after, be.Endpoints))
+	case before.eds:
+		d.remove(endpointsType, was.Name)
+	}
+}
+
+// frontend adds what differs in one listener, unless Services share it.
+func (d *resourceDiff) frontend(service model.Name, was, f *model.Frontend) {
+	switch {
+	case f == nil:
+		if !was.Mode.Shared() {
+			d.remove(listenerType, was.Name)
 		}
+	case was != nil && sameFrontend(*was, *f):
+	case f.Mode.Shared():
+		d.validateShared(f)
+	default:
+		d.put(listenerType, f.Name, d.serviceListener(service, f))
 	}
 }
 

@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -99,14 +98,5 @@ func (b *builder) disconnectCheckAddress() *corev3.Address {
 	if b.Handover {
 		return pipeAddress(b.AdminSocket)
 	}
-	return b.address(b.ownStatsAddress())
-}
-
-// ownStatsAddress is where Envoy reaches its own stats listener.
-func (b *builder) ownStatsAddress() netip.AddrPort {
-	addr := withoutOverlap(b.StatsAddresses)[0]
-	if addr.IsUnspecified() {
-		addr = loopback // "::" takes IPv4 too, and a host may lack ::1
-	}
-	return netip.AddrPortFrom(addr, b.StatsPort)
+	return b.address(b.LocalStatsAddress())
 }

@@ -86,6 +86,16 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+// LocalStatsAddress is where the stats listener is reached from Envoy's own network.
+func (o Options) LocalStatsAddress() netip.AddrPort {
+	o = o.withDefaults()
+	addr := withoutOverlap(o.StatsAddresses)[0]
+	if addr.IsUnspecified() {
+		addr = loopback // "::" takes IPv4 too, and a host may lack ::1
+	}
+	return netip.AddrPortFrom(addr, o.StatsPort)
+}
+
 // inSeconds gives the values for the kernel, within the limits beyond which
 // Linux rejects the socket options. By default a probe goes out before a cloud balancer
 // forgets a quiet connection, and a dead peer is dropped in five minutes.

@@ -35,7 +35,7 @@ func (s *simulation) connect() {
 	s.stream, s.down, s.up = s.server.newStream(deltaADS, loopback, func(error) {}), nil, nil
 	s.server.addStream(s.stream, nil)
 	for k, held := range map[kind]map[string]string{clusters: nil, listeners: s.recorded} {
-		check(s.t, s.stream.handle(deltaRequest(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: typeURLs[k], InitialResourceVersions: held})))
+		check(s.t, s.stream.handle(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: typeURLs[k], InitialResourceVersions: held}))
 	}
 }
 
@@ -71,7 +71,7 @@ func (s *simulation) deliver() {
 	} else {
 		applyTo(s.recorded)
 	}
-	s.up = append(s.up, deltaRequest(reply))
+	s.up = append(s.up, reply)
 }
 
 func (s *simulation) receiveRequest() {

@@ -113,13 +113,13 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method, from *peer.Peer) e
 	if err != nil {
 		return err
 	}
-	if want, got := s.options.NodeID, first.node.GetId(); want != "" && got != want {
+	if want, got := s.options.NodeID, first.GetNode().GetId(); want != "" && got != want {
 		return status.Errorf(codes.PermissionDenied, "node id %q is not served here, only %q", truncateLabel(got), want)
 	}
 
 	st := s.newStream(m, from.Addr, fail)
 	st.private = mayReadSecrets(from)
-	s.addStream(st, first.node)
+	s.addStream(st, first.GetNode())
 	defer s.notifyObservers()
 	defer s.removeStream(st)
 	if err := st.handle(first); err != nil {
@@ -131,6 +131,22 @@ func (s *Server) serveStream(rpc grpc.ServerStream, m method, from *peer.Peer) e
 	go func() { fail(st.send(ctx, rpc)) }()
 	<-ctx.Done()
 	return context.Cause(ctx)
+}
+
+var errNotPrivate = status.Error(codes.PermissionDenied, "secrets are served only over a Unix socket, loopback or mutual TLS")
+
+// mayReadSecrets reports whether a client is on this host, or has a verified certificate.
+func mayReadSecrets(client *peer.Peer) bool {
+	if info, ok := client.AuthInfo.(credentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
+		return true
+	}
+	switch address := client.Addr.(type) {
+	case *net.UnixAddr:
+		return true
+	case *net.TCPAddr:
+		return address.IP.IsLoopback()
+	}
+	return false
 }
 
 func (s *Server) logDisconnect(from net.Addr, reason string) {

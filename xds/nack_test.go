@@ -120,8 +120,8 @@ func TestRemovingARejectedListenerClearsTheRejection(t *testing.T) {
 		r.awaitRejected(1)
 		r.update(gone(listeners, "held"))
 		r.awaitRejected(0)
-		if r.logs.Len() != 1 || len(r.acks.rejectedBy) != 0 {
-			t.Errorf("logged %v, and remembers %v", r.logs.All(), r.acks.rejectedBy)
+		if r.logs.Len() != 1 || len(r.logged) != 0 {
+			t.Errorf("logged %v, and remembers %v", r.logs.All(), r.logged)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package xds
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -42,14 +43,40 @@ func TestANewUDPListenerWaitsForItsCluster(t *testing.T) {
 }
 
 func TestAUDPListenerDoesNotWaitForEver(t *testing.T) {
-	r := serve(t, Options{})
-	r.mu.Lock()
-	r.limits.udpWait = time.Millisecond
-	r.mu.Unlock()
-	c := start(r, deltaADS, "cluster", "listener")
-	r.update(static("new", "", ""), udpListener("new", "", 2))
-	c.expect("cluster new")
-	c.expect("listener new")
+	synctest.Test(t, func(t *testing.T) {
+		r := serveInMemory(t)
+		c := start(r, deltaADS, "cluster", "listener")
+		began := time.Now()
+		r.update(static("new", "", ""), udpListener("new", "", 2))
+		c.expect("cluster new")
+		c.expect("listener new")
+		if waited := time.Since(began); waited != udpWait {
+			t.Errorf("it waited for %s", waited)
+		}
+	})
+}
+
+func TestHeldListenersAreReleasedInTwoSteps(t *testing.T) {
+	for _, m := range []method{deltaADS, sotwADS} {
+		synctest.Test(t, func(t *testing.T) {
+			r := serveInMemory(t)
+			r.HoldListeners()
+			r.update(static("a", "", ""), listener("early", ""), listener("late", ""))
+			c := r.connect(m)
+			c.ask(listeners)
+			time.Sleep(time.Second)
+			c.ask(clusters)
+			c.expectAndACK("cluster a") // listeners would have come first
+
+			r.ReleaseListeners(func(name string) bool { return name == "late" })
+			c.expectAndACK("listener early")
+			r.update(listener("late", "edited"))
+			r.awaitSynced(1)
+
+			r.ReleaseListeners(nil)
+			c.expectAndACK("listener late", "listener late early")
+		})
+	}
 }
 
 func TestEachClientSettlesAfterItsOwnACK(t *testing.T) {

@@ -1,16 +1,12 @@
 package xds
 
 import (
-	"context"
-	"net"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -43,11 +39,9 @@ func TestAnAssembledResourceArrivesWhole(t *testing.T) {
 func whileRewriting(t *testing.T, story func(t *testing.T, r *rig, c *testClient, first pushed)) {
 	for _, m := range []method{deltaADS, sotwADS} {
 		synctest.Test(t, func(t *testing.T) {
-			l := bufconn.Listen(1 << 16)
-			r := serveOn(t, l, Options{}, nil)
-			r.address = "passthrough:///in-memory"
+			r := serveInMemory(t)
 			r.update(static("a", "", "h1"), static("b", "", "h1"), inParts(t, listener("big", "0")))
-			c := r.open(r.dial(grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) })), m)
+			c := r.connect(m)
 			c.ask(clusters)
 			c.expectAndACK("cluster a b")
 			c.ask(listeners)

@@ -26,9 +26,15 @@ func (st *stream) expectsListenerRequest() bool { return st.resuming && !st.watc
 // dueResponses returns the responses to send now, and when to call it again. With a
 // zero time, the sender waits to be woken.
 func (st *stream) dueResponses(now time.Time) (responses []response, next time.Time) {
-	st.lock()
+	nothingSent := false
+	defer func() {
+		if nothingSent { // no ACK will come to tell the observers
+			st.server.notifyObservers()
+		}
+	}()
+	st.server.mu.Lock()
+	defer st.server.mu.Unlock()
 	if st.client == nil {
-		st.unlock()
 		return nil, next
 	}
 	for _, w := range st.watches {
@@ -38,7 +44,6 @@ func (st *stream) dueResponses(now time.Time) (responses []response, next time.T
 	responses, settleAt := st.settle(st.watches[endpoints], now)
 	next = earlierTime(next, settleAt)
 	st.releaseUDPListeners(now)
-	nothingSent := false
 	switch deadline := st.pushedAt.Add(maxPushDelay); {
 	case !st.hasUnsent():
 	case (st.expectsListenerRequest() || (st.hasInFlight() && !st.urgent)) && now.Before(deadline):
@@ -48,14 +53,7 @@ func (st *stream) dueResponses(now time.Time) (responses []response, next time.T
 		st.pushedAt, st.urgent, st.resuming = now, false, false
 		nothingSent = !st.hasInFlight()
 	}
-	if w := st.watches[listeners]; w.deferred != nil {
-		next = earlierTime(next, st.deferralEnd(w))
-	}
-	st.unlock()
-	if nothingSent { // no ACK will come to tell the observers
-		st.server.notifyObservers()
-	}
-	return responses, next
+	return responses, earlierTime(next, st.watches[listeners].deferred.deadline)
 }
 
 func earlierTime(a, b time.Time) time.Time {
@@ -187,7 +185,7 @@ func (st *stream) withOtherEntries(w *watch, first []*entry) []*entry {
 	}
 	all := append(make([]*entry, 0, len(entries)), first...)
 	for name, e := range entries {
-		if !listed[e] && w.wants(name) && !w.deferred[name] {
+		if !listed[e] && w.wants(name) && !w.deferred.names[name] {
 			all = append(all, w.asSent(e))
 		}
 	}

@@ -1,15 +1,11 @@
 package xds
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -31,12 +27,8 @@ func start(r *rig, m method, wantClusters, wantListeners string, resources ...Re
 func TestNothingIsServedBeforeTheFirstUpdate(t *testing.T) {
 	for _, m := range []method{deltaADS, sotwADS} {
 		synctest.Test(t, func(t *testing.T) {
-			l := bufconn.Listen(1 << 16)
-			r := serveOn(t, l, Options{}, nil)
-			r.address = "passthrough:///in-memory"
-			c := r.open(r.dial(grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-				return l.DialContext(ctx)
-			})), m)
+			r := serveInMemory(t)
+			c := r.connect(m)
 			c.ask(listeners)
 			time.Sleep(time.Minute)
 			r.update(listener("a", ""))

@@ -2,6 +2,8 @@ package xds
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -155,6 +157,21 @@ func endpointsOf(c *clusterv3.Cluster) string {
 		return ""
 	}
 	return cmp.Or(c.GetEdsClusterConfig().GetServiceName(), c.GetName())
+}
+
+// hashOf gives a resource's version. Logs and Envoy's config dump show it, so a
+// secret's must reveal nothing of the key.
+func hashOf(k kind, body []byte, parts ...[]byte) uint64 {
+	if k == secrets {
+		sum := sha256.Sum256(body)
+		return binary.BigEndian.Uint64(sum[:])
+	}
+	digest := xxhash.New()
+	_, _ = digest.Write(body) // never fails
+	for _, part := range parts {
+		_, _ = digest.Write(part)
+	}
+	return digest.Sum64()
 }
 
 // hashWithout hashes a well-formed message, leaving out one of its fields.

@@ -37,20 +37,29 @@ func encodeResource(k kind, name, version string, body []byte, parts [][]byte) e
 	for _, part := range parts {
 		size += len(part)
 	}
-	// enclose makes one field of some bytes and of the resource that follows them.
-	enclose := func(b []byte, field protowire.Number, start []byte) []byte {
-		return append(protowire.AppendVarint(protowire.AppendTag(b, field, protowire.BytesType), uint64(len(start)+size)), start...)
-	}
-	text := func(b []byte, field protowire.Number, s string) []byte {
-		return protowire.AppendString(protowire.AppendTag(b, field, protowire.BytesType), s)
-	}
-	packed := enclose(text(nil, fieldTypeURL, typeURLs[k]), fieldValue, nil)
+	typeURL := typeURLs[k]
+	anySize := fieldSize(len(typeURL)) + fieldSize(size)
+	resourceSize := fieldSize(len(version)) + fieldSize(len(name)) + fieldSize(anySize)
+
+	b := make([]byte, 0, fieldSize(resourceSize)-size+len(body))
+	b = beginField(b, fieldResources, resourceSize)
+	b = append(beginField(b, fieldVersion, len(version)), version...)
+	b = append(beginField(b, fieldName, len(name)), name...)
 	// The Any has the same field number in both protocols, so they share its memory.
-	sotw := enclose(nil, fieldResource, packed)
-	start := enclose(nil, fieldResources, append(text(text(nil, fieldVersion, version), fieldName, name), sotw...))
-	delta := slices.Concat(start, body)
-	return encoded{delta, delta[len(start)-len(sotw):], parts}
+	anyStart := len(b)
+	b = beginField(b, fieldResource, anySize)
+	b = append(beginField(b, fieldTypeURL, len(typeURL)), typeURL...)
+	b = append(beginField(b, fieldValue, size), body...)
+	return encoded{delta: b, sotw: b[anyStart:], parts: parts}
 }
+
+// beginField appends what comes before the content of a field of that size.
+func beginField(b []byte, field protowire.Number, size int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.BytesType), uint64(size))
+}
+
+// fieldSize is that of one of the fields above, whose tags take a byte, with its content.
+func fieldSize(content int) int { return 1 + protowire.SizeBytes(content) }
 
 func (e *encoded) appendTo(buffers mem.BufferSlice, delta bool) mem.BufferSlice {
 	start := &e.sotw

@@ -27,6 +27,7 @@ import (
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 )
@@ -75,11 +76,12 @@ func gone(k kind, name string) Resource { return Resource{Type: typeURLs[k], Nam
 // rig is a Server on a loopback port.
 type rig struct {
 	*Server
-	t        testing.TB
-	address  string
-	logs     *observer.ObservedLogs
-	registry *prometheus.Registry
-	changed  chan struct{}
+	t           testing.TB
+	address     string
+	dialOptions []grpc.DialOption
+	logs        *observer.ObservedLogs
+	registry    *prometheus.Registry
+	changed     chan struct{}
 }
 
 func serve(t testing.TB, o Options) *rig {
@@ -102,6 +104,15 @@ func serveOn(t testing.TB, l net.Listener, o Options, config *tls.Config) *rig {
 	done := make(chan error)
 	go func() { done <- r.Serve(t.Context(), l, config) }()
 	t.Cleanup(func() { check(t, <-done) })
+	return r
+}
+
+// serveInMemory is serve for a test on synctest's clock.
+func serveInMemory(t testing.TB) *rig {
+	l := bufconn.Listen(1 << 16)
+	r := serveOn(t, l, Options{}, nil)
+	r.address = "passthrough:///in-memory"
+	r.dialOptions = []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) })}
 	return r
 }
 
@@ -157,7 +168,7 @@ func (r *rig) metric(name string) (sum float64) {
 }
 
 func (r *rig) dial(options ...grpc.DialOption) *grpc.ClientConn {
-	conn, err := grpc.NewClient(r.address, append(options,
+	conn, err := grpc.NewClient(r.address, append(slices.Concat(r.dialOptions, options),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))...)
 	check(r.t, err)

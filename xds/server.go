@@ -12,6 +12,7 @@
 package xds
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -52,33 +53,31 @@ type Server struct {
 	disconnectLog rate.Sometimes
 	observers     atomic.Pointer[[]func()]
 
-	// mu is never held while waiting for a client. Streams share it: see stream.lock.
-	mu       sync.RWMutex
+	// mu guards the rest, and the state of every stream. It is never held while waiting
+	// for a client, or while encoding.
+	mu       sync.Mutex
 	snapshot *snapshot
-	acks     ackTracker
 	limits   limits
-
-	listenersHeld bool                   // see HoldListeners; guarded by mu
-	withheld      func(name string) bool // see WithholdListeners; likewise
-
-	// unacked counts, by kind, the delta streams that have a response in flight or
-	// waiting to be sent again, and those that ended in that state.
-	unacked [kinds]atomic.Int64
+	hold     listenerHold
+	clients  []*client
+	// logged has the resources whose rejection has been logged. They stay when the Envoys
+	// disconnect, so that the same NACK after a reconnect is not logged again.
+	logged map[id]bool
+	// endedUnanswered has the kinds of which a delta stream ended before it had answered
+	// for all that it was sent: see resume.
+	endedUnanswered [kinds]bool
 }
 
 // NewServer returns a Server that serves nothing until the first Update.
 func NewServer(o Options) *Server {
 	s := &Server{
 		options:       o,
-		log:           o.Log,
+		log:           cmp.Or(o.Log, zap.NewNop()),
 		ready:         make(chan struct{}),
 		disconnectLog: rate.Sometimes{First: 5, Interval: time.Minute},
 		snapshot:      newSnapshot(),
 		limits:        defaultLimits,
-		acks:          ackTracker{rejectedBy: map[id]int{}},
-	}
-	if s.log == nil {
-		s.log = zap.NewNop()
+		logged:        map[id]bool{},
 	}
 	s.observers.Store(&[]func(){})
 	s.metrics = newMetrics(o.Metrics, s)
@@ -113,16 +112,29 @@ func (s *Server) Update(resources iter.Seq[Resource], since time.Time) (Diff, er
 	if update.sequence == 1 {
 		close(s.ready)
 	}
+	for _, c := range changes {
+		s.forgetIfRemoved(c.id)
+	}
 	if len(changes) > 0 {
-		s.acks.forgetRemoved(changes)
 		s.notifyStreams(changes, update)
 	}
 	return s.snapshot.diff(changes), errors.Join(errs...)
 }
 
+// streams yields every open stream.
+func (s *Server) streams(yield func(*stream) bool) {
+	for _, c := range s.clients {
+		for _, st := range c.streams {
+			if !yield(st) {
+				return
+			}
+		}
+	}
+}
+
 func (s *Server) notifyStreams(changes []change, update updateRef) {
 	anyUnaffected := false
-	for _, c := range s.acks.clients {
+	for _, c := range s.clients {
 		affected := false
 		for _, st := range c.streams {
 			affected = st.queueChanges(changes, update) || affected
@@ -137,8 +149,8 @@ func (s *Server) notifyStreams(changes []change, update updateRef) {
 // Version returns the current version and its Diff.Sequence. Both are zero
 // before the first Update.
 func (s *Server) Version() (version string, sequence uint64) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.snapshot.version, s.snapshot.sequence
 }
 

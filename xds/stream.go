@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -21,11 +20,9 @@ import (
 type limits struct {
 	backlog    int // in names, on top of backlogSnapshots whole snapshots
 	subscribed int // in bytes of the names of one kind, each with nameOverhead
-	// udpWait is the longest that a UDP listener is deferred. It closes no stream.
-	udpWait time.Duration
 }
 
-var defaultLimits = limits{backlog: 1 << 16, subscribed: 16 << 20, udpWait: 30 * time.Second}
+var defaultLimits = limits{backlog: 1 << 16, subscribed: 16 << 20}
 
 const (
 	backlogSnapshots = 4
@@ -44,18 +41,27 @@ type method struct {
 	kind  kind // unless ads
 }
 
+func (m method) protocol() string {
+	protocol := "sotw"
+	if m.delta {
+		protocol = "delta"
+	}
+	if !m.ads {
+		protocol += "-separate"
+	}
+	return protocol
+}
+
 // request is what the two protocols' requests have in common.
-type request struct {
-	node        *corev3.Node
-	typeURL     string
-	nonce       string
-	errorDetail *statuspb.Status // nil unless the request is a NACK
-	// subscribe applies the rest, and is called with the stream locked.
-	subscribe func(*stream, *watch) error
+type request interface {
+	GetNode() *corev3.Node
+	GetTypeUrl() string
+	GetResponseNonce() string
+	GetErrorDetail() *statuspb.Status // nil unless the request is a NACK
 }
 
 // stream is one gRPC stream of either protocol. One goroutine receives and
-// another sends, and neither holds a lock while it waits for the client.
+// another sends, and neither holds the lock while it waits for the client.
 type stream struct {
 	method
 	server *Server
@@ -65,8 +71,7 @@ type stream struct {
 	// private is set if the stream may carry secrets.
 	private bool
 
-	// The rest is guarded by lock, or by holding the server's lock for writing.
-	mu           sync.Mutex
+	// The rest is guarded by the server's lock.
 	client       *client // nil once the stream has ended
 	watches      [kinds]*watch
 	nonce        uint64
@@ -80,30 +85,9 @@ func (s *Server) newStream(m method, peer net.Addr, fail context.CancelCauseFunc
 	// Nonces start at random: Envoy may ACK an old stream's nonce on a new one.
 	st := &stream{method: m, server: s, peer: peer, wake: make(chan struct{}, 1), fail: fail, nonce: rand.Uint64()}
 	for k := range kinds {
-		st.watches[k] = &watch{kind: k, fullState: !m.delta && k.wildcardByDefault()}
+		st.watches[k] = &watch{kind: k, hold: &s.hold, fullState: !m.delta && k.wildcardByDefault()}
 	}
 	return st
-}
-
-// lock keeps the snapshot from changing, without blocking other streams.
-func (st *stream) lock() {
-	st.server.mu.RLock()
-	st.mu.Lock()
-}
-
-// unlock also updates Server.unacked.
-func (st *stream) unlock() {
-	for k, w := range st.watches {
-		if unacked := st.delta && len(w.inFlight)+len(w.resend) > 0; unacked && !w.unacked {
-			st.server.unacked[k].Add(1)
-			w.unacked = true
-		} else if !unacked && w.unacked {
-			st.server.unacked[k].Add(-1)
-			w.unacked = false
-		}
-	}
-	st.mu.Unlock()
-	st.server.mu.RUnlock()
 }
 
 func (st *stream) wakeSender() {
@@ -141,15 +125,13 @@ func (st *stream) checkBacklog() {
 	}
 }
 
-func (m method) read(rpc grpc.ServerStream) (request, error) {
+func (m method) read(rpc grpc.ServerStream) (r request, err error) {
 	if m.delta {
-		r := new(discoveryv3.DeltaDiscoveryRequest)
-		err := rpc.RecvMsg(r)
-		return deltaRequest(r), err
+		r = new(discoveryv3.DeltaDiscoveryRequest)
+	} else {
+		r = new(discoveryv3.DiscoveryRequest)
 	}
-	r := new(discoveryv3.DiscoveryRequest)
-	err := rpc.RecvMsg(r)
-	return sotwRequest(r), err
+	return r, rpc.RecvMsg(r)
 }
 
 func (st *stream) receive(rpc grpc.ServerStream) error {
@@ -165,9 +147,9 @@ func (st *stream) receive(rpc grpc.ServerStream) error {
 }
 
 func (st *stream) handle(r request) error {
-	k, ok := kindOf(r.typeURL)
+	k, ok := kindOf(r.GetTypeUrl())
 	if !st.ads {
-		k, ok = st.kind, r.typeURL == "" || (ok && k == st.kind)
+		k, ok = st.kind, r.GetTypeUrl() == "" || (ok && k == st.kind)
 	}
 	if !ok {
 		return nil // as for a resource that does not exist, there is no response
@@ -177,71 +159,28 @@ func (st *stream) handle(r request) error {
 	}
 
 	defer st.server.notifyObservers()
-	st.lock()
-	defer st.unlock()
+	st.server.mu.Lock()
+	defer st.server.mu.Unlock()
 	if st.client == nil {
 		return nil
 	}
 	w := st.watches[k]
-	if r.nonce != "" {
-		st.handleACKOrNACK(w, r.nonce, r.errorDetail)
+	if nonce := r.GetResponseNonce(); nonce != "" {
+		st.handleACKOrNACK(w, nonce, r.GetErrorDetail())
 	}
 	if len(w.inFlight) > 0 {
 		st.checkBacklog() // asking again and again piles up responses too
 	}
-	if err := r.subscribe(st, w); err != nil {
+	if err := st.subscribe(w, r); err != nil {
 		return err
 	}
 	if !w.active {
 		w.active, st.urgent = true, true
 	}
-	if st.hasUnsent() || !w.retryAt.IsZero() || len(w.settling) > 0 || st.oldestHeldBack().sequence != 0 || st.watches[listeners].deferred != nil {
+	if st.hasUnsent() || !w.retryAt.IsZero() || len(w.settling) > 0 || st.oldestHeldBack().sequence != 0 || st.watches[listeners].deferred.names != nil {
 		st.wakeSender()
 	}
 	return nil
-}
-
-// subscribeTo adds a name to those that the client wants.
-func (st *stream) subscribeTo(w *watch, name string) error {
-	if w.names[name] {
-		return nil
-	}
-	if w.nameBytes += len(name) + nameOverhead; w.nameBytes > st.server.limits.subscribed {
-		return errTooManyNames
-	}
-	if w.names == nil {
-		w.names = map[string]bool{}
-	}
-	w.names[name] = true
-	return nil
-}
-
-func (w *watch) unsubscribeFrom(name string) {
-	if w.names[name] {
-		delete(w.names, name)
-		w.nameBytes -= len(name) + nameOverhead
-	}
-}
-
-// queueRequested queues a name that the client has just asked for, and is waiting
-// for.
-func (st *stream) queueRequested(w *watch, name string) {
-	var since updateRef
-	if e := st.server.snapshot.entries[w.kind][name]; e != nil {
-		name, since = e.name, updateRef{sequence: e.created.sequence, previousVersion: e.created.previousVersion}
-	}
-	w.markDirty(name, nil, since)
-	st.urgent = true
-}
-
-// clearUnsubscribedRejections drops the rejections of names that the client no
-// longer wants.
-func (st *stream) clearUnsubscribedRejections(w *watch) {
-	for name := range w.rejected {
-		if !w.wants(name) {
-			st.clearRejection(w, name)
-		}
-	}
 }
 
 // send pushes responses as they become due, until ctx ends.

@@ -13,13 +13,12 @@ const wildcard = "*"
 // appears nowhere here is in sync with the snapshot.
 type watch struct {
 	kind      kind
-	fullState bool // every response lists every resource, and so removes the others
+	hold      *listenerHold // the server's
+	fullState bool          // every response lists every resource, and so removes the others
 
 	active    bool // the client has asked for this kind
 	responded bool // and has had its first response
-	held      bool // nothing may be sent for now
 	all       bool
-	withheld  func(name string) bool // if set, the names that the client must not get yet
 	names     map[string]bool
 	nameBytes int
 
@@ -29,16 +28,9 @@ type watch struct {
 	dirtySince     updateRef
 	resend         []batch // to send once more, each in a response of its own
 	inFlight       []sentResponse
-	inFlightWeight int  // the sum of their weights: see backlog
-	unacked        bool // counted in Server.unacked
+	inFlightWeight int // the sum of their weights: see backlog
 
-	// deferred are the new UDP listeners that wait for the clusters of the updates up
-	// to deferredUntil: see deferUDPListeners.
-	deferred      map[string]bool
-	deferredSince updateRef
-	deferredUntil uint64
-	deferredAt    time.Time
-
+	deferred deferral
 	settling []settling       // by time
 	paced    map[string]*pace // the Assembled resources that have been sent
 
@@ -64,7 +56,7 @@ type sentResponse struct {
 func (r sentResponse) weight() int { return len(r.names) + 2 }
 
 func (w *watch) wants(name string) bool {
-	return (w.all || w.names[name]) && (w.withheld == nil || !w.withheld(name))
+	return (w.all || w.names[name]) && !w.hold.hides(w.kind, name)
 }
 
 // markDirty records that the client needs the current state of a name.
@@ -80,8 +72,11 @@ func (w *watch) markDirty(name string, held *entry, since updateRef) {
 
 // hasUnsent reports whether there is a response to send.
 func (w *watch) hasUnsent() bool {
-	return w.active && !w.held && (!w.responded || len(w.dirty) > 0 || len(w.resend) > 0)
+	return w.active && !w.hold.stops(w.kind) && (!w.responded || len(w.dirty) > 0 || len(w.resend) > 0)
 }
+
+// hasUnanswered reports whether the client has yet to ACK or NACK something that it was sent.
+func (w *watch) hasUnanswered() bool { return len(w.inFlight)+len(w.resend) > 0 }
 
 func merge(batches []batch) batch {
 	var all batch
@@ -120,7 +115,7 @@ func (w *watch) takeInFlight(nonce string) (matched batch, skipped []batch, ok b
 
 // oldestUnacked returns the oldest update that the client has yet to ACK or NACK.
 func (w *watch) oldestUnacked() updateRef {
-	m := olderUpdate(olderUpdate(w.dirtySince, w.deferredSince), w.oldestHeldBack())
+	m := olderUpdate(olderUpdate(w.dirtySince, w.deferred.since), w.oldestHeldBack())
 	for _, b := range w.resend {
 		m = olderUpdate(m, b.since)
 	}
@@ -132,7 +127,7 @@ func (w *watch) oldestUnacked() updateRef {
 
 // backlog measures, in names, the memory that a slow client ties up.
 func (w *watch) backlog() int {
-	n := len(w.dirty) + len(w.deferred) + w.inFlightWeight + len(w.rejected)
+	n := len(w.dirty) + len(w.deferred.names) + w.inFlightWeight + len(w.rejected)
 	for _, b := range w.resend {
 		n += len(b.names)
 	}

@@ -3,14 +3,13 @@ package app
 import (
 	"context"
 	"fmt"
-	"net/netip"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-proxy/portico/internal/handover"
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 // nodePorts are the ports of a pod that shares its node with the pod before it or
@@ -31,16 +30,12 @@ func (p *process) startHandover(ctx context.Context, group *errgroup.Group) erro
 	if err != nil {
 		return fmt.Errorf("opening -handover-socket: %w", err)
 	}
-	addresses := slices.Concat(p.Envoy.StatsAddresses, p.Envoy.BindAddresses, []netip.Addr{netip.IPv4Unspecified()})
-	pod := &handover.Pod{
-		Envoy: p.sidecar, XDS: p.server, Log: p.log,
-		Stats: netip.AddrPortFrom(addresses[0], p.Envoy.StatsPort), UDPOwner: p.Envoy.HandoverAddress(),
-	}
+	pod := &handover.Pod{Envoy: p.sidecar, XDS: p.server, Stats: p.Envoy.LocalStatsAddress(), Log: p.log}
 	taking, stopTaking := context.WithCancel(ctx)
 	serving, stopServing := context.WithCancel(ctx)
 	p.ports = &nodePorts{pod: pod, stopTaking: stopTaking, taken: make(chan bool, 1), stopServing: stopServing}
 
-	p.server.HoldListeners(true)
+	p.server.HoldListeners()
 	group.Go(func() error { return pod.ServeProbes(ctx, l) })
 	group.Go(func() error {
 		taken := pod.Take(taking, serving)
@@ -65,10 +60,8 @@ func (p *process) serveAdminOnceFree(ctx context.Context) error {
 		if attempt == warnAfter {
 			p.log.Warn("cannot open -admin-address, and will keep trying", zap.Error(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !poll.Sleep(ctx, interval) {
 			return nil
-		case <-time.After(interval):
 		}
 	}
 }

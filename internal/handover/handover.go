@@ -30,6 +30,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/portico-proxy/portico/internal/poll"
 	"github.com/portico-proxy/portico/internal/sidecar"
 	"github.com/portico-proxy/portico/internal/sockethttp"
 	"github.com/portico-proxy/portico/xds"
@@ -49,9 +50,7 @@ type Pod struct {
 	// Stats is the address of the stats port, which every pod of an installation
 	// has in turn. It stands for all of the ports.
 	Stats netip.AddrPort
-	// UDPOwner is the address of the handover listener, which stands for the UDP ports.
-	UDPOwner string
-	Log      *zap.Logger
+	Log   *zap.Logger
 
 	waiting atomic.Bool // Envoy lacks only its listeners, and another has the ports
 }
@@ -71,8 +70,8 @@ func (p *Pod) Take(ctx, serving context.Context) bool {
 	if state == sidecar.AwaitsListeners && p.heldByEnvoy(ctx) {
 		p.Log.Info("another Envoy has this node's ports; waiting for it to hand them over", zap.Stringer("stats", p.Stats))
 		p.waiting.Store(true)
-		l, err := p.queue(ctx)
-		if err != nil {
+		l, ok := p.queue(ctx)
+		if !ok {
 			return false
 		}
 		// A third pod stays queued until this Envoy has the stats port.
@@ -85,24 +84,21 @@ func (p *Pod) Take(ctx, serving context.Context) bool {
 		}
 		p.Log.Info("taking over this node's ports")
 	}
-	if !p.takeUDPOnceFree(ctx, serving) {
+	if !p.releaseListeners(ctx, serving) {
 		return false
 	}
-	p.XDS.HoldListeners(false)
 	p.awaitState(ctx, sidecar.Live)
 	return true
 }
 
 // awaitState waits until Envoy has come at least so far.
-func (p *Pod) awaitState(ctx context.Context, least sidecar.State) (sidecar.State, bool) {
-	for {
-		if state, err := p.Envoy.State(ctx); err == nil && state >= least {
-			return state, true
-		}
-		if !pause(ctx) {
-			return 0, false
-		}
-	}
+func (p *Pod) awaitState(ctx context.Context, least sidecar.State) (state sidecar.State, ok bool) {
+	ok = poll.Until(ctx, pollInterval, func() bool {
+		var err error
+		state, err = p.Envoy.State(ctx)
+		return err == nil && state >= least
+	})
+	return state, ok
 }
 
 // heldByEnvoy tells a predecessor from a stranger on the stats port, for which no
@@ -128,17 +124,15 @@ func isHeld(ctx context.Context, network, address string) bool {
 }
 
 // queue waits until this pod is the next to have the ports.
-func (p *Pod) queue(ctx context.Context) (*net.UnixListener, error) {
-	for {
-		l, err := net.ListenUnix("unix", &net.UnixAddr{Name: p.meetingPoint(), Net: "unix"})
-		if err == nil {
-			return l, nil
+func (p *Pod) queue(ctx context.Context) (l *net.UnixListener, ok bool) {
+	ok = poll.Until(ctx, pollInterval, func() bool {
+		var err error
+		if l, err = net.ListenUnix("unix", &net.UnixAddr{Name: p.meetingPoint(), Net: "unix"}); err != nil {
+			p.Log.Debug("another pod is next to have the ports", zap.Error(err))
 		}
-		p.Log.Debug("another pod is next to have the ports", zap.Error(err))
-		if !pause(ctx) {
-			return nil, ctx.Err()
-		}
-	}
+		return err == nil
+	})
+	return l, ok
 }
 
 // meetPredecessor waits a moment for the old pod to dial, and then for it to hang up.
@@ -158,10 +152,8 @@ func meetPredecessor(l *net.UnixListener) {
 // Give waits until a pod is ready to take the TCP ports, and closes them.
 // Until then Envoy accepts connections. It reports false if ctx ended first.
 func (p *Pod) Give(ctx context.Context) bool {
-	for !p.meetSuccessor(ctx) {
-		if !pause(ctx) {
-			return false
-		}
+	if !poll.Until(ctx, pollInterval, func() bool { return p.meetSuccessor(ctx) }) {
+		return false
 	}
 	p.Log.Info("handed this node's ports over; open connections and UDP ports stay until the drain ends")
 	return true
@@ -182,13 +174,4 @@ func (p *Pod) meetSuccessor(ctx context.Context) bool {
 		return false
 	}
 	return true
-}
-
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pollInterval):
-		return true
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 // staysUntilExit reports whether the old Envoy goes on serving a listener. From 1.40,
@@ -12,31 +13,34 @@ func staysUntilExit(listener string) bool {
 	return model.IsUDP(listener) || listener == model.HandoverListener
 }
 
-// takeUDPOnceFree withholds the UDP listeners for as long as another Envoy has the UDP
-// ports. It waits for that in the background, until serving ends.
+// releaseListeners gives Envoy its listeners, but the UDP ones only once no other Envoy
+// has the UDP ports. It waits for that in the background, until serving ends.
 // It reports false if ctx ended first.
-func (p *Pod) takeUDPOnceFree(ctx, serving context.Context) bool {
-	own, err := p.Envoy.Listeners(ctx)
-	for ; err != nil; own, err = p.Envoy.Listeners(ctx) {
-		if !pause(ctx) {
-			return false
-		}
+func (p *Pod) releaseListeners(ctx, serving context.Context) bool {
+	var own map[string]bool
+	answered := poll.Until(ctx, pollInterval, func() bool {
+		var err error
+		own, err = p.Envoy.Listeners(ctx)
+		return err == nil
+	})
+	if !answered {
+		return false
 	}
-	if own[model.HandoverListener] || !p.udpHeld(ctx) {
+	if own[model.HandoverListener] || p.udpIsFree(ctx) {
+		p.XDS.ReleaseListeners(nil)
 		return true
 	}
 	p.Log.Info("the old Envoy serves this node's UDP ports until it exits")
-	release := p.XDS.WithholdListeners(staysUntilExit)
+	p.XDS.ReleaseListeners(staysUntilExit)
 	go func() {
-		for p.udpHeld(serving) {
-			if !pause(serving) {
-				return
-			}
+		if poll.Until(serving, pollInterval, func() bool { return p.udpIsFree(serving) }) {
+			p.Log.Info("taking over this node's UDP ports")
+			p.XDS.ReleaseListeners(nil)
 		}
-		p.Log.Info("taking over this node's UDP ports")
-		release()
 	}()
 	return true
 }
 
-func (p *Pod) udpHeld(ctx context.Context) bool { return isHeld(ctx, "unix", p.UDPOwner) }
+func (p *Pod) udpIsFree(ctx context.Context) bool {
+	return !isHeld(ctx, "unix", model.HandoverSocket(p.Stats))
+}

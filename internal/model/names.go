@@ -29,6 +29,10 @@ func OnAddress(listener string, address netip.Addr) string {
 	return listener + "@" + address.String()
 }
 
+// HandoverSocket is the abstract Unix socket of HandoverListener, which every pod on the
+// host network can dial. The Envoy that has the node's UDP ports listens on it.
+func HandoverSocket(stats netip.AddrPort) string { return "@portico-udp-" + stats.String() }
+
 // IsUDP reports whether a listener or cluster is for a UDP port.
 func IsUDP(resource string) bool {
 	plain, _, _ := strings.Cut(resource, "@")

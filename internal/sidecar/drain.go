@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 // pollInterval is how often Envoy is asked again.
@@ -18,14 +20,13 @@ const pollInterval = 250 * time.Millisecond
 // Undrain clears the failed health state that an earlier process may have left
 // in Envoy. It tries until Envoy has answered or ctx ends.
 func (a *Admin) Undrain(ctx context.Context, log *zap.Logger) {
-	for {
+	poll.Until(ctx, pollInterval, func() bool {
 		err := a.call(ctx, http.MethodPost, "/healthcheck/ok", nil)
-		if err == nil || ctx.Err() != nil {
-			return
+		if err != nil && ctx.Err() == nil {
+			log.Debug("cannot clear Envoy's health state yet", zap.Error(err))
 		}
-		log.Debug("cannot clear Envoy's health state yet", zap.Error(err))
-		sleep(ctx, pollInterval)
-	}
+		return err == nil
+	})
 }
 
 // DrainMode says what a drain does to Envoy's /healthz. In either mode Envoy asks
@@ -59,7 +60,7 @@ func (a *Admin) Drain(ctx context.Context, mode DrainMode, minimum time.Duration
 		}
 		return err
 	}
-	for earliestEnd := time.Now().Add(minimum); ; sleep(ctx, pollInterval) {
+	for earliestEnd := time.Now().Add(minimum); ; poll.Sleep(ctx, pollInterval) {
 		err := retry(ctx, count)
 		switch {
 		case ctx.Err() != nil && open > 0:
@@ -100,7 +101,7 @@ func (a *Admin) CloseInboundListeners(ctx context.Context, isInbound func(listen
 		return err
 	}
 	// Envoy answers before its workers have let go of the sockets.
-	for ; ; sleep(ctx, 10*time.Millisecond) {
+	for ; ; poll.Sleep(ctx, 10*time.Millisecond) {
 		if stopped, err := a.sum(ctx, "listener_manager.listener_stopped"); err != nil || stopped >= uint64(len(inbound)) {
 			return err
 		}
@@ -115,19 +116,10 @@ const proxiedConnections = `^cluster\.[^.]+/.+\.upstream_cx_active$`
 
 // retry repeats a request until it succeeds, ctx ends or nothing listens any
 // more. A busy Envoy must not be taken for one that has no connections.
-func retry(ctx context.Context, request func() error) error {
-	for {
-		err := request()
-		if err == nil || ctx.Err() != nil || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
-			return err
-		}
-		sleep(ctx, pollInterval)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+func retry(ctx context.Context, request func() error) (err error) {
+	poll.Until(ctx, pollInterval, func() bool {
+		err = request()
+		return err == nil || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)
+	})
+	return err
 }

@@ -6,8 +6,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"go.uber.org/zap"
@@ -37,24 +35,14 @@ type Envoy struct {
 type client struct {
 	Envoy   // Refused is a cache; Version and Sequence are not kept
 	streams []*stream
-	stale   atomic.Bool // Refused is out of date
-}
-
-// ackTracker knows the connected Envoys, and which rejections have been logged.
-type ackTracker struct {
-	clients []*client // guarded by the server's lock
-
-	mu sync.Mutex
-	// rejectedBy counts the streams that reject each resource. A count stays at zero
-	// when they disconnect, so that the same NACK after a reconnect is not logged again.
-	rejectedBy map[id]int
+	stale   bool // Refused is out of date
 }
 
 // Envoys returns the connected Envoys, sorted by node and address.
 func (s *Server) Envoys() []Envoy {
 	s.mu.Lock()
-	envoys := make([]Envoy, 0, len(s.acks.clients))
-	for _, c := range s.acks.clients {
+	envoys := make([]Envoy, 0, len(s.clients))
+	for _, c := range s.clients {
 		if e, ok := c.report(s.snapshot); ok {
 			envoys = append(envoys, e)
 		}
@@ -68,8 +56,8 @@ func (s *Server) Envoys() []Envoy {
 
 // report returns false for a client that has asked for nothing that is served.
 func (c *client) report(s *snapshot) (Envoy, bool) {
-	if c.stale.Swap(false) {
-		c.Refused = c.rejections()
+	if c.stale {
+		c.Refused, c.stale = c.rejections(), false
 	}
 	var asked [kinds]bool
 	oldest := updateRef{sequence: s.sequence + 1, previousVersion: s.version}
@@ -109,22 +97,21 @@ func (s *Server) addStream(st *stream, node *corev3.Node) {
 	s.log.Debug("xDS stream opened", zap.String("node", e.Node), zap.String("address", e.Address), zap.String("protocol", e.Protocol))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st.watches[listeners].held, st.watches[listeners].withheld = s.listenersHeld, s.withheld
-	if st.client = s.acks.findClient(st, e.Node); st.client == nil {
+	if st.client = s.findClient(st, e.Node); st.client == nil {
 		st.client = &client{Envoy: e}
-		s.acks.clients = append(s.acks.clients, st.client)
+		s.clients = append(s.clients, st.client)
 	}
 	st.client.streams = append(st.client.streams, st)
 }
 
 // findClient returns the Envoy that a stream of a single type belongs to, or nil.
 // Envoys may share a node id and a host, so a match of the connection is preferred.
-func (t *ackTracker) findClient(st *stream, node string) *client {
+func (s *Server) findClient(st *stream, node string) *client {
 	if st.ads {
 		return nil
 	}
 	var onSameHost *client
-	for _, c := range t.clients {
+	for _, c := range s.clients {
 		if c.Node != node || hostOf(c.streams[0].peer) != hostOf(st.peer) {
 			continue
 		}
@@ -145,7 +132,10 @@ func (s *Server) removeStream(st *stream) {
 	s.log.Debug("xDS stream closed", zap.Stringer("address", st.peer))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, w := range st.watches {
+	for k, w := range st.watches {
+		if st.delta && w.hasUnanswered() {
+			s.endedUnanswered[k] = true
+		}
 		for name := range w.rejected {
 			st.clearRejection(w, name)
 		}
@@ -153,106 +143,8 @@ func (s *Server) removeStream(st *stream) {
 	c := st.client
 	st.client = nil
 	if c.streams = slices.DeleteFunc(c.streams, func(other *stream) bool { return other == st }); len(c.streams) == 0 {
-		s.acks.clients = slices.DeleteFunc(s.acks.clients, func(other *client) bool { return other == c })
+		s.clients = slices.DeleteFunc(s.clients, func(other *client) bool { return other == c })
 	}
-}
-
-// forgetRemoved drops the counts of removed resources that no stream rejects.
-func (t *ackTracker) forgetRemoved(changes []change) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, c := range changes {
-		if c.after == nil && t.rejectedBy[c.id] == 0 {
-			delete(t.rejectedBy, c.id)
-		}
-	}
-}
-
-// recordRejected records that the client rejected some names for one reason, and
-// logs those that have not been logged yet.
-func (st *stream) recordRejected(w *watch, names []string, reason string) {
-	if w.rejected == nil {
-		w.rejected = map[string]string{}
-	}
-	t := &st.server.acks
-	var newlyRejected []string
-	t.mu.Lock()
-	for _, name := range names {
-		before, already := w.rejected[name]
-		if !already {
-			i := id{w.kind, name}
-			if _, logged := t.rejectedBy[i]; !logged {
-				newlyRejected = append(newlyRejected, name)
-			}
-			t.rejectedBy[i]++
-		}
-		if !already || before != reason {
-			w.rejected[name] = reason
-			st.client.stale.Store(true)
-		}
-	}
-	t.mu.Unlock()
-	if len(newlyRejected) > 0 {
-		st.server.log.Warn("Envoy rejected a resource; it will be sent again", append(st.logFields(w, newlyRejected), zap.String("reason", reason))...)
-	}
-}
-
-// recordAccepted records that the client accepted some names, and logs those that
-// were rejected and that no client rejects any more.
-func (st *stream) recordAccepted(w *watch, names []string) {
-	for _, name := range names {
-		st.clearRejection(w, name)
-	}
-	t := &st.server.acks
-	var recovered []string
-	t.mu.Lock()
-	for _, name := range names {
-		if count, logged := t.rejectedBy[id{w.kind, name}]; logged && count == 0 {
-			delete(t.rejectedBy, id{w.kind, name})
-			recovered = append(recovered, name)
-		}
-	}
-	t.mu.Unlock()
-	if len(recovered) > 0 {
-		st.server.log.Info("Envoy accepted a resource that it had rejected", st.logFields(w, recovered)...)
-	}
-}
-
-// clearRejection removes the client's rejection of a name, if there is one.
-func (st *stream) clearRejection(w *watch, name string) {
-	if _, ok := w.rejected[name]; !ok {
-		return
-	}
-	delete(w.rejected, name)
-	st.client.stale.Store(true)
-
-	t, i := &st.server.acks, id{w.kind, name}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.rejectedBy[i]--; t.rejectedBy[i] == 0 && st.server.snapshot.entries[w.kind][name] == nil {
-		delete(t.rejectedBy, i)
-	}
-}
-
-// logFields describes some resources and the client, for a log line.
-func (st *stream) logFields(w *watch, names []string) []zap.Field {
-	const shown = 10
-	list := strings.Join(names[:min(len(names), shown)], ", ")
-	if len(names) > shown {
-		list += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
-	return []zap.Field{zap.String(w.kind.String(), list), zap.String("node", st.client.Node), zap.String("address", st.client.Address)}
-}
-
-func (m method) protocol() string {
-	protocol := "sotw"
-	if m.delta {
-		protocol = "delta"
-	}
-	if !m.ads {
-		protocol += "-separate"
-	}
-	return protocol
 }
 
 func buildOf(node *corev3.Node) string {
