@@ -25,7 +25,7 @@ func (d *resourceDiff) fixed() {
 	}
 }
 
-// placeholderListener accepts each connection and closes it. Some balancers check
+// placeholderListener accepts each connection and closes it. Some load balancers check
 // the health of a node by connecting to the front Service's first port.
 func (b *builder) placeholderListener() *listenerv3.Listener {
 	l := b.listener(model.PlaceholderListener, b.BindAddresses, model.Port{Number: b.PlaceholderPort, Protocol: model.TCP})

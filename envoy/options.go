@@ -31,7 +31,7 @@ type Options struct {
 	AdminSocket string
 	// SNIPort and TunnelPort are the shared ports. Zero is off.
 	SNIPort, TunnelPort uint16
-	// PlaceholderPort accepts connections and closes them, for a balancer's health
+	// PlaceholderPort accepts connections and closes them, for a load balancer's health
 	// check. Zero is off.
 	PlaceholderPort uint16
 	// AcceptProxy makes the shared listeners require a PROXY protocol header,
@@ -97,7 +97,7 @@ func (o Options) LocalStatsAddress() netip.AddrPort {
 }
 
 // inSeconds gives the values for the kernel, within the limits beyond which
-// Linux rejects the socket options. By default a probe goes out before a cloud balancer
+// Linux rejects the socket options. By default a probe goes out before a cloud load balancer
 // forgets a quiet connection, and a dead peer is dropped in five minutes.
 func (k Keepalive) inSeconds() (quiet, interval, probes uint32) {
 	seconds := func(d time.Duration) uint32 {

@@ -47,7 +47,7 @@ func (b *builder) statsListener() *listenerv3.Listener {
 	l := b.tcpListener(model.StatsListener, b.StatsAddresses, b.StatsPort, false)
 	l.FilterChains = b.httpFilterChains(hcm)
 	if b.AcceptProxy {
-		// A balancer's checks bring the header; the kubelet's and Prometheus's do not.
+		// A load balancer's checks bring the header; the kubelet's and Prometheus's do not.
 		l.ListenerFilters = []*listenerv3.ListenerFilter{b.proxyProtocolFilter(true)}
 	}
 	// An Envoy at its limits is when probes and stats matter most.

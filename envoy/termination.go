@@ -40,7 +40,7 @@ func (b *builder) endTLS(c *listenerv3.FilterChain, r *model.Route) {
 }
 
 // downstreamTLSContext has a check of clients even if they need no certificate. That
-// is how SDS can turn new clients away while the chain keeps its bytes.
+// is how SDS can reject new clients while the chain keeps its bytes.
 func (b *builder) downstreamTLSContext(r *model.Route) *tlsv3.DownstreamTlsContext {
 	secret := func(name string) *tlsv3.SdsSecretConfig {
 		if b.static {
@@ -86,7 +86,7 @@ func afterHandshake(proxy *tcpproxyv3.TcpProxy, r *model.Route) *tcpproxyv3.TcpP
 	proxy.UpstreamConnectMode = tcpproxyv3.UpstreamConnectMode_ON_DOWNSTREAM_TLS_HANDSHAKE
 	proxy.MaxEarlyDataBytes = wrapperspb.UInt32(0)
 	proxy.ProxyProtocolTlvs = []*corev3.TlvEntry{tlv(serverNameTLV, "%REQUESTED_SERVER_NAME%"), tlv(clientSubjectTLV, "%DOWNSTREAM_PEER_SUBJECT%")}
-	// By default a PROXY header from a balancer would keep them out.
+	// By default a PROXY header from a load balancer would keep them out.
 	proxy.ProxyProtocolTlvMergePolicy = tcpproxyv3.ProxyProtocolTlvMergePolicy_OVERWRITE_BY_TYPE_IF_EXISTS_OR_ADD
 	return proxy
 }

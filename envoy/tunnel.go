@@ -116,7 +116,7 @@ func (b *builder) rbacPerRoute(r *model.Route) *httprbacv3.RBACPerRoute {
 func (b *builder) principals(ranges []netip.Prefix) []*rbacv3.Principal {
 	var principals []*rbacv3.Principal
 	for _, each := range ranges {
-		// RemoteIp follows a PROXY header; DirectRemoteIp would be the balancer.
+		// RemoteIp follows a PROXY header; DirectRemoteIp would be the load balancer.
 		principals = append(principals, &rbacv3.Principal{Identifier: &rbacv3.Principal_RemoteIp{RemoteIp: b.cidrRange(each)}})
 	}
 	return principals

@@ -83,9 +83,9 @@ front:
   # The most ports that its load balancer takes, the placeholder included. 0 is no limit.
   maxPorts: 0
   # [TCP], [UDP] or [TCP, UDP]. Empty takes both as well, and does not make
-  # Services wait for the balancer's address.
+  # Services wait for the load balancer's address.
   protocols: []
-  # Two to five ports that it always has, for a balancer that is replaced when
+  # Two to five ports that it always has, for a load balancer that is replaced when
   # its lowest or highest port changes.
   pinnedPorts: []
   # How many such Services to make: RELEASE, RELEASE-2 and so on.
@@ -96,12 +96,12 @@ front:
 # empty annotation removes that of front, and enabled: false leaves the front out.
 # For example:
 #   udp: {protocols: [UDP], count: 2}
-# deploy/examples/values has ready files for several balancers.
+# deploy/examples/values has ready files for several load balancers.
 extraFronts: {}
 
 # How a pod stops. Its grace period follows from these.
 drain:
-  # How long it serves on as before, while the front Service's balancer notices.
+  # How long it serves on as before, while the front Service's load balancer notices.
   delaySeconds: 20
   # How long it then waits for connections to end.
   timeoutSeconds: 300

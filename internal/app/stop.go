@@ -20,7 +20,7 @@ const (
 	// the other replicas.
 	apiTimeout = 2 * time.Second
 	// minimumDrain is how long a drain lasts even with no connection, so that
-	// balancers stop sending new ones before Envoy goes.
+	// load balancers stop sending new ones before Envoy goes.
 	minimumDrain = 5 * time.Second
 	// exitTimeout bounds the wait for the stages to end.
 	exitTimeout = time.Second

@@ -93,6 +93,6 @@ func (p *Publisher) placeholderRejected(listener xds.Key, why string) {
 	}
 	p.placeholderRemoved = true
 	p.log.Info("Envoy may not bind the placeholder's port, so it stays closed; "+
-		"if the balancer checks the front Service's first port, set -envoy-placeholder-port to one from 1024 up", zap.String("envoy", why))
+		"if the load balancer checks the front Service's first port, set -envoy-placeholder-port to one from 1024 up", zap.String("envoy", why))
 	p.update(slices.Values([]xds.Resource{{Type: listener.Type, Name: listener.Name}}), time.Now())
 }

@@ -4,7 +4,7 @@
 // A Backend that ends TLS always has all of its secrets, whatever the state of its
 // Secrets. Removing one would revoke nothing, since Envoy goes on using it, and an
 // Envoy that starts would keep all its ports closed while it waits for it. So new
-// clients are turned away by a check that no client can pass, which changes no
+// clients are rejected by a check that no client can pass, which changes no
 // filter chain and closes no connection.
 package sds
 
@@ -48,7 +48,7 @@ func sameCredentials(b, other *model.Backend) bool {
 }
 
 // Static returns the secrets of a configuration without a control plane. With a nil
-// Ring they hold no Secret's key, and turn every client away.
+// Ring they hold no Secret's key, and reject every client.
 func Static(outcomes []*model.Outcome, keys *keyring.Ring) (secrets []*tlsv3.Secret) {
 	for _, o := range outcomes {
 		for _, b := range o.Backends {
@@ -66,7 +66,7 @@ func Static(outcomes []*model.Outcome, keys *keyring.Ring) (secrets []*tlsv3.Sec
 
 // names lists a Backend's secrets: its certificate, the check of its clients, and with a
 // client CA the check that lets everyone in. A chain from before that CA may still
-// be using the last, so it must turn clients away.
+// be using the last, so it must reject clients.
 func names(b *model.Backend) []string {
 	certificate, anyClient := model.SDSNames(b.Name, false)
 	if b.TLS.ClientCA.Name == "" {

@@ -34,7 +34,7 @@ func (a *Admin) Undrain(ctx context.Context, log *zap.Logger) {
 type DrainMode struct{ request, effect string }
 
 var (
-	// FailHealth is for a balancer that learns of the stop from /healthz.
+	// FailHealth is for a load balancer that learns of the stop from /healthz.
 	FailHealth = DrainMode{"/healthcheck/fail", "Envoy's /healthz now fails"}
 	// StayHealthy is for one that learns of it from Kubernetes. Some of those close
 	// the connections of a pod that is not healthy. Undrain does not undo it.

@@ -20,7 +20,7 @@ httpGet: {port: {{ int (first .).Values.adminPort }}, path: {{ last . }}}
 {{- end }}
 {{- end }}
 
-{{/* The pod serves on while the front Service's balancer notices that it stops. */}}
+{{/* The pod serves on while the front Service's load balancer notices that it stops. */}}
 {{- define "portico.preStop" }}
 {{- with include "portico.delay" . | int }}
   lifecycle:

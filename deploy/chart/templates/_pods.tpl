@@ -1,4 +1,4 @@
-{{/* On nodes there is no Service whose balancer has to notice a stop. */}}
+{{/* On nodes there is no Service whose load balancer has to notice a stop. */}}
 {{- define "portico.delay" }}{{ if include "portico.onNodes" . }}0{{ else }}{{ int .Values.drain.delaySeconds }}{{ end }}{{ end }}
 
 {{/*

@@ -8,7 +8,7 @@ spec:
   {{- else if include "portico.replicasToKeep" . }}
   replicas: {{ include "portico.replicasToKeep" . }}
   {{- end }}
-  # A balancer has found the new pod before the old one stops.
+  # A load balancer has found the new pod before the old one stops.
   minReadySeconds: {{ int .Values.drain.delaySeconds }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

@@ -1,7 +1,7 @@
 # External passthrough Network Load Balancers on GKE. Not tested on Google Cloud:
 # see docs/reference/cloud-balancers.md.
 front:
-  # The balancer's firewall rule takes 100 ports. Raise count for more.
+  # The load balancer's firewall rule takes 100 ports. Raise count for more.
   maxPorts: 100
   count: 1
   # Without a feature flag, the controllers serve one protocol for each Service.

@@ -3,21 +3,21 @@ front:
   # What the type below takes. Raise count for more ports.
   maxPorts: 15
   count: 1
-  # The balancer has no UDP.
+  # The load balancer has no UDP.
   protocols: [TCP]
-  # The controller ignores healthCheckNodePort, so with Local the balancer would go
+  # The controller ignores healthCheckNodePort, so with Local the load balancer would go
   # on sending clients to a node whose pod has stopped.
   externalTrafficPolicy: Cluster
   annotations:
     load-balancer.hetzner.cloud/type: lb21
     # Your nodes' network zone. It cannot be changed later.
     load-balancer.hetzner.cloud/network-zone: eu-central
-    # The balancer is a proxy, so only this header tells the client's address.
+    # The load balancer is a proxy, so only this header tells the client's address.
     load-balancer.hetzner.cloud/uses-proxyprotocol: "true"
     # Keeps its private address out of what Portico publishes.
     load-balancer.hetzner.cloud/disable-private-ingress: "true"
 
-# Envoy believes the header from anyone, so let only the balancer reach the nodePorts.
+# Envoy believes the header from anyone, so let only the load balancer reach the nodePorts.
 acceptProxyProtocol: true
 
 drain:

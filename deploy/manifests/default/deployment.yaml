@@ -26,7 +26,7 @@ metadata:
     app.kubernetes.io/instance: "portico"
 spec:
   replicas: 2
-  # A balancer has found the new pod before the old one stops.
+  # A load balancer has found the new pod before the old one stops.
   minReadySeconds: 20
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
