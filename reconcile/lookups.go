@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 const (
@@ -103,7 +104,7 @@ func (l *lookups) refresh(ctx context.Context, key plan.Key, name string, answer
 			l.inbox.log.Info("an external name resolves again", zap.String("name", name))
 		}
 		last = next
-		if !sleep(ctx, wait.Jitter(lookupInterval, 0.2)) {
+		if !poll.Sleep(ctx, wait.Jitter(lookupInterval, 0.2)) {
 			return
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/model"
 	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 const (
@@ -121,7 +122,7 @@ func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
 		w.running.Wait()
 	})
 
-	for start := time.Now(); sleep(ctx, freshnessInterval); {
+	for start := time.Now(); poll.Sleep(ctx, freshnessInterval); {
 		next := plan.Cluster{Name: r.fact.Name, Reach: r.fact.Reach, State: model.Expired}
 		healthy := answering.Load() && !unreadable.Load() && w.client.Current()
 		switch age, waited := time.Since(r.lastSynced), time.Since(start); {
@@ -143,7 +144,7 @@ func (r *remote) follow(ctx context.Context, w *watches, reach plan.Reach) {
 // probe keeps asking the cluster for a Service. A watch cannot tell a quiet
 // cluster from a silent connection, and a gateway may keep that alive for ever.
 func (r *remote) probe(ctx context.Context, w *watches, answering *atomic.Bool) {
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for pause := time.Duration(0); poll.Sleep(ctx, pause); {
 		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := w.client.TryList(bounded, &corev1.ServiceList{}, w.scopes()[0])
 		cancel()

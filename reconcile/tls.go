@@ -15,6 +15,7 @@ import (
 	"github.com/portico-proxy/portico/internal/keyring"
 	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/model"
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 // tlsSecrets watches the Secrets that Services name. Each watch selects one name, so
@@ -71,7 +72,7 @@ func (t *tlsSecrets) follow(ctx context.Context, name model.Name, ready func()) 
 func (t *tlsSecrets) staysSilent(ctx context.Context, answered <-chan struct{}) bool {
 	for {
 		before := t.firstAnswers.Load()
-		if !sleep(ctx, answerTimeout) || isClosed(answered) {
+		if !poll.Sleep(ctx, answerTimeout) || isClosed(answered) {
 			return false
 		}
 		if t.firstAnswers.Load() == before && t.client.Staleness() == 0 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/portico-proxy/portico/internal/kube"
 	"github.com/portico-proxy/portico/internal/plan"
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 // watches feeds the inbox from one cluster, local or remote.
@@ -96,15 +97,6 @@ func awaitAll(ctx context.Context, channels ...<-chan struct{}) bool {
 		case <-c:
 		case <-ctx.Done():
 		}
-	}
-	return ctx.Err() == nil
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
 }
@@ -226,7 +218,7 @@ func (w *watches) awaitSource(ctx context.Context, servicesOnly bool) (plan.Sour
 			logged[forbidden] = true
 			w.log.Error("cannot read the cluster; trying until it works", zap.Error(err))
 		}
-		if !sleep(ctx, time.Second) {
+		if !poll.Sleep(ctx, time.Second) {
 			return "", false
 		}
 	}
