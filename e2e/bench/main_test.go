@@ -55,7 +55,7 @@ func size() sizes {
 		return sizes{
 			few: 200, usual: 2000, many: 8000, between: []int{600},
 			changes: 500, newPorts: 40, budget: 15 * time.Second, tailSeries: 6, idle: time.Second,
-			pairs: 100, starts: 3,
+			pairs: 100, starts: 5,
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
 			sniBurst: 500, udpPorts: 500, certificates: 500,
 			rounds: 101, turn: 75 * time.Millisecond,
@@ -111,13 +111,7 @@ func TestBench(t *testing.T) {
 		{"certificates", measureCertificates},
 		{"watching", measureWatching},
 		{"costs", measureCosts},
-		{"datagrams", measureDatagrams},
-		{"pods", measurePods},
-		{"stalled", measureStalled},
-		{"checks", measureChecks},
-		{"hostnames", measureHostnames},
-		{"failovers", measureFailovers},
-		{"descriptors", measureDescriptors},
+		{"isolation", measureIsolation},
 	} {
 		t.Run(section.name, func(t *testing.T) {
 			if !*full {

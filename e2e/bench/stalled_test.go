@@ -12,7 +12,7 @@ import (
 )
 
 // measureStalled fills Envoy's buffers with downloads that nobody reads.
-func measureStalled(t *testing.T, out *figures) {
+func measureStalled(t *testing.T, out *table) {
 	s, c := size(), startTenancy(t, tenancyOptions{})
 	if *full {
 		// In the rig's own network. The kernel would buffer megabytes for each client.
@@ -34,7 +34,7 @@ func measureStalled(t *testing.T, out *figures) {
 	}
 	c.envoy.WaitStat(fmt.Sprintf("cluster.tenant/app-%d.upstream_cx_active", firstTenantPort), s.stalledReaders)
 	c.settle()
-	report(out, "stalled", count(s.stalledReaders)+" clients that stop reading a download",
+	report(out, count(s.stalledReaders)+" clients that stop reading a download",
 		fmt.Sprintf("Each holds %s KiB", figure((c.envoyHeap()-before)/float64(s.stalledReaders)/1024)))
 }
 

@@ -170,9 +170,9 @@ func (c *tenancy) listeners() int {
 }
 
 // watchNeighbour holds a connection to the neighbour, and keeps opening new ones. The
-// function that it returns ends that, and writes the section's table: any failed
+// function that it returns ends that, and writes the case's row: any failed
 // connection, or a process past its limit, fails the run.
-func (c *tenancy) watchNeighbour() (report func(out *figures, name, tenant, result string)) {
+func (c *tenancy) watchNeighbour() (report func(out *table, tenant, result string)) {
 	to := c.portico.At(neighbourPort)
 	held, done := rig.Hold(c.t, to), make(chan struct{})
 	var client sync.WaitGroup
@@ -195,7 +195,7 @@ func (c *tenancy) watchNeighbour() (report func(out *figures, name, tenant, resu
 	})
 	stop := sync.OnceFunc(func() { close(done); client.Wait() })
 	c.t.Cleanup(stop)
-	return func(out *figures, name, tenant, result string) {
+	return func(out *table, tenant, result string) {
 		stop()
 		c.envoy.WaitDrained()
 		if !isOpen(held.Conn) {
@@ -205,8 +205,7 @@ func (c *tenancy) watchNeighbour() (report func(out *figures, name, tenant, resu
 		if c.peakEnvoy() > envoyLimit || *full && c.peakAnon() > porticoLimit {
 			c.t.Errorf("Envoy took %s and Portico %s", mebibytes(c.peakEnvoy()), mebibytes(c.peakAnon()))
 		}
-		out.table(name, "One Service has", "Result", "Envoy's peak", "Portico's peak", "New connections to the neighbour, none failed", "The slowest of them").
-			row(tenant, result, mebibytes(c.peakEnvoy()), mebibytes(c.peakAnon()), count(connections), figure(longest.Seconds())+" s")
+		out.row(tenant, result, mebibytes(c.peakEnvoy()), mebibytes(c.peakAnon()), count(connections), figure(longest.Seconds())+" s")
 	}
 }
 

@@ -14,7 +14,41 @@ import (
 
 // Each of these sections lets one Service ask for as much as the documented limits allow.
 
-func measureDatagrams(t *testing.T, out *figures) {
+// measureIsolation shows what a small Service notices when another asks for too much.
+func measureIsolation(t *testing.T, out *figures) {
+	cases := []struct {
+		name    string
+		measure func(*testing.T, *table)
+	}{
+		{"datagrams", measureDatagrams},
+		{"pods", measurePods},
+		{"stalled", measureStalled},
+		{"checks", measureChecks},
+		{"hostnames", measureHostnames},
+		{"failovers", measureFailovers},
+		{"descriptors", measureDescriptors},
+	}
+	all := out.table("isolation", "One Service has", "Result", "Envoy's peak", "Portico's peak", "New connections to the neighbour, none failed", "The slowest of them")
+	rows := make([]table, len(cases))
+	t.Cleanup(func() {
+		for i := range rows {
+			if rows[i].Len() == 0 {
+				t.Skip("the table needs every case")
+			}
+			all.WriteString(rows[i].String())
+		}
+	})
+	for i, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			if !*full {
+				t.Parallel()
+			}
+			c.measure(t, &rows[i])
+		})
+	}
+}
+
+func measureDatagrams(t *testing.T, out *table) {
 	s := size()
 	// Without budgets all the ports open, and only their order keeps Envoy small.
 	c := startTenancy(t, tenancyOptions{noBudgets: true})
@@ -35,11 +69,11 @@ func measureDatagrams(t *testing.T, out *figures) {
 	if served == 0 || c.listeners() != served+s.laterServices {
 		t.Errorf("%d UDP ports were served, and %d ports with the %d later ones", served, c.listeners(), s.laterServices)
 	}
-	report(out, "datagrams", fmt.Sprintf("%s UDP ports, and then %s other Services come and change their pods, all at once", count(s.tenantPorts), count(s.laterServices)),
+	report(out, fmt.Sprintf("%s UDP ports, and then %s other Services come and change their pods, all at once", count(s.tenantPorts), count(s.laterServices)),
 		fmt.Sprintf("%s UDP ports and all the others are served. Without budgets the %s alone take %s", count(served), count(s.tenantPorts), mebibytes(unlimited)))
 }
 
-func measurePods(t *testing.T, out *figures) {
+func measurePods(t *testing.T, out *table) {
 	s, c := size(), startTenancy(t, tenancyOptions{})
 	report := c.watchNeighbour()
 	tenant := c.service("tenant", firstTenantPort, s.tenantPorts, corev1.ProtocolTCP)
@@ -56,11 +90,11 @@ func measurePods(t *testing.T, out *figures) {
 
 	_, err := c.portico.At(uint16(firstTenantPort + s.tenantPorts - 1)).Greeting()
 	rig.Must(t, err)
-	report(out, "pods", fmt.Sprintf("%s ports and %s pods, which are all replaced; then Portico restarts", count(s.tenantPorts), count(s.tenantPods)),
+	report(out, fmt.Sprintf("%s ports and %s pods, which are all replaced; then Portico restarts", count(s.tenantPorts), count(s.tenantPods)),
 		fmt.Sprintf("Each port leads to %d pods", c.envoy.Stat(fmt.Sprintf("cluster.tenant/app-%d.membership_total", firstTenantPort))))
 }
 
-func measureChecks(t *testing.T, out *figures) {
+func measureChecks(t *testing.T, out *table) {
 	s, c := size(), startTenancy(t, tenancyOptions{fullStats: true})
 	report := c.watchNeighbour()
 	const pods = 25
@@ -68,7 +102,7 @@ func measureChecks(t *testing.T, out *figures) {
 	c.plane.WaitLog("OverBudget", "pods are checked every")
 	rate := c.checksPerSecond("tenant", s.watchChecks)
 	failed := c.envoy.Stat(fmt.Sprintf("cluster.neighbour/app-%d.health_check.failure", neighbourPort))
-	report(out, "checks", fmt.Sprintf("%s ports, %d pods and a health check", count(s.checkedPorts), pods),
+	report(out, fmt.Sprintf("%s ports, %d pods and a health check", count(s.checkedPorts), pods),
 		fmt.Sprintf("%s checks a second. %d of the neighbour's checks failed", figure(rate), failed))
 }
 
@@ -119,7 +153,7 @@ func (c *tenancy) applyNames(s *corev1.Service) {
 	c.envoy.WaitDrained()
 }
 
-func measureHostnames(t *testing.T, out *figures) {
+func measureHostnames(t *testing.T, out *table) {
 	s := size()
 	costBeside := func(c *tenancy) float64 {
 		c.applyNames(c.service("tenant", firstTenantPort, 1, corev1.ProtocolTCP, withNames(s.tenantNames, 256)))
@@ -134,11 +168,11 @@ func measureHostnames(t *testing.T, out *figures) {
 	if served == 0 || served == s.tenantNames {
 		t.Errorf("%d of %d names are served", served, s.tenantNames)
 	}
-	report(out, "hostnames", fmt.Sprintf("%d hostnames with 256 ranges", s.tenantNames),
+	report(out, fmt.Sprintf("%d hostnames with 256 ranges", s.tenantNames),
 		fmt.Sprintf("%d names are served. Another Service's new name costs Envoy %s of what it does without budgets", served, times(limited/unlimited)))
 }
 
-func measureFailovers(t *testing.T, out *figures) {
+func measureFailovers(t *testing.T, out *table) {
 	const failovers = 4
 	s, c := size(), startTenancy(t, tenancyOptions{fullStats: true})
 	report := c.watchNeighbour()
@@ -163,11 +197,11 @@ func measureFailovers(t *testing.T, out *figures) {
 	if !isOpen(active.Conn) {
 		t.Error("the connection to the active pod is cut")
 	}
-	report(out, "failovers", fmt.Sprintf("%d past failovers, as have %d others", failovers, s.elected-1),
+	report(out, fmt.Sprintf("%d past failovers, as have %d others", failovers, s.elected-1),
 		fmt.Sprintf("%s checks a second for each at first, and %s from 10 s after the last failover", figure(during), figure(after)))
 }
 
-func measureDescriptors(t *testing.T, out *figures) {
+func measureDescriptors(t *testing.T, out *table) {
 	s := size()
 	c := startTenancy(t, tenancyOptions{descriptors: s.descriptors})
 	report := c.watchNeighbour()
@@ -182,6 +216,6 @@ func measureDescriptors(t *testing.T, out *figures) {
 	if served < clients/2 {
 		t.Errorf("only %d of %d clients are served", served, clients)
 	}
-	report(out, "descriptors", fmt.Sprintf("%s connections, where the descriptor limit is %s", count(clients), count(s.descriptors)),
+	report(out, fmt.Sprintf("%s connections, where the descriptor limit is %s", count(clients), count(s.descriptors)),
 		fmt.Sprintf("%s are served, and the others closed at once", count(served)))
 }
