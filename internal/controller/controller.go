@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/portico-proxy/portico/internal/kube"
+	"github.com/portico-proxy/portico/internal/poll"
 	"github.com/portico-proxy/portico/internal/store"
 )
 
@@ -134,10 +135,7 @@ func (c *Controller[K]) reconcile(ctx context.Context, key K) (reconcile.Result,
 		c.logFailure.Do(func() { c.Log.Warn("a write of "+c.options.Subject+" failed; trying again", zap.Error(err)) })
 	}
 	if pause, asked := errors.AsType[kube.RetryAfterError](err); asked {
-		select { // The worker waits, since the next key would get the same answer.
-		case <-time.After(time.Duration(pause)):
-		case <-ctx.Done():
-		}
+		poll.Sleep(ctx, time.Duration(pause)) // The worker waits, since the next key would get the same answer.
 	}
 	return result, err
 }

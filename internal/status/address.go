@@ -10,9 +10,9 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// address returns the Address condition, whose message is for scripts: where to
+// addressCondition returns the Address condition, whose message is for scripts: where to
 // connect for each of the Service's ports. ok is false while no address is known.
-func (d *decision) address(ingress []model.Ingress) (condition model.Condition, ok bool) {
+func (d *decision) addressCondition(ingress []model.Ingress) (condition model.Condition, ok bool) {
 	var urls []string
 	size, seen := 0, map[string]bool{}
 	hostsOnNodes := d.nodeHosts()

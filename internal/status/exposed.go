@@ -19,6 +19,7 @@ const WarningPrefix = "Warning: "
 
 // exposed returns the Exposed condition. Its reason is that of the most serious
 // problem; else Pending while the Service waits for something; else Serving.
+// dependsOnReplicas is false if the status, once written, needs nothing more from any replica.
 func (d *decision) exposed(addresses addresses) (_ model.Condition, dependsOnReplicas bool) {
 	outranked := d.noProxy || slices.ContainsFunc(d.problems, model.Problem.Blocks)
 	if d.current.Reason == model.BindFailed && !outranked && d.mayMissRejections() {

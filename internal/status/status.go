@@ -99,7 +99,7 @@ func Decide(in Input) Result {
 		if degraded, failing := d.degraded(); failing {
 			result.Conditions = append(result.Conditions, degraded)
 		}
-		if address, known := d.address(addresses.ingress); known {
+		if address, known := d.addressCondition(addresses.ingress); known {
 			result.Conditions = append(result.Conditions, address)
 		}
 	}

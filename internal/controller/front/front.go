@@ -149,7 +149,7 @@ func (r *reconciler) place(ctx context.Context, fronts []*model.Front, services 
 	}
 
 	var failures []error
-	names := portNames{byPort: map[model.Port]wantedPort{}, placeholderTarget: r.PlaceholderTarget}
+	names := portNames{byPort: make(map[model.Port]wantedPort, len(entries)), placeholderTarget: r.PlaceholderTarget}
 	for _, w := range allPorts(r.Fixed, entries) {
 		names.byPort[w.port] = w
 	}

@@ -28,8 +28,7 @@ type wantedPort struct {
 
 // allPorts returns the fixed ports and those that Envoy listens on for Services.
 func allPorts(fixed []FixedPort, entries []store.Entry) []wantedPort {
-	var wanted []wantedPort
-	seen := map[model.Port]bool{}
+	wanted, seen := make([]wantedPort, 0, len(entries)), make(map[model.Port]bool, len(entries))
 	add := func(w wantedPort) {
 		if !seen[w.port] {
 			seen[w.port], wanted = true, append(wanted, w)
@@ -58,11 +57,11 @@ func (s step) wanted(front *model.Front, names portNames) []wantedPort {
 	if placeholder.port.Protocol == model.TCP {
 		placeholder.target = names.placeholderTarget
 	}
-	wanted := []wantedPort{placeholder}
 	ports := slices.Clone(s.keep)
 	for _, request := range s.add {
 		ports = append(ports, request.Ports...)
 	}
+	wanted := append(make([]wantedPort, 0, len(ports)+1), placeholder)
 	for _, port := range ports {
 		switch w, known := names.byPort[port]; {
 		case port == front.Placeholder:
@@ -92,7 +91,7 @@ func portOf(entry corev1.ServicePort) model.Port {
 // when one changes. New entries follow.
 func frontPorts(have []corev1.ServicePort, wanted []wantedPort) []corev1.ServicePort {
 	matched, unmatched := matchEntries(have, wanted)
-	taken := map[string]bool{}
+	taken := make(map[string]bool, len(wanted))
 	for i := range matched {
 		taken[have[i].Name] = true
 	}
@@ -120,14 +119,14 @@ func frontPorts(have []corev1.ServicePort, wanted []wantedPort) []corev1.Service
 // matchEntries gives each wanted port the index of the entry that is its own, and
 // returns apart those that have none.
 func matchEntries(have []corev1.ServicePort, wanted []wantedPort) (matched map[int]wantedPort, unmatched []wantedPort) {
-	byName, byPort := map[string]int{}, map[model.Port]int{}
+	byName, byPort := make(map[string]int, len(have)), make(map[model.Port]int, len(have))
 	for i, entry := range have {
 		if entry.Name != "" {
 			byName[entry.Name] = i
 		}
 		byPort[portOf(entry)] = i
 	}
-	matched, unmatched = map[int]wantedPort{}, slices.Clone(wanted)
+	matched, unmatched = make(map[int]wantedPort, len(have)), slices.Clone(wanted)
 	for _, find := range []func(wantedPort) (int, bool){
 		func(w wantedPort) (int, bool) { i, ok := byName[w.alias]; return i, ok && w.fixed },
 		func(w wantedPort) (int, bool) { i, ok := byPort[w.port]; return i, ok },
