@@ -21,35 +21,28 @@ type catalog struct {
 	files    map[string]*file    // by path
 	warnings map[string][]string // of the files that have some
 	// definitions and mistakes are up to date, and in order, after set.
-	definitions map[identity][]definition
-	mistakes    map[identity][]definition // of the objects that have some
+	definitions map[identity][]*object
+	mistakes    map[identity][]*object // of the objects that have some
 	// changed has the objects of the files that were replaced since the last commit,
 	// each with its first definition at that commit, if it had one.
 	changed map[identity]*object
 }
 
-// definition is an object with its place among all files.
-type definition struct {
-	*object
-	path  string
-	index int
-}
-
-func (d definition) compare(other definition) int {
-	return cmp.Or(strings.Compare(d.path, other.path), cmp.Compare(d.index, other.index))
+func (o *object) compare(other *object) int {
+	return cmp.Or(strings.Compare(o.path, other.path), cmp.Compare(o.index, other.index))
 }
 
 func newCatalog() *catalog {
 	return &catalog{
 		files: map[string]*file{}, warnings: map[string][]string{},
-		definitions: map[identity][]definition{}, mistakes: map[identity][]definition{}, changed: map[identity]*object{},
+		definitions: map[identity][]*object{}, mistakes: map[identity][]*object{}, changed: map[identity]*object{},
 	}
 }
 
 // first returns the definition that counts, valid or not, or nil.
 func (c *catalog) first(id identity) *object {
 	if all := c.definitions[id]; len(all) > 0 {
-		return all[0].object
+		return all[0]
 	}
 	return nil
 }
@@ -63,7 +56,7 @@ func (c *catalog) put(path string, next *file) {
 		}
 		for id := range ids {
 			c.noteChange(id)
-			c.definitions[id] = slices.DeleteFunc(c.definitions[id], func(d definition) bool { return d.path == path })
+			c.definitions[id] = slices.DeleteFunc(c.definitions[id], func(d *object) bool { return d.path == path })
 		}
 		delete(c.files, path)
 		delete(c.warnings, path)
@@ -76,8 +69,9 @@ func (c *catalog) put(path string, next *file) {
 	}
 	for i := range next.objects {
 		o := &next.objects[i]
+		o.path, o.index = path, i
 		c.noteChange(o.id)
-		c.definitions[o.id] = append(c.definitions[o.id], definition{o, path, i})
+		c.definitions[o.id] = append(c.definitions[o.id], o)
 	}
 }
 
@@ -93,19 +87,19 @@ func (c *catalog) commit() { c.changed = map[identity]*object{} }
 // set returns what has changed since the last commit. Its Warnings start with those given.
 func (c *catalog) set(warnings []string) Set {
 	set := Set{Warnings: slices.Clone(warnings), catalog: c}
-	var served []definition
+	var served []*object
 	for id, was := range c.changed {
 		c.review(id)
 		switch is := c.first(id); {
 		case id.kind == secretType.Kind:
 			set.Secrets = append(set.Secrets, id.name)
 		case is.usable():
-			served = append(served, c.definitions[id][0])
+			served = append(served, is)
 		case was.usable():
 			set.Removed = append(set.Removed, was.value)
 		}
 	}
-	slices.SortFunc(served, definition.compare)
+	slices.SortFunc(served, (*object).compare)
 	for _, d := range served {
 		set.Objects = append(set.Objects, d.value)
 	}
@@ -127,20 +121,20 @@ func (c *catalog) review(id identity) {
 		delete(c.definitions, id)
 		return
 	}
-	slices.SortFunc(all, definition.compare)
+	slices.SortFunc(all, (*object).compare)
 	first := all[0]
 	if len(first.faults) > 0 {
-		c.mistakes[id] = []definition{first}
+		c.mistakes[id] = []*object{first}
 	}
 	for _, d := range all[1:] {
-		if d.repeatsNamespace(first.object) {
+		if d.repeatsNamespace(first) {
 			continue
 		}
 		twice := []tree.Error{d.position.Errorf("%s is defined twice, first at %s", id, first.position)}
 		lost := id.kind == "Service" && !maps.Equal(d.value.GetAnnotations(), first.value.GetAnnotations())
 		c.mistakes[id] = append(c.mistakes[id], // the two may belong to different Services
-			definition{&object{id: id, value: d.value, faults: twice, annotationsLost: lost}, d.path, d.index},
-			definition{&object{id: id, value: first.value, faults: twice}, d.path, d.index})
+			&object{id: id, path: d.path, index: d.index, value: d.value, faults: twice, annotationsLost: lost},
+			&object{id: id, path: d.path, index: d.index, value: first.value, faults: twice})
 	}
 }
 
@@ -152,14 +146,14 @@ func (o *object) repeatsNamespace(earlier *object) bool {
 
 // assignMistakes gives each mistake to the Services that it affects, or makes it a warning.
 func (c *catalog) assignMistakes(set *Set) {
-	var mistakes []definition
+	var mistakes []*object
 	for id, some := range c.mistakes {
 		if id.kind != secretType.Kind { // Only a Service that names it reports that.
 			mistakes = append(mistakes, some...)
 		}
 	}
-	slices.SortStableFunc(mistakes, definition.compare)
-	add := func(messages []string, o definition) []string {
+	slices.SortStableFunc(mistakes, (*object).compare)
+	add := func(messages []string, o *object) []string {
 		messages = slices.Compact(append(messages, o.messages()...))
 		return messages[:min(len(messages), maxFaults)]
 	}

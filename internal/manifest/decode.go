@@ -41,6 +41,9 @@ type object struct {
 	// annotationsLost is set when a mistake may have dropped a Service's annotations.
 	// The planner then ignores the Service, so the faults must also become warnings.
 	annotationsLost bool
+	// path and index are its place among all files, once it is in a catalog.
+	path  string
+	index int
 }
 
 // decoder makes one object of its tree.
@@ -110,7 +113,7 @@ func (d *decoder) decode(n *tree.Node, into reflect.Value) {
 			if field, ok := fields[child.Key]; ok {
 				d.decode(child, field.GetFrom(into))
 			} else {
-				d.warnf(child, "unknown field %s", model.Quote(d.path(child)))
+				d.warnf(child, "unknown field %s", model.Quote(d.fieldPath(child)))
 			}
 		}
 	case n.Kind == tree.Map && t.Kind() == reflect.Map:
@@ -128,7 +131,7 @@ func (d *decoder) decode(n *tree.Node, into reflect.Value) {
 	case n.Kind != tree.Map && n.Kind != tree.List && t.Kind() == reflect.String:
 		into.SetString(n.Text)
 		if n.Kind != tree.String { // a number or boolean, which can mean nothing but its text
-			d.warnf(n, "%s: read as %s; put it in quotes, or the API server will reject it", d.path(n), model.Quote(n.Text))
+			d.warnf(n, "%s: read as %s; put it in quotes, or the API server will reject it", d.fieldPath(n), model.Quote(n.Text))
 		}
 	default:
 		d.unmarshal(n, into)
@@ -167,7 +170,7 @@ func (d *decoder) faultf(n *tree.Node, format string, args ...any) {
 		d.annotationsLost = true
 	}
 	if len(d.faults) < maxFaults {
-		d.faults = append(d.faults, n.Errorf("%s: %s %s", d.id, d.path(n), fmt.Sprintf(format, args...)))
+		d.faults = append(d.faults, n.Errorf("%s: %s %s", d.id, d.fieldPath(n), fmt.Sprintf(format, args...)))
 	}
 }
 
@@ -175,8 +178,8 @@ func (d *decoder) warnf(n *tree.Node, format string, args ...any) {
 	d.warn(n.Errorf("%s: %s", d.id, fmt.Sprintf(format, args...)))
 }
 
-// path names a field of the object, as in "spec.ports[0].port".
-func (d *decoder) path(n *tree.Node) string {
+// fieldPath names a field of the object, as in "spec.ports[0].port".
+func (d *decoder) fieldPath(n *tree.Node) string {
 	path := ""
 	for ; n != d.root; n = n.Parent {
 		if n.Parent.Kind == tree.List {

@@ -38,61 +38,55 @@ func (e otherProtocolError) Error() string {
 	return fmt.Sprintf("it has only %s, which by its name is for -%s", e.found, e.flag)
 }
 
-// read returns the entries of a file that is given for one protocol.
-func (r *Result) read(input io.Reader, protocol model.Protocol) ([]entry, error) {
+// readSeparate returns the entries of a file that is given for one protocol.
+func (r *Result) readSeparate(input io.Reader, protocol model.Protocol) ([]entry, error) {
 	if input == nil {
 		return nil, nil
 	}
-	source := "the -" + protocolWord(protocol) + " file"
-	found, err := readPortMaps(source, input)
+	found, err := readPortMaps(fileOf(protocol), input)
 	if err != nil {
 		return nil, err
 	}
 	t, err := choose(found, protocol)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", source, err)
+		return nil, fmt.Errorf("%s: %w", fileOf(protocol), err)
 	}
-	return r.entriesOf(source, t, protocol)
+	return r.entriesOf(t, protocol)
 }
 
-// readBoth returns the entries of a file that is given for both protocols. The flags
+// readShared returns the entries of a file that is given for both protocols. The flags
 // then say nothing about a map's protocol, so at least one map's name must.
-func (r *Result) readBoth(input io.Reader) ([]entry, error) {
+func (r *Result) readShared(input io.Reader) (entries []entry, err error) {
 	const source = "the file"
 	found, err := readPortMaps(source, input)
 	if err != nil {
 		return nil, err
 	}
-	tcp, tcpErr := choose(found, model.TCP)
-	udp, udpErr := choose(found, model.UDP)
-	if tcpErr == nil && udpErr == nil && tcp == udp {
-		return nil, fmt.Errorf("is %s for TCP or for UDP? Its name does not say: give the file to only one of -tcp and -udp, "+
-			"or, if ingress-nginx reads it for both, give a copy to the other", tcp)
-	}
-	var entries []entry
-	for _, chosen := range []struct {
-		protocol model.Protocol
-		portMap
-		err error
-	}{{model.TCP, tcp, tcpErr}, {model.UDP, udp, udpErr}} {
-		word := protocolWord(chosen.protocol)
+	var previous portMap
+	for _, protocol := range []model.Protocol{model.TCP, model.UDP} {
+		t, err := choose(found, protocol)
 		switch {
-		case errors.As(chosen.err, new(otherProtocolError)):
-			r.Notes = append(r.Notes, fmt.Sprintf("no %s port is imported: no ConfigMap in the file is named for it", chosen.protocol))
+		case errors.As(err, new(otherProtocolError)):
+			r.Notes = append(r.Notes, fmt.Sprintf("no %s port is imported: no ConfigMap in the file is named for it", protocol))
 			continue
-		case chosen.err != nil:
-			return nil, fmt.Errorf("%s: %w", source, chosen.err)
-		case !strings.Contains(chosen.name, word):
-			r.Notes = append(r.Notes, fmt.Sprintf("%s is used for %s, since it is the only candidate", chosen.portMap, chosen.protocol))
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", source, err)
+		case t == previous:
+			return nil, fmt.Errorf("is %s for TCP or for UDP? Its name does not say: give the file to only one of -tcp and -udp, "+
+				"or, if ingress-nginx reads it for both, give a copy to the other", t)
+		case !strings.Contains(t.name, protocolWord(protocol)):
+			r.Notes = append(r.Notes, fmt.Sprintf("%s is used for %s, since it is the only candidate", t, protocol))
 		}
-		more, err := r.entriesOf("the -"+word+" file", chosen.portMap, chosen.protocol)
+		more, err := r.entriesOf(t, protocol)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, more...)
+		entries, previous = append(entries, more...), t
 	}
 	return entries, nil
 }
+
+func fileOf(protocol model.Protocol) string { return "the -" + protocolWord(protocol) + " file" }
 
 func readPortMaps(source string, input io.Reader) ([]portMap, error) {
 	text, err := tree.ReadText(source, input)
@@ -107,15 +101,15 @@ func readPortMaps(source string, input io.Reader) ([]portMap, error) {
 	return found, err
 }
 
-func (r *Result) entriesOf(source string, t portMap, protocol model.Protocol) ([]entry, error) {
+func (r *Result) entriesOf(t portMap, protocol model.Protocol) ([]entry, error) {
 	switch {
 	case t.data.Kind == tree.Null || t.data.Kind == tree.Map && len(t.data.Children) == 0:
-		r.Notes = append(r.Notes, source+" has no entries")
+		r.Notes = append(r.Notes, fileOf(protocol)+" has no entries")
 		return nil, nil
 	case t.data.Kind != tree.Map:
 		return nil, t.data.Errorf("the entries are not a map from ports to Services")
 	case len(t.data.Children) > maxEntries:
-		return nil, fmt.Errorf("%s: more than %d entries, which is the limit", source, maxEntries)
+		return nil, fmt.Errorf("%s: more than %d entries, which is the limit", fileOf(protocol), maxEntries)
 	}
 	return r.parseEntries(t.data.Children, protocol), nil
 }

@@ -41,10 +41,10 @@ type setting struct {
 func Import(tcp, udp io.Reader) (r Result, err error) {
 	var entries []entry
 	if tcp != nil && tcp == udp {
-		entries, err = r.readBoth(tcp)
+		entries, err = r.readShared(tcp)
 	} else {
-		tcpEntries, tcpErr := r.read(tcp, model.TCP)
-		udpEntries, udpErr := r.read(udp, model.UDP)
+		tcpEntries, tcpErr := r.readSeparate(tcp, model.TCP)
+		udpEntries, udpErr := r.readSeparate(udp, model.UDP)
 		entries, err = slices.Concat(tcpEntries, udpEntries), errors.Join(tcpErr, udpErr)
 	}
 	if err != nil {

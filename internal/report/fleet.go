@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -176,25 +175,19 @@ func (f Fleet) Text(style Style) string {
 }
 
 func (p *page) replicas(replicas []Replica) {
-	var rows [][]cell
-	var remarks []string
+	p.paragraph()
+	table(p, "", "REPLICA,NODE,BUILD,CONFIGURATION,ENVOYS,STATE", replicas, func(r Replica) []cell {
+		if r.Status == nil {
+			return []cell{plain(r.Pod), plain(r.Node), {}, {}, {}, paint(red, "no answer")}
+		}
+		return []cell{plain(r.Pod), plain(r.Node), plain(r.Status.Build), plain(r.Status.Version), number(len(r.Status.Envoys)), r.Status.processState()}
+	})
 	for _, r := range replicas {
 		if r.Status == nil {
-			rows = append(rows, []cell{plain(r.Pod), plain(r.Node), {}, {}, {}, paint(red, "no answer")})
-			remarks = append(remarks, r.Pod+": "+r.Error)
-			continue
+			p.line(plain(r.Pod + ": " + r.Error))
+		} else if r.Status.CountersError != "" {
+			p.line(plain(r.Pod + " has no counters: " + r.Status.CountersError))
 		}
-		rows = append(rows, []cell{
-			plain(r.Pod), plain(r.Node), plain(r.Status.Build), plain(r.Status.Version), plain(strconv.Itoa(len(r.Status.Envoys))), r.Status.processState(),
-		})
-		if r.Status.CountersError != "" {
-			remarks = append(remarks, r.Pod+" has no counters: "+r.Status.CountersError)
-		}
-	}
-	p.paragraph()
-	p.table("", "REPLICA,NODE,BUILD,CONFIGURATION,ENVOYS,STATE", rows)
-	for _, remark := range remarks {
-		p.line(plain(remark))
 	}
 }
 

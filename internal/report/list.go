@@ -87,29 +87,20 @@ func (q Query) MatchScore(item Item) int {
 func (l List) Text(style Style) string {
 	const fewEntries = 3
 	several := slices.ContainsFunc(l.Items, func(item Item) bool { return item.Installation != l.Items[0].Installation })
-	var rows [][]cell
-	for _, item := range l.Items {
-		// Without spaces, each list is one word for awk.
-		list := func(entries []string) cell {
-			if more := len(entries) - fewEntries; more > 0 && !l.Wide {
-				entries = append(entries[:fewEntries:fewEntries], "+"+strconv.Itoa(more))
-			}
-			return plain(strings.Join(entries, ","))
+	// Without spaces, each list is one word for awk.
+	list := func(entries []string) cell {
+		if more := len(entries) - fewEntries; more > 0 && !l.Wide {
+			entries = append(entries[:fewEntries:fewEntries], "+"+strconv.Itoa(more))
 		}
-		rows = append(rows, []cell{
+		return plain(strings.Join(entries, ","))
+	}
+	p := &page{style: style, noHeaders: l.NoHeaders}
+	table(p, "", "NAMESPACE?,NAME,INSTALLATION?,STATE,ADDRESSES,HOSTNAMES?,WARNINGS?,AGE,EXPOSE?,MESSAGE?", l.Items, func(item Item) []cell {
+		return []cell{
 			cellIf(l.AllNamespaces, plain(item.Namespace)), plain(item.Name), cellIf(l.Wide || several, plain(item.Installation)),
 			state(item.State), list(item.Addresses), list(item.Hostnames), cellIf(item.Warnings > 0, paint(yellow, strconv.Itoa(item.Warnings))),
 			plain(duration.HumanDuration(l.Now.Sub(item.Created))), cellIf(l.Wide, plain(item.Expose)), cellIf(l.Wide, plain(item.Message)),
-		})
-	}
-	p := &page{style: style, noHeaders: l.NoHeaders}
-	p.table("", "NAMESPACE?,NAME,INSTALLATION?,STATE,ADDRESSES,HOSTNAMES?,WARNINGS?,AGE,EXPOSE?,MESSAGE?", rows)
+		}
+	})
 	return p.b.String()
-}
-
-func cellIf(shown bool, c cell) cell {
-	if shown {
-		return c
-	}
-	return cell{}
 }

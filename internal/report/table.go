@@ -72,10 +72,22 @@ func (p *page) paragraph(cells ...cell) {
 	}
 }
 
-// table writes aligned columns under a header of comma-separated titles. An
+// section writes a table under a heading, unless it would be empty.
+func section[T any](p *page, heading, header string, items []T, rowOf func(T) []cell) {
+	if len(items) > 0 {
+		p.paragraph(paint(bold, heading))
+		table(p, indent, header, items, rowOf)
+	}
+}
+
+// table writes a row for each item, under a header of comma-separated titles. An
 // empty cell shows as a dash. A column whose title ends in "?" is left out when
 // all its cells are empty.
-func (p *page) table(indent, header string, rows [][]cell) {
+func table[T any](p *page, indent, header string, items []T, rowOf func(T) []cell) {
+	rows := make([][]cell, len(items))
+	for i, item := range items {
+		rows[i] = rowOf(item)
+	}
 	var titles []cell
 	var shown, widths []int
 	for column, title := range strings.Split(header, ",") {
@@ -102,4 +114,11 @@ func (p *page) table(indent, header string, rows [][]cell) {
 		}
 		p.line()
 	}
+}
+
+func cellIf(shown bool, c cell) cell {
+	if shown {
+		return c
+	}
+	return cell{}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -40,24 +39,15 @@ func (p *page) ports(ports []Port) {
 		p.paragraph(plain("No Service asks to be exposed."))
 		return
 	}
-	var rows [][]cell
-	for _, port := range ports {
-		var number, ready string
-		var overLimit cell // The column is left out while all are zero.
-		if port.OverLimit != nil && *port.OverLimit > 0 {
-			overLimit = counter(port.OverLimit)
-		}
-		if port.Port != 0 {
-			number, ready = strconv.Itoa(int(port.Port)), strconv.Itoa(port.Ready)
-		}
-		rows = append(rows, []cell{
-			plain(number), plain(string(port.Protocol)), plain(port.Service), plain(port.Host), plain(ready),
-			counter(port.Healthy), counter(port.Connections), counter(port.Denied), counter(port.ConnectFailures), overLimit,
-			counter(port.FailedHandshakes), state(port.State),
-		})
-	}
 	p.paragraph()
-	p.table("", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,OVER-LIMIT?,FAILED-HANDSHAKES?,STATE", rows)
+	table(p, "", "PORT,PROTOCOL,SERVICE,HOST?,READY,HEALTHY,CONNECTIONS,DENIED,FAILURES,OVER-LIMIT?,FAILED-HANDSHAKES?,STATE", ports, func(port Port) []cell {
+		return []cell{
+			cellIf(port.Port != 0, number(port.Port)), plain(string(port.Protocol)), plain(port.Service), plain(port.Host),
+			cellIf(port.Port != 0, number(port.Ready)), counter(port.Healthy), counter(port.Connections), counter(port.Denied),
+			counter(port.ConnectFailures), cellIf(port.OverLimit != nil && *port.OverLimit > 0, counter(port.OverLimit)),
+			counter(port.FailedHandshakes), state(port.State),
+		}
+	})
 }
 
 func (p *page) problemsAndEnvoys(problems []Problem, envoys []Envoy) {
@@ -69,18 +59,16 @@ func (p *page) problemsAndEnvoys(problems []Problem, envoys []Envoy) {
 		p.paragraph(paint(yellow, "No Envoy is connected."))
 		return
 	}
-	var rows [][]cell
-	for _, e := range envoys {
+	p.paragraph()
+	table(p, "", "ENVOY,ADDRESS,XDS,BUILD,ACCEPTED,STATE", envoys, func(e Envoy) []cell {
 		stateCell := paint(green, "up to date")
 		if len(e.Refused) > 0 {
 			stateCell = paint(red, fmt.Sprintf("rejected %d", len(e.Refused)))
 		} else if !e.InStep {
 			stateCell = paint(yellow, "behind")
 		}
-		rows = append(rows, []cell{plain(e.Node), plain(e.Address), plain(e.Protocol), plain(e.Build), plain(e.Version), stateCell})
-	}
-	p.paragraph()
-	p.table("", "ENVOY,ADDRESS,XDS,BUILD,ACCEPTED,STATE", rows)
+		return []cell{plain(e.Node), plain(e.Address), plain(e.Protocol), plain(e.Build), plain(e.Version), stateCell}
+	})
 	for _, e := range envoys {
 		for _, r := range e.Refused {
 			p.line(plain(e.Node + " rejected " + r.Resource + ": " + r.Message))
@@ -210,35 +198,16 @@ func (p *page) backend(owner string, b Backend) {
 			} else if !m.Serving {
 				stateCell = plain("standby")
 			}
-			return []cell{
-				plain(strconv.Itoa(int(m.Tier))), plain(member(m.Cluster, m.Service)), plain(strconv.Itoa(m.Endpoints)),
-				plain(strconv.FormatFloat(m.Share, 'f', -1, 64) + "%"), stateCell,
-			}
+			return []cell{number(m.Tier), plain(member(m.Cluster, m.Service)), number(m.Endpoints), plain(fmt.Sprint(m.Share, "%")), stateCell}
 		})
 	}
 	section(p, "Endpoints of "+title, "ADDRESS,POD?,NODE?,MEMBER?,USED,WHY", b.Endpoints, func(e Endpoint) []cell {
-		used, origin := paint(yellow, "no"), ""
+		used := paint(yellow, "no")
 		if e.Used {
 			used = paint(green, "yes")
 		}
-		if pooled {
-			origin = member(e.Cluster, e.Service)
-		}
-		return []cell{plain(e.Address), plain(e.Pod), plain(e.Node), plain(origin), used, plain(e.Why)}
+		return []cell{plain(e.Address), plain(e.Pod), plain(e.Node), cellIf(pooled, plain(member(e.Cluster, e.Service))), used, plain(e.Why)}
 	})
-}
-
-// section writes a table under a heading, unless it would be empty.
-func section[T any](p *page, heading, header string, items []T, row func(T) []cell) {
-	if len(items) == 0 {
-		return
-	}
-	rows := make([][]cell, len(items))
-	for i, item := range items {
-		rows[i] = row(item)
-	}
-	p.paragraph(paint(bold, heading))
-	p.table(indent, header, rows)
 }
 
 func member(cluster, service string) string {
@@ -257,8 +226,10 @@ func counter(n *uint64) cell {
 	if n == nil {
 		return cell{}
 	}
-	return plain(strconv.FormatUint(*n, 10))
+	return number(*n)
 }
+
+func number[N int | uint16 | uint64](n N) cell { return plain(fmt.Sprint(n)) }
 
 func join[T any](items []T) string {
 	texts := make([]string, len(items))
