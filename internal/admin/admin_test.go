@@ -80,6 +80,7 @@ func TestMetrics(t *testing.T) {
 	got := ask(New(c), "GET /metrics").Body.String()
 	for _, want := range []string{
 		`portico_services{reason="PortInUse"} 2`, `portico_services{reason="BindFailed"} 0`, "portico_api_staleness_seconds 1.5", `version="v1"} 1`,
+		`portico_services{reason="NotAllowed"} 0`, `portico_services{reason="FrontFull"} 0`, `portico_services{reason="FrontFailed"} 0`,
 	} {
 		if !strings.Contains(got, want+"\n") {
 			t.Errorf("no %s in\n%s", want, got)

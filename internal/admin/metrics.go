@@ -39,7 +39,7 @@ var servicesDesc = prometheus.NewDesc("portico_services",
 var exposedReasons = []model.Reason{
 	model.Serving, model.Pending, model.NoReadyEndpoints, model.InvalidAnnotation, model.NotNodePort, model.ModeDisabled,
 	model.PortInUse, model.PortReserved, model.NoFreePort, model.HostnameInUse, model.UnsupportedProtocol, model.BindFailed,
-	model.NoHealthyEndpoints, model.NoProxy, model.OverBudget, model.InvalidSecret,
+	model.NoHealthyEndpoints, model.NoProxy, model.OverBudget, model.InvalidSecret, model.NotAllowed, model.FrontFull, model.FrontFailed,
 }
 
 // countServices counts when it is scraped, so a change pays nothing for it.
