@@ -10,7 +10,7 @@ const (
 	FilterChain = 6 << 10
 	Cluster     = 32 << 10
 	Endpoint    = 2 << 10 // one pod in one cluster
-	// TLSFilterChain stands in for FilterChain where Envoy ends TLS. It is for an RSA 2048
+	// TLSFilterChain stands in for FilterChain where Envoy terminates TLS. It is for an RSA 2048
 	// certificate and one client CA, whatever the Secrets hold: a rotation must close no port.
 	TLSFilterChain = 64 << 10
 	// UDPPair is what a UDP listener keeps, on each worker, for each cluster that is

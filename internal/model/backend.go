@@ -25,7 +25,7 @@ type Backend struct {
 	SendProxy   uint8
 	HealthCheck *HealthCheck
 	Active      ActiveMode
-	// TLS is set if Envoy ends TLS on the Routes that lead here.
+	// TLS is set if Envoy terminates TLS on the Routes that lead here.
 	TLS *Credentials
 
 	// Endpoints are sorted by tier and address, and no address appears twice.

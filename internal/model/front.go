@@ -46,9 +46,9 @@ func (s FrontSettings) Carries(p Protocol) bool {
 
 // FrontPort is the state of one entry of a front's spec.ports.
 type FrontPort struct {
-	// Error is what the balancer reports for it, in the provider's words.
+	// Error is what the load balancer reports for it, in the provider's words.
 	Error string
-	// Unlisted is set if the balancer lists the ports that it serves, and not this one.
+	// Unlisted is set if the load balancer lists the ports that it serves, and not this one.
 	Unlisted bool
 	// PastLimit is set for the entries after the first MaxPorts.
 	PastLimit bool

@@ -56,8 +56,8 @@ type Route struct {
 	// CONNECT authority with its port. It is empty unless the mode is shared.
 	Host string
 	// Backend is the name of one of the same Service's Backends. It is empty
-	// for a server name that its Service holds while closed: clients are turned
-	// away, and do not fall to somebody else's wildcard.
+	// for a server name that its Service holds while closed: clients are
+	// rejected, and do not fall to somebody else's wildcard.
 	Backend string
 	// Sources are the only clients let in: masked, sorted and distinct. Nil
 	// lets everyone in. It is never empty otherwise.

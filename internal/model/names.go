@@ -24,7 +24,7 @@ func OnPort(resource string, number uint16) string {
 // OfPod names the cluster of one pod of a Service's port.
 func OfPod(resource string, ordinal int) string { return resource + ":" + strconv.Itoa(ordinal) }
 
-// OnAddress names a listener's twin on a further address of a node.
+// OnAddress names the listener for a further address of a node.
 func OnAddress(listener string, address netip.Addr) string {
 	return listener + "@" + address.String()
 }
@@ -33,18 +33,23 @@ func OnAddress(listener string, address netip.Addr) string {
 // host network can dial. The Envoy that has the node's UDP ports listens on it.
 func HandoverSocket(stats netip.AddrPort) string { return "@portico-udp-" + stats.String() }
 
+// withoutSuffixes returns a name without what OnAddress added, and then as ResourceName gave it.
+func withoutSuffixes(resource string) (plain, base string) {
+	plain, _, _ = strings.Cut(resource, "@")
+	base, _, _ = strings.Cut(plain, ":")
+	return plain, base
+}
+
 // IsUDP reports whether a listener or cluster is for a UDP port.
 func IsUDP(resource string) bool {
-	plain, _, _ := strings.Cut(resource, "@")
-	base, _, _ := strings.Cut(plain, ":")
+	_, base := withoutSuffixes(resource)
 	return strings.HasSuffix(base, "-udp")
 }
 
 // Owner returns the Service that a listener or cluster belongs to, and the name
 // without what OnAddress added. The fixed resources have no owner.
 func Owner(resource string) (service Name, plain string, ok bool) {
-	plain, _, _ = strings.Cut(resource, "@")
-	base, _, _ := strings.Cut(plain, ":")
+	plain, base := withoutSuffixes(resource)
 	base = strings.TrimSuffix(base, "-udp")
 	service, ok = ParseName(base[:max(strings.LastIndexByte(base, '-'), 0)])
 	return service, plain, ok

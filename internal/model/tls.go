@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Termination says whether and how Envoy ends TLS on a Route. It is part of the
+// Termination says whether and how Envoy terminates TLS on a Route. It is part of the
 // filter chain, so it holds nothing that follows from a Secret.
 type Termination struct {
 	On bool

@@ -87,9 +87,8 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 	unmatched := filter(req.Expose.Auto, func(ref annotation.PortRef) bool {
 		return !slices.ContainsFunc(s.ports, func(p *servicePort) bool { return isMeant(p, ref) })
 	})
-	if expose := req.Settings[annotation.Expose]; unmatched != nil {
-		req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "auto:SERVICE_PORT"`,
-			expose.From, model.Quote(expose.Value), model.Quote("auto:"+string(unmatched[0])), listOf(s.ports))
+	if unmatched != nil {
+		req.reportUnmatched(s, annotation.Expose, model.Quote("auto:"+string(unmatched[0])), "auto")
 	}
 	if m := req.misspelling; m != nil {
 		req.problems.Add(model.InvalidAnnotation, "%s is a wrong key; rename it to %s. Until then the Service keeps its assigned numbers, and they are closed",
@@ -117,9 +116,9 @@ func (p *Planner) withAssignments(fact Fact, remembered []model.Assignment) Fact
 		return fact
 	}
 	parsed := fact.(*service)
-	s, req := *parsed, *parsed.request
+	s, req := parsed.editable()
 	auto := &autoRequest{keepsAll: req.auto.keepsAll, parsed: parsed}
-	s.request, req.auto = &req, auto
+	req.auto = auto
 	req.claims, req.problems, req.countsPorts = slices.Clone(req.claims), slices.Clone(req.problems), p.config.mayLimitPorts()
 
 	known := p.knownAssignments(s.id, remembered)
@@ -156,7 +155,7 @@ func (p *Planner) withAssignments(fact Fact, remembered []model.Assignment) Fact
 		}
 		req.claimAssigned(a, asked, listed)
 	}
-	return &s
+	return s
 }
 
 // knownAssignments returns a Service's Assignments by Service port. If two replicas have

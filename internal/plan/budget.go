@@ -61,12 +61,11 @@ func fitBudgetWithin(room *udpRoom, v *view, s *service, policy *policy, o *mode
 	if s.request.elects() {
 		b.maxClusters = cost.MaxElectedPorts
 	}
-	fitted, req := *s, *s.request
-	fitted.request = &req
-	b.fitListeners(v, &fitted, room, o)
-	b.fitServerNames(v, &fitted, policy, o)
-	b.fitTunnels(&req, o)
-	return &fitted, b
+	fitted, req := s.editable()
+	b.fitListeners(v, fitted, room, o)
+	b.fitServerNames(v, fitted, policy, o)
+	b.fitTunnels(req, o)
+	return fitted, b
 }
 
 // filterChains is how many a port or hostname of the Service pays for. The operator's

@@ -89,11 +89,16 @@ func (req *request) chosenPorts(c *Config, s *service) (wanted []listener, unmat
 		}
 	}
 	if len(numbers) > 0 {
-		expose := req.Settings[annotation.Expose]
-		req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "LISTEN:SERVICE_PORT"`,
-			expose.From, model.Quote(expose.Value), listOf(numbers), listOf(s.ports))
+		req.reportUnmatched(s, annotation.Expose, listOf(numbers), "LISTEN")
 	}
 	return wanted, unmatched
+}
+
+// reportUnmatched reports the entries of a setting that lead to no Service port. form is how an entry starts.
+func (req *request) reportUnmatched(s *service, key annotation.Key, entries, form string) {
+	setting := req.Settings[key]
+	req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "%s:SERVICE_PORT"`,
+		setting.From, model.Quote(setting.Value), entries, listOf(s.ports), form).At(setting.From)
 }
 
 // targetsOf returns the Service ports, one per protocol, behind one number of a chosen port.

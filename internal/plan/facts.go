@@ -56,7 +56,7 @@ const (
 	numberTopic      // the Lease of an assigned number
 	freedPortsTopic  // has no objects; its readers are replanned when any claim or number is given up
 	snatPortTopic    // the fronts on which a port's traffic is source-NATed
-	proxiedPortTopic // the fronts whose balancer proxies a port
+	proxiedPortTopic // the fronts whose load balancer proxies a port
 )
 
 // readsNamesOnly reports whether the readers of a topic use only which objects are on

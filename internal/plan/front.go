@@ -13,7 +13,7 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// parseFront reads a front Service's ports, its limits and what its balancer reports.
+// parseFront reads a front Service's ports, its limits and what its load balancer reports.
 func (c *Config) parseFront(s *service, o *corev1.Service) *model.Front {
 	f := &model.Front{
 		Service: s.name, ResourceVersion: o.ResourceVersion, Ports: map[model.Port]model.FrontPort{},
@@ -98,7 +98,7 @@ func balancerErrors(s *service, o *corev1.Service) map[model.Port]string {
 		if mixedFrom < 0 {
 			return nil // GCP leaves the condition in place after the protocols are separated.
 		}
-		// New entries go last, so a balancer that exists was made for the earlier ones.
+		// New entries go last, so a load balancer that exists was made for the earlier ones.
 		if len(o.Status.LoadBalancer.Ingress) > 0 {
 			affected = s.ports[mixedFrom:]
 		}

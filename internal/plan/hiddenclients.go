@@ -25,7 +25,7 @@ func hiddenClientTopics(s *service, o *corev1.Service) []Key {
 	return topics
 }
 
-// balancerProxies reports whether a front's balancer connects to a port from an address of
+// balancerProxies reports whether a front's load balancer connects to a port from an address of
 // its own. Only ipMode says so in a standard way. AWS does not set it, and Hetzner sets it
 // only with the PROXY protocol.
 func balancerProxies(s *service, o *corev1.Service, port model.Port) bool {

@@ -40,8 +40,7 @@ func planBalancer(v *view, s *service, o *model.Outcome) {
 			}
 		}
 	}
-	slices.Sort(b.PodNodes)
-	b.PodNodes = slices.Compact(b.PodNodes)
+	b.PodNodes = sortedSet(b.PodNodes)
 	o.Balancer = b
 }
 
@@ -114,7 +113,7 @@ func binds(addresses []netip.Addr, ip netip.Addr) bool {
 }
 
 // endpointsOn returns a Backend's endpoints on one node. As in kube-proxy, a node
-// with no ready pod uses its terminating ones while balancers move away from it.
+// with no ready pod uses its terminating ones while load balancers move away from it.
 func endpointsOn(node string, b *model.Backend) []model.Endpoint {
 	elsewhere := func(e model.Endpoint) bool {
 		return e.State == model.Open && (e.Origin.Cluster != "" || e.Origin.Node != node)

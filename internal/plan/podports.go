@@ -51,8 +51,7 @@ func (req *request) podPorts(c *Config, s *service, unmatched map[claim]bool) (w
 		}
 	}
 	if unknown != nil {
-		req.problems.Add(model.InvalidAnnotation, `%s: %s: no Service port fits %s; the Service has %s; name one as in "FIRST-LAST:SERVICE_PORT"`,
-			setting.From, model.Quote(setting.Value), listOf(unknown), listOf(s.ports)).At(setting.From)
+		req.reportUnmatched(s, annotation.ExposePods, listOf(unknown), "FIRST-LAST")
 	}
 	return wanted
 }
@@ -106,16 +105,11 @@ func groupByOrdinal(subsets []subset, ports int) podsByOrdinal {
 
 func compareSize(a, b annotation.PodRange) int { return cmp.Compare(a.Listen.Size(), b.Listen.Size()) }
 
-func sortedSet[T cmp.Ordered](items []T) []T {
-	return slices.Compact(slices.Sorted(slices.Values(items)))
-}
-
 // withoutPodChoice returns the Service without the settings that choose among pods or add
 // others, since a pod's port leads to that pod whatever its role. Under portico/active
 // that includes the health check, which only the active pod may pass.
 func (s *service) withoutPodChoice() *service {
-	plain, req := *s, *s.request
-	plain.request = &req
+	plain, req := s.editable()
 	if req.Active != "" || req.Invalid(annotation.Active) {
 		req.HealthCheck = nil
 	}
@@ -123,7 +117,7 @@ func (s *service) withoutPodChoice() *service {
 		req.Settings[key] = nil
 	}
 	req.Active, req.Clusters, req.PoolAllow = "", nil, nil
-	return &plain
+	return plain
 }
 
 // planPodBackends points the Route of each pod's port at a Backend of its own. An ordinal

@@ -79,11 +79,10 @@ func (c *Config) withDefaults(s *service, p policy) *service {
 	if p.namespace == plainNamespace && c.Defaults.IsZero() {
 		return s
 	}
-	filled, req := *s, *s.request
-	filled.request = &req
+	filled, req := s.editable()
 	req.Inherit(&p.namespace.Defaults)
 	req.Inherit(&c.Defaults.Defaults)
 	req.checkProxyProtocol(s)
 	req.checkRangeCount()
-	return &filled
+	return filled
 }

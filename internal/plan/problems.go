@@ -29,15 +29,6 @@ func notServed[T any](items []T) string {
 	return listOf(items) + byCount(items, " is", " are") + " not served"
 }
 
-// distinct returns a list without its repeated items.
-func distinct[T comparable](items []T) []T {
-	seen := map[T]bool{}
-	return filter(items, func(item T) (isNew bool) {
-		isNew, seen[item] = !seen[item], true
-		return isNew
-	})
-}
-
 // addCondition makes one condition of the messages about each pool or cluster, if there are any.
 // The reasons are ordered from the one that makes it true to the worst. The worst that occurs is used.
 func addCondition(o *model.Outcome, t model.ConditionType, messages model.Problems, reasons ...model.Reason) {

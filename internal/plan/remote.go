@@ -160,7 +160,7 @@ func (r remote) portsFor(p *servicePort, check *annotation.Check) (port *service
 	return port, r.externalPort(checked)
 }
 
-// externalPort returns the number that a port has on the cluster's nodes or balancer.
+// externalPort returns the number that a port has on the cluster's nodes or load balancer.
 func (r remote) externalPort(p *servicePort) uint16 {
 	if r.reach == ReachNodePort {
 		return p.nodePort

@@ -42,7 +42,7 @@ func (c *Config) SecretsOf(fact Fact) (names []model.Name) {
 	return names
 }
 
-// planCredentials gives the Backends that end TLS their Secrets, and reports what is
+// planCredentials gives the Backends that terminate TLS their Secrets, and reports what is
 // wrong with those.
 func planCredentials(v *view, s *service, o *model.Outcome) {
 	req := s.request

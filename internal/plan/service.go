@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -108,6 +109,13 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 	return s
 }
 
+// editable returns a copy of the Service and of its request, whose fields may be replaced.
+func (s *service) editable() (*service, *request) {
+	copied := new(*s)
+	copied.request = new(*s.request)
+	return copied, copied.request
+}
+
 // ReadStatus returns the part of a Service's status that an installation keeps.
 func ReadStatus(installation string, o *corev1.Service) model.Status {
 	var status model.Status
@@ -180,6 +188,15 @@ func (p *servicePort) supported() bool {
 
 func (p *servicePort) is(ref annotation.PortRef) bool { return ref.Matches(p.ServicePort) }
 
+// portsNamed returns the ports with that name or number, or nil.
+func (s *service) portsNamed(ref annotation.PortRef) []*servicePort {
+	return filter(s.ports, func(p *servicePort) bool { return p.is(ref) })
+}
+
+func (s *service) noSuchPort(ref annotation.PortRef) error {
+	return fmt.Errorf("the Service has no port %s; name one of %s", model.Quote(string(ref)), listOf(s.ports))
+}
+
 func (p *servicePort) String() string {
 	if p.pod != nil {
 		return p.pod.String()
@@ -188,25 +205,6 @@ func (p *servicePort) String() string {
 		return p.Port.String()
 	}
 	return p.Port.String() + " (" + p.Name + ")"
-}
-
-// filter returns a new list of the items that match.
-func filter[T any](items []T, test func(T) bool) []T {
-	var matching []T
-	for _, item := range items {
-		if test(item) {
-			matching = append(matching, item)
-		}
-	}
-	return matching
-}
-
-// first returns the first item that matches, or nil.
-func first[T any](items []*T, test func(*T) bool) *T {
-	if i := slices.IndexFunc(items, test); i >= 0 {
-		return items[i]
-	}
-	return nil
 }
 
 func isTCP(p *servicePort) bool { return p.Port.Protocol == model.TCP }

@@ -18,7 +18,7 @@ func (req *request) checkTLS(s *service) {
 		return
 	}
 	for i, rule := range req.TLSSecret {
-		named := filter(s.ports, func(p *servicePort) bool { return p.is(rule.Port) })
+		named := s.portsNamed(rule.Port)
 		clashes := func(earlier annotation.TLSRule) bool {
 			if earlier.Port == "" || rule.Port == "" {
 				return earlier.Port == rule.Port && earlier.Secret != rule.Secret
@@ -26,14 +26,14 @@ func (req *request) checkTLS(s *service) {
 			return earlier.Secret != rule.Secret && slices.ContainsFunc(named, func(p *servicePort) bool { return p.is(earlier.Port) })
 		}
 		if rule.Port != "" && named == nil {
-			req.Reject(annotation.TLSSecret, fmt.Errorf("the Service has no port %s; name one of %s", model.Quote(string(rule.Port)), listOf(s.ports)))
+			req.Reject(annotation.TLSSecret, s.noSuchPort(rule.Port))
 		} else if slices.ContainsFunc(req.TLSSecret[:i], clashes) {
 			req.Reject(annotation.TLSSecret, errors.New("it gives one port two Secrets; remove one"))
 		}
 	}
 	ports := map[*servicePort]bool{}
 	count := func(p *servicePort) {
-		if p != nil && s.endsTLS(req, p) {
+		if p != nil && s.terminatesTLS(req, p) {
 			ports[p] = true
 		}
 	}
@@ -65,13 +65,13 @@ func (s *service) tlsSecretOf(req *request, p *servicePort) string {
 	return cmp.Or(own, common)
 }
 
-func (s *service) endsTLS(req *request, p *servicePort) bool {
+func (s *service) terminatesTLS(req *request, p *servicePort) bool {
 	return isTCP(p) && s.tlsSecretOf(req, p) != ""
 }
 
 // chainMemory is what each filter chain that leads to a port costs Envoy.
 func (s *service) chainMemory(p *servicePort) int64 {
-	if s.endsTLS(s.request, p) {
+	if s.terminatesTLS(s.request, p) {
 		return cost.TLSFilterChain
 	}
 	return cost.FilterChain
@@ -86,7 +86,7 @@ func (s *service) portsByBackend() map[string]*servicePort {
 	return ports
 }
 
-// planTermination makes Envoy end TLS on the Routes that ask for it, and closes those
+// planTermination makes Envoy terminate TLS on the Routes that ask for it, and closes those
 // that would be plaintext against the Service's will. It reads no Secret: whatever
 // happens to one, the Routes stay as they are, and so do their connections.
 func (c *Config) planTermination(s *service, o *model.Outcome) {

@@ -22,8 +22,8 @@ const (
 func (req *request) checkProxyProtocol(s *service) {
 	for _, rule := range req.ProxyProtocol {
 		// A default is for many Services, and not all have every port that it names.
-		if rule.Port != "" && !req.Inherited(annotation.ProxyProtocol) && first(s.ports, func(p *servicePort) bool { return p.is(rule.Port) }) == nil {
-			req.Reject(annotation.ProxyProtocol, fmt.Errorf("the Service has no port %s; name one of %s", model.Quote(string(rule.Port)), listOf(s.ports)))
+		if rule.Port != "" && !req.Inherited(annotation.ProxyProtocol) && s.portsNamed(rule.Port) == nil {
+			req.Reject(annotation.ProxyProtocol, s.noSuchPort(rule.Port))
 		}
 	}
 	for _, p := range s.ports {
