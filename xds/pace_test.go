@@ -91,26 +91,19 @@ func TestOtherChangesOvertakeAVersionThatWaits(t *testing.T) {
 	})
 }
 
-func TestAnUnsentChangeDoesNotRemoveAClusterEarly(t *testing.T) {
-	whileRewriting(t, func(_ *testing.T, r *rig, c *testClient, first pushed) {
-		r.update(static("b", "", "h2")) // This waits a moment for the answer to first.
-		r.update(inParts(t, listener("big", "2")), gone(clusters, "b"), static("c", "", "h1"))
-		c.expectAndACK("cluster c", "cluster c a b")
-		c.reply(first, "")
-		c.expectAndACK("listener big")
-		c.expectAndACK("cluster -b", "cluster a c")
-	})
-}
-
 func TestAClusterOutlastsTheVersionThatUsesIt(t *testing.T) {
-	whileRewriting(t, func(_ *testing.T, r *rig, c *testClient, first pushed) {
-		r.update(inParts(t, listener("big", "2")), gone(clusters, "b"), static("c", "", "h1"))
-		c.expectAndACK("cluster c", "cluster c a b")
-		c.reply(first, "")
-		c.expectAndACK("listener big")
-		c.expectAndACK("cluster -b", "cluster a c")
-		r.awaitSynced(1)
-	})
+	// An earlier change of the cluster waits a moment for the answer to first.
+	for _, unsent := range [][]Resource{nil, {static("b", "", "h2")}} {
+		whileRewriting(t, func(_ *testing.T, r *rig, c *testClient, first pushed) {
+			r.update(unsent...)
+			r.update(inParts(t, listener("big", "2")), gone(clusters, "b"), static("c", "", "h1"))
+			c.expectAndACK("cluster c", "cluster c a b")
+			c.reply(first, "")
+			c.expectAndACK("listener big")
+			c.expectAndACK("cluster -b", "cluster a c")
+			r.awaitSynced(1)
+		})
+	}
 }
 
 func TestANACKEndsTheWaitToo(t *testing.T) {

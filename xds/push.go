@@ -26,12 +26,6 @@ func (st *stream) expectsListenerRequest() bool { return st.resuming && !st.watc
 // dueResponses returns the responses to send now, and when to call it again. With a
 // zero time, the sender waits to be woken.
 func (st *stream) dueResponses(now time.Time) (responses []response, next time.Time) {
-	nothingSent := false
-	defer func() {
-		if nothingSent { // no ACK will come to tell the observers
-			st.server.notifyObservers()
-		}
-	}()
 	st.server.mu.Lock()
 	defer st.server.mu.Unlock()
 	if st.client == nil {
@@ -51,7 +45,9 @@ func (st *stream) dueResponses(now time.Time) (responses []response, next time.T
 	default:
 		responses = append(responses, st.push()...)
 		st.pushedAt, st.urgent, st.resuming = now, false, false
-		nothingSent = !st.hasInFlight()
+		if !st.hasInFlight() {
+			go st.server.notifyObservers() // nothing was sent, so no ACK will come to tell them
+		}
 	}
 	return responses, earlierTime(next, st.watches[listeners].deferred.deadline)
 }
