@@ -8,10 +8,12 @@ import (
 	"github.com/portico-proxy/portico/internal/model"
 )
 
-// resourceDiff emits the resources that differ.
+// resourceDiff makes the resources that differ.
 type resourceDiff struct {
 	builder
-	emit func(Resource)
+	emit func(Resource) // if nil, the first resources are kept instead
+	kept []Resource
+	made int
 }
 
 // maxKept is how many of one Service's protos exist at once.
@@ -20,35 +22,37 @@ const maxKept = 16
 // allOrNothing emits what build makes, unless some of it is invalid. If that is too
 // much to keep until the end, it is built twice: once to validate, and once to emit.
 func (b *builder) allOrNothing(build func(*resourceDiff), emit func(Resource)) error {
-	var kept []Resource
-	made := 0
-	d := resourceDiff{*b, func(r Resource) {
-		if made++; made <= maxKept {
-			kept = append(kept, r)
-		}
-	}}
+	d := resourceDiff{builder: *b}
 	switch build(&d); {
 	case d.err != nil:
 		return d.err
-	case made > maxKept:
-		build(&resourceDiff{*b, emit})
+	case d.made > maxKept:
+		build(&resourceDiff{builder: *b, emit: emit})
 	default:
-		for _, r := range kept {
+		for _, r := range d.kept {
 			emit(r)
 		}
 	}
 	return nil
 }
 
+func (d *resourceDiff) add(r Resource) {
+	if d.made++; d.emit != nil {
+		d.emit(r)
+	} else if d.made <= maxKept {
+		d.kept = append(d.kept, r)
+	}
+}
+
 func (d *resourceDiff) put(typeURL, name string, m message) {
 	d.validate(m)
 	if d.err == nil {
-		d.emit(Resource{typeURL, name, m})
+		d.add(Resource{typeURL, name, m})
 	}
 }
 
 func (d *resourceDiff) remove(typeURL, name string) {
-	d.emit(Resource{Type: typeURL, Name: name})
+	d.add(Resource{Type: typeURL, Name: name})
 }
 
 // service adds what differs between a Service's old and new Outcome.
