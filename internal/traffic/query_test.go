@@ -42,3 +42,17 @@ func TestSeriesGetTheirNamesBack(t *testing.T) {
 		}
 	}
 }
+
+func TestStatsNameTheirServices(t *testing.T) {
+	for name, want := range map[string]string{
+		"cluster.a/b-80.upstream_cx_connect_fail":        "[a/b]",
+		"cluster.a/b-53-udp_0.udp.sess_rx_errors":        "[a/b]",
+		"udp.a/b-53-udp:5353.downstream_sess_no_route":   "[a/b]",
+		"listener.a/b-udp-80_8080.no_filter_chain_match": "[a/b-udp]",
+		"listener.sni_listener.no_filter_chain_match":    "[]",
+	} {
+		if got := fmt.Sprint(ParseStats(map[string]uint64{name: 1}).services()); got != want {
+			t.Errorf("%s is of %s, want %s", name, got, want)
+		}
+	}
+}
