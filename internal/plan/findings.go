@@ -122,7 +122,7 @@ func companionClaimants(p *Planner, s *service) []*service {
 }
 
 func policyProblems(p *annotation.Policy) []model.Problem {
-	return append(p.Defaults.Problems(true), p.Limits.Problems()...)
+	return append(p.Defaults.Problems(true), p.Problems()...)
 }
 
 // CheckNamespace returns the mistakes in a Namespace's defaults and limits.
