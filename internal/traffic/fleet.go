@@ -87,11 +87,9 @@ func (f Fleet) Stats(ctx context.Context) (Stats, error) {
 	return sum(slices.Collect(maps.Values(all))), err
 }
 
-var errOnlyRemote = errors.New("only remote Envoys are connected")
-
 func (f Fleet) sidecar() (*sidecar.Admin, error) {
 	if envoys := f.envoys(); len(envoys) > 0 && envoys[local] == nil {
-		return nil, errOnlyRemote
+		return nil, errors.New("only remote Envoys are connected")
 	}
 	return f.Sidecar, nil
 }

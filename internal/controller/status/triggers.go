@@ -39,9 +39,9 @@ func (r *reconciler) frontChanged(before, after *model.Front) {
 		}
 	}
 	if len(changed) > 0 {
-		r.queueWhere(func(e store.Entry) bool {
+		r.queue(r.Store.Names(func(e store.Entry) bool {
 			return slices.ContainsFunc(e.Frontends, func(f model.Frontend) bool { return changed[f.Port] })
-		})
+		})...)
 	}
 }
 
@@ -123,6 +123,4 @@ func (r *reconciler) queue(names ...model.Name) {
 	}
 }
 
-func (r *reconciler) queueWhere(test func(store.Entry) bool) { r.queue(r.Store.Names(test)...) }
-
-func (r *reconciler) queueAll() { r.queueWhere(func(store.Entry) bool { return true }) }
+func (r *reconciler) queueAll() { r.queue(r.Store.Names(func(store.Entry) bool { return true })...) }
