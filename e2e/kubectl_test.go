@@ -132,7 +132,7 @@ func (s *pluginScene) testOperatorExplains(t *testing.T) {
 	s.operator.in(t).gets("explain db -n "+s.Namespace+" --client "+s.refused.String(), 1, "Answered by the replica "+s.Home+"/[ab].",
 		"Client .* is rejected: .* of -default deny-ranges.", `balance \S+ default`, s.dbPod.Addr.String()+`:\d+ db-0 default yes can serve`)
 	onlooker := newPluginUser(t, s.Account(rig.ReadOnly(rig.May("list", "pods").AtHome())...), s.Home)
-	onlooker.gets("explain "+s.db.String(), 0, `No replica answered: .*cannot create resource "pods/portforward".*`, "Exposed True Serving .*")
+	onlooker.gets("explain "+s.db.String(), 0, `No pod of Portico answered: .*cannot create resource "pods/portforward".*`, "Exposed True Serving .*")
 }
 
 func (s *pluginScene) testExplainOnCluster(t *testing.T) {

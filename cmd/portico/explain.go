@@ -86,7 +86,7 @@ func explain(ctx context.Context, o *app.Options, query report.Query, f *cli.Fla
 	case slices.Contains(others, "kubeconfig"):
 		return explainInCluster(ctx, o, query, f, c)
 	case len(others) > 0:
-		return report.Explanation{}, cli.UsageErrorf("-%s needs -f or -kubeconfig: a running Portico uses its own flags", others[0])
+		return report.Explanation{}, cli.UsageErrorf("-%s needs -f or -kubeconfig: a running Portico uses its own flags. For kubectl's cluster, add -kubeconfig=", others[0])
 	}
 	client, err := clientOf(o.Admin)
 	if err != nil {

@@ -99,7 +99,7 @@ const (
 var table = [NumKeys]row{Expose: {
 	name: "expose", parse: parseExpose, ifInvalid: ClosesService,
 	form:    "A list of `true` or `NodePort`, `SNI`, `Tunneling`, `auto[:SERVICE_PORT]` and `LISTEN[-LAST][:SERVICE_PORT][/tcp|/udp]`; or `false`",
-	example: "true, 2222:ssh, 53/udp", defaultText: "false",
+	example: "5432, 2222:ssh, 53/udp", defaultText: "false",
 	help: "Opens ports for the Service. Give [a port number](traffic.md#chosen-ports), such as `5432` or `2222:ssh`, or `auto` to have one [assigned](assigned-ports.md). " +
 		"`true` opens the nodePorts of a NodePort Service. `SNI` and `Tunneling` use [the shared ports](sni-and-tunnels.md). " +
 		"`nodeport-proxy.k8s.io/expose` is read too.",

@@ -34,7 +34,7 @@ func (c *Cluster) Explain(ctx context.Context, q report.Query, installation stri
 	}
 	x, readErr := c.ExplainRecorded(ctx, q, []string{c.Namespace}, installation)
 	if !errors.Is(err, ErrNoInstallation) { // That is what a tenant expects.
-		x.Notes = append(x.Notes, "No replica answered: "+err.Error())
+		x.Notes = append(x.Notes, "No pod of Portico answered: "+err.Error())
 	}
 	return x, readErr
 }

@@ -46,9 +46,11 @@ const (
 
 // ActiveMessage starts the message of an Active condition that is true.
 func ActiveMessage(pod string, standbys int) string {
-	noun := "standbys"
-	if standbys == 1 {
-		noun = "standby"
+	switch standbys {
+	case 0: // as always where the selector matches only the primary
+		return pod + " is active"
+	case 1:
+		return pod + " is active, with 1 standby"
 	}
-	return fmt.Sprintf("%s is active, with %d %s", pod, standbys, noun)
+	return fmt.Sprintf("%s is active, with %d standbys", pod, standbys)
 }

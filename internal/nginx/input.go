@@ -104,7 +104,7 @@ func readPortMaps(source string, input io.Reader) ([]portMap, error) {
 func (r *Result) entriesOf(t portMap, protocol model.Protocol) ([]entry, error) {
 	switch {
 	case t.data.Kind == tree.Null || t.data.Kind == tree.Map && len(t.data.Children) == 0:
-		r.Notes = append(r.Notes, fileOf(protocol)+" has no entries")
+		r.Notes = append(r.Notes, fileOf(protocol)+" has no "+string(protocol)+" entries")
 		return nil, nil
 	case t.data.Kind != tree.Map:
 		return nil, t.data.Errorf("the entries are not a map from ports to Services")

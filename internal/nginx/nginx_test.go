@@ -74,7 +74,7 @@ var entryCases = []struct {
 		skipped: []string{"placeholder"}, notes: []string{"with -node-name", "ingress-nginx ignores", "Envoy listens", "is reserved"}},
 	{name: "mistakes", tcp: "1: a/b:1\nx: a/b:1\n70000: a/b:1\n2: b:1\n3: a/b\n4: a/b:0\n5: a/b:1:PROXI\n6: a/$(id):1\n7: \"a/b:x'y\"\n8: [a]\n10: 'a/b:1:::'", want: "portico/expose='1:1/tcp'",
 		skipped: []string{"the key is not", "the key is not", "the value is not", "the value is not", "the Service port", `"PROXI" is neither`, `"$(id)" is not a valid name`, "not a valid name", "the value is not", "the value is not"}},
-	{name: "no entries", tcp: "1: a/b:1", udp: "kind: ConfigMap", want: "portico/expose='1:1/tcp'", notes: []string{"the -udp file has no entries"}},
+	{name: "no entries", tcp: "1: a/b:1", udp: "kind: ConfigMap", want: "portico/expose='1:1/tcp'", notes: []string{"the -udp file has no UDP entries"}},
 }
 
 func TestEntries(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 const Unreported model.Reason = "Unknown"
 
 const unreportedMessage = "No Portico has written a status for it. One may not be running, may not watch this namespace, " +
-	"may have another annotation prefix, or may not be allowed to write status."
+	"may have another annotation prefix, may not be allowed to write status, or may run as envoy-manager."
 
 // List is what `kubectl portico get` shows.
 type List struct {

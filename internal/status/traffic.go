@@ -55,11 +55,11 @@ var failureTexts = []struct {
 	reason model.Reason
 	format string
 }{
-	{model.Refused, model.ConnectFailed, "Clients of Service port %s fail: the pods refuse them or cannot be reached%s. " +
+	{model.Refused, model.ConnectFailed, "Clients of Service port %s have recently failed: the pods refuse them or cannot be reached%s. " +
 		"Check that the pods listen on the targetPort, and not only on 127.0.0.1."},
-	{model.NoPod, model.ConnectFailed, "Clients of Service port %s fail: an Envoy has no healthy pod to send them to%s. " +
+	{model.NoPod, model.ConnectFailed, "Clients of Service port %s have recently failed: an Envoy has no healthy pod to send them to%s. " +
 		"Check portico/health-check, and that every Envoy can reach the pods."},
-	{model.TimedOut, model.ConnectTimeout, "Clients of Service port %s fail: connections to the pods time out%s. " +
+	{model.TimedOut, model.ConnectTimeout, "Clients of Service port %s have recently failed: connections to the pods time out%s. " +
 		"Check that the network policies let Envoy's pods in, and that the pods' nodes are up."},
 	{model.Overflow, model.AtLimit, "Clients of Service port %s are rejected at its limit of connections or UDP sessions%s. " +
 		"Raise portico/max-connections, or find the clients that hold so many."},

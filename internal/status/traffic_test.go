@@ -30,7 +30,7 @@ func TestFailingClients(t *testing.T) {
 	}{
 		{"all is well", replicas{counting()}, model.Serving, "", ""},
 		{"on any replica", replicas{counting(), counting(failure(model.Refused, "b")), counting(failure(model.Refused, "a", "b"))},
-			model.Serving, model.ConnectFailed, "port 80/tcp fail: the pods refuse them or cannot be reached (a, b). Check"},
+			model.Serving, model.ConnectFailed, "port 80/tcp have recently failed: the pods refuse them or cannot be reached (a, b). Check"},
 		{"a timeout", replicas{counting(failure(model.TimedOut))}, model.Serving, model.ConnectTimeout, "time out. Check that the network policies"},
 		{"two at once", replicas{counting(failure(model.Overflow), failure(model.TimedOut))}, model.Serving, model.ConnectTimeout, "portico/max-connections"},
 		{"drops", replicas{counting(failure(model.Dropped))}, model.Serving, model.DatagramsDropped, "drops datagrams"},
