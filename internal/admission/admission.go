@@ -58,6 +58,9 @@ func (h *Handler) editOf(request admission.Request) (e plan.Edit, ok bool) {
 	if request.Operation == admissionv1.Update && json.Unmarshal(request.OldObject.Raw, &e.Old) != nil {
 		return e, false
 	}
+	if e.Old != nil && (e.Old.Namespace != e.New.Namespace || e.Old.Name != e.New.Name) {
+		return e, false // No API server sends that.
+	}
 	return e, h.Config.Concerns(e.New) || e.Old != nil && h.Config.Concerns(e.Old)
 }
 
