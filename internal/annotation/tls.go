@@ -69,7 +69,8 @@ func (c *Config) checkTLSKeys(o *corev1.Service) {
 				meant = TLSClientCA
 			}
 			if isTLS && name != TLSALPN.String() && !c.Has(meant) {
-				c.Settings[meant] = &Setting{From: name, Value: written[name]}
+				const longestKey = 253 + len("/") + 63 // No API server has checked a key in a file.
+				c.Settings[meant] = &Setting{From: model.Text(name, longestKey), Value: written[name]}
 				c.Reject(meant, fmt.Errorf("it must be an annotation with the key %s", meant))
 			}
 		}
