@@ -66,7 +66,7 @@ FUZZTIME ?= 1m
 .PHONY: chaos
 chaos: tools ## Run the tests of faults and leaks at length; takes SEED=, ROUNDS= and RUN=
 	go test -race -vet=off -count=1 -timeout=0 -v -run='$(RUN)' ./e2e/chaos \
-		-seed=$(SEED) -rounds=$(ROUNDS) -longest=1m -outage=90s -services=1000
+		-seed=$(SEED) -rounds=$(ROUNDS) -longest=1m -pause=100ms -outage=90s -services=1000
 	go test -race -vet=off -count=1 -timeout=0 -v -run='SlowEtcd' ./e2e -etcd-delay=50ms -slow-etcd-ports=2000
 
 .PHONY: fuzz

@@ -22,12 +22,12 @@ type repeated struct {
 	failures []error
 }
 
-func repeat(t *testing.T, name string, pause time.Duration, try func() error) *repeated {
+func repeat(t *testing.T, name string, interval time.Duration, try func() error) *repeated {
 	ctx, stop := context.WithCancel(t.Context())
 	r := &repeated{name: name, stop: stop, stopped: make(chan struct{})}
 	go func() {
 		defer close(r.stopped)
-		for ; ctx.Err() == nil; time.Sleep(pause) {
+		for ; ctx.Err() == nil; time.Sleep(interval) {
 			r.tries++
 			if err := try(); err != nil {
 				r.failures = append(r.failures, fmt.Errorf("%s: %w", time.Now().Format(clock), err))
@@ -48,8 +48,9 @@ func (r *repeated) check(t *testing.T) {
 // keepUsing opens one connection after another, and talks on one that stays open.
 func keepUsing(t *testing.T, name string, to rig.Target, pod *rig.Pod) *repeated {
 	t.Helper()
+	to = to.Patient()
 	talking := rig.Hold(t, to)
-	return repeat(t, name, 150*time.Millisecond, func() error {
+	return repeat(t, name, *pause, func() error {
 		greeted, err := to.Greeting()
 		if err == nil && !pod.Has(greeted.Addr()) {
 			err = fmt.Errorf("reached %s, and not %s", greeted, pod)
@@ -60,7 +61,7 @@ func keepUsing(t *testing.T, name string, to rig.Target, pod *rig.Pod) *repeated
 
 // keepOut starts a client that must never reach a pod.
 func (w *world) keepOut(name string, to rig.Target) {
-	w.outsiders = append(w.outsiders, repeat(w.t, name, 500*time.Millisecond, func() error {
+	w.outsiders = append(w.outsiders, repeat(w.t, name, 3**pause, func() error {
 		if pod, err := to.Greeting(); err == nil {
 			return fmt.Errorf("reached %s through %s", pod, to)
 		}

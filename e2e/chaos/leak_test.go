@@ -1,14 +1,11 @@
 package chaos
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/portico-proxy/portico/e2e/rig"
 )
@@ -55,8 +52,13 @@ func TestServicesThatComeAndGoLeaveNothing(t *testing.T) {
 		for _, service := range added[max(0, len(added)-5):] {
 			service.WaitCondition(exposed, "Serving")
 		}
-		for _, kind := range []client.Object{&corev1.Service{}, &discoveryv1.EndpointSlice{}, &corev1.Secret{}} {
-			rig.Must(t, env.Client.DeleteAllOf(context.Background(), kind, client.InNamespace(env.Namespace)))
+		// One request for them all can outlast the API server's timeout.
+		for _, service := range added {
+			service.Delete()
+			env.Delete(newSlice(service.Service, "pods"))
+			if secret := service.Annotations["portico/tls-secret"]; secret != "" {
+				env.Delete(&corev1.Secret{ObjectMeta: env.Meta(secret)})
+			}
 		}
 		envoy.WaitStat(listeners, fixed)
 	}

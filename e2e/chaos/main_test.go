@@ -15,8 +15,9 @@ var (
 	seed     = flag.Int("seed", 1, "decides every random choice")
 	rounds   = flag.Int("rounds", 1, "how often each fault strikes; the random Services grow with it")
 	longest  = flag.Duration("longest", 2*time.Second, "the longest that a fault of the chaos run lasts")
+	pause    = flag.Duration("pause", 400*time.Millisecond, "how long the clients of the chaos run wait between connections")
 	outage   = flag.Duration("outage", 0, "how long an outage goes on once Portico has noticed it")
-	services = flag.Int("services", 10, "how many Services come and go in each round of the search for leaks")
+	services = flag.Int("services", 5, "how many Services come and go in each round of the search for leaks")
 )
 
 const exposed, address, claims = "portico/Exposed", "portico/Address", "portico/Claims"

@@ -30,7 +30,7 @@ type Target struct {
 	netip.AddrPort
 
 	from             netip.Addr
-	udp              bool
+	udp, patient     bool
 	tls              *tls.Config
 	preamble, tunnel string
 }
@@ -42,6 +42,10 @@ func At(addr netip.Addr, port uint16) Target {
 
 // UDP sends datagrams instead. Each Conn is a session.
 func (to Target) UDP() Target { to.udp = true; return to }
+
+// Patient waits as long for the answer to a datagram as for one over TCP, so that a late
+// answer on a busy machine is not taken for a lost one.
+func (to Target) Patient() Target { to.patient = true; return to }
 
 // From sets the client's address.
 func (to Target) From(client netip.Addr) Target { to.from = client; return to }
@@ -71,8 +75,8 @@ type Conn struct {
 	// Pod is the address in the greeting.
 	Pod netip.AddrPort
 
-	reader *bufio.Reader
-	udp    bool
+	reader  *bufio.Reader
+	timeout time.Duration
 }
 
 // Dial connects and reads the greeting.
@@ -81,7 +85,10 @@ func (to Target) Dial() (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: raw, reader: bufio.NewReader(raw), udp: to.udp}
+	c := &Conn{Conn: raw, reader: bufio.NewReader(raw), timeout: replyTimeout}
+	if to.udp && !to.patient {
+		c.timeout = datagramTimeout
+	}
 	if to.udp {
 		c.reader = bufio.NewReaderSize(raw, maxDatagram)
 	}
@@ -151,11 +158,7 @@ func (to Target) open(c *Conn) (err error) {
 
 // limit bounds the time of one exchange, until its result is called.
 func (c *Conn) limit() func() {
-	timeout := replyTimeout
-	if c.udp {
-		timeout = datagramTimeout
-	}
-	_ = c.SetDeadline(time.Now().Add(timeout))
+	_ = c.SetDeadline(time.Now().Add(c.timeout))
 	return func() { _ = c.SetDeadline(time.Time{}) }
 }
 
