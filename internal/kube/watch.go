@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -28,7 +29,7 @@ const (
 var retry = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 8, Cap: 2 * time.Second}
 
 // Watch follows the objects of one kind, and hands each on as the small value
-// that Parse makes of it. The callbacks run one at a time.
+// that Parse makes of it. The callbacks run one at a time, and none after Run has returned.
 type Watch[T client.Object, V any] struct {
 	// List is an empty list of the kind, such as &corev1.ServiceList{}.
 	List client.ObjectList
@@ -57,9 +58,17 @@ func (w Watch[T, V]) Run(ctx context.Context, c *Client, log *zap.Logger) {
 		state.log = log.With(zap.String("watch", fmt.Sprintf("%T", w.List)))
 	}
 	defer c.health.record(state, working)
+	// The reflector lists in a goroutine of its own, and does not wait for it when ctx ends.
+	var listing sync.Mutex
+	defer func() { listing.Lock(); defer listing.Unlock() }()
 
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			listing.Lock()
+			defer listing.Unlock()
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
 			// The values go straight to Replace, so the reflector is told no
 			// more than where to watch from.
 			var version string

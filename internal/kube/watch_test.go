@@ -264,3 +264,30 @@ func TestAWatchThatHasEndedIsNotStale(t *testing.T) {
 		w.wantHealth(0, true)
 	})
 }
+
+func TestNoCallbackRunsAfterAWatchHasReturned(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	returned, replaced := make(chan struct{}), make(chan bool, 1)
+	Watch[*corev1.Service, string]{
+		List: &corev1.ServiceList{},
+		Parse: func(*corev1.Service) string {
+			cancel()
+			select {
+			case <-returned:
+			case <-time.After(100 * time.Millisecond): // Run is waiting for this list, as it should.
+			}
+			return ""
+		},
+		Replace: func([]string) {
+			select {
+			case <-returned:
+				replaced <- false
+			default:
+				replaced <- true
+			}
+		},
+	}.Run(ctx, &Client{WithWatch: &fakeAPI{names: []string{"a"}}}, zap.NewNop())
+	if close(returned); !<-replaced {
+		t.Error("Replace was called after Run had returned")
+	}
+}
