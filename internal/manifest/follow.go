@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,6 +80,9 @@ func (f *follower) start() error {
 func (f *follower) applyChanges() (wait time.Duration) {
 	logNew(&f.logged.errors, f.errors(), f.log.Error, "cannot read a manifest; keeping its last good state", "error")
 	wait = time.Until(f.nextList)
+	if p := &f.pending; p.inLatestScan {
+		p.first, p.last, p.inLatestScan = cmp.Or(p.first, time.Now()), time.Now(), false
+	}
 	if len(f.writing) > 0 {
 		wait, f.pending.last = 2*f.timing.tick, time.Now()
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
@@ -354,4 +355,25 @@ func TestFollowNeedsAGoodStart(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", path, err, want)
 		}
 	}
+}
+
+func TestASlowScanIsNoQuietTime(t *testing.T) {
+	w, err := newWatcher()
+	must(t, err)
+	defer w.close()
+	synctest.Test(t, func(t *testing.T) {
+		applied := 0
+		f := follower{log: zap.NewNop(), apply: func(Set) { applied++ }, scanner: newScanner(nil, timing{quiet: time.Second}, w)}
+		f.scan(false)
+		f.put("a.yaml", nil)
+		f.pending.shortened = true
+		time.Sleep(time.Minute) // as the rest of the scan may take
+		if f.applyChanges(); applied != 0 {
+			t.Fatal("a shortened file is applied as soon as the scan ends")
+		}
+		time.Sleep(time.Second)
+		if f.applyChanges(); applied != 1 {
+			t.Errorf("it is applied %d times after the quiet time", applied)
+		}
+	})
 }

@@ -42,8 +42,10 @@ type scanner struct {
 
 // pendingChanges have been read and not yet applied. first is zero if there are none.
 type pendingChanges struct {
-	first, last time.Time
-	shortened   bool // one made a file shorter in place
+	// first and last are the ends of the scans that read them, so that a slow scan is no quiet time.
+	first, last  time.Time
+	inLatestScan bool
+	shortened    bool // one made a file shorter in place
 }
 
 // fileState is what tells whether a file has changed.
@@ -137,9 +139,7 @@ func (s *scanner) read(e entry) {
 
 func (s *scanner) put(path string, next *file) {
 	s.catalog.put(path, next)
-	if s.pending.last = time.Now(); s.pending.first.IsZero() {
-		s.pending.first = s.pending.last
-	}
+	s.pending.inLatestScan = true
 }
 
 // reload reads a file and decodes it if it differs, or returns errBeingWritten.
