@@ -79,6 +79,7 @@ func Run(ctx context.Context, env *controller.Env, network status.Network, watch
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, name model.Name) (reconcile.Result, error) {
+	r.unsteady.Set(name, true) // so that an Outcome which comes after the next line queues the Service again
 	entry, ok := r.Store.Get(name)
 	if !ok {
 		r.events.SetWarnings(name, "")

@@ -43,10 +43,10 @@ type leader struct {
 	fought  bool // another writer undoes every write
 }
 
-func lead(t *testing.T) *leader {
+func lead(t *testing.T, fronts ...model.Name) *leader {
 	l := &leader{store: store.New(), replicas: map[string]status.Replica{}, start: time.Now()}
 	env := &controller.Env{Client: &kube.Client{WithWatch: api{leader: l}}, Store: l.store, Log: zap.NewNop(), Installation: "portico"}
-	go Run(t.Context(), env, status.Network{}, func(_ context.Context, update func(map[string]status.Replica)) { l.update = update })
+	go Run(t.Context(), env, status.Network{FrontNames: fronts}, func(_ context.Context, update func(map[string]status.Replica)) { l.update = update })
 	synctest.Wait()
 	l.ack(0)
 	return l
@@ -305,5 +305,34 @@ func TestAServiceThatHasItsStatusIsReconciledOnce(t *testing.T) {
 		expect("for a second pod", 0)
 		l.post(func(e *store.Entry) { e.Backends = []model.Backend{{}} })
 		expect("when no pod is left, and when that has been written", 2)
+	})
+}
+
+func TestTheAddressFollowsAPortToAnEarlierFront(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, second := model.Name{Namespace: "portico", Name: "first"}, model.Name{Namespace: "portico", Name: "second"}
+		l := lead(t, first, second)
+		postFront := func(name model.Name, host string, numbers ...uint16) {
+			front := &model.Front{Service: name, LoadBalancer: true, Hosts: []string{host}, Ports: map[model.Port]model.FrontPort{}}
+			for _, number := range numbers {
+				front.Ports[model.Port{Number: number, Protocol: model.TCP}] = model.FrontPort{}
+			}
+			l.store.Post(map[model.Name]store.Entry{name: {Outcome: &model.Outcome{Service: name, Front: front}}})
+		}
+		expect := func(want string) {
+			t.Helper()
+			pass(time.Minute)
+			entry, _ := l.store.Get(db)
+			if address, _ := entry.Recorded.Conditions.Get(model.Address); address.Message != want {
+				t.Errorf("the address is %q, want %q", address.Message, want)
+			}
+		}
+		postFront(first, "192.0.2.1")
+		postFront(second, "192.0.2.2", 80)
+		l.change(1, 80)
+		l.ack(1)
+		expect("tcp://192.0.2.2:80")
+		postFront(first, "192.0.2.1", 80)
+		expect("tcp://192.0.2.1:80")
 	})
 }

@@ -24,17 +24,24 @@ func (r *reconciler) outcomeChanged(c model.Change) {
 }
 
 // frontChanged queues the Services that wait for a place, and those of the entries
-// that changed or went. The Services of new entries are among those that wait.
+// that changed or went. The Service of a new entry is waiting, unless another front has its port.
 func (r *reconciler) frontChanged(before, after *model.Front) {
 	if before == nil || after == nil {
 		r.queueAll()
 		return
 	}
 	r.queue(r.waiting.Keys()...)
-	sameForAll := before.LoadBalancer == after.LoadBalancer && slices.Equal(before.Hosts, after.Hosts) && before.Declared() == after.Declared()
+	sameForAll := before.LoadBalancer == after.LoadBalancer && slices.Equal(before.Hosts, after.Hosts) && before.Declared() == after.Declared() &&
+		before.Placeholder == after.Placeholder && slices.Equal(before.Pinned, after.Pinned)
 	changed := map[model.Port]bool{}
 	for port, old := range before.Ports {
 		if now, kept := after.Ports[port]; !sameForAll || !kept || now != old {
+			changed[port] = true
+		}
+	}
+	others := slices.DeleteFunc(r.network.WithFronts(r.Store).Fronts, func(f *model.Front) bool { return f.Service == after.Service })
+	for port := range after.Ports {
+		if _, had := before.Ports[port]; !had && model.FrontOf(others, port) != nil {
 			changed[port] = true
 		}
 	}
