@@ -20,8 +20,9 @@ const (
 // Envoy takes what a tag captures out of the metric's name. Its default tags already
 // take out the whole resource name, so these change no name and no other label.
 func serviceTags(legacy bool) []*metricsv3.TagSpecifier {
-	// After the port come "-udp" and a listener's own number, whose colon most stats turn into "_".
-	const namespace, service, port, rest = `[^./]+`, `[^.]+`, `\d+`, `(?:-udp)?(?:[:_]\d+)?\.`
+	// The port is the last number after a dash. Envoy runs these for each stat of a
+	// cluster whenever its pods change, so they match no more than they must.
+	const namespace, service = `[^./]+`, `[^.]+`
 	var tags []*metricsv3.TagSpecifier
 	// Envoy tries a regex that starts with a plain word only on the stats that start with it.
 	for _, scope := range []string{"cluster", "listener", "udp"} {
@@ -33,8 +34,8 @@ func serviceTags(legacy bool) []*metricsv3.TagSpecifier {
 			// nodeport-proxy's names end in the port's name, if it has one, so "db-1" cannot be split.
 			continue
 		}
-		add(serviceTag, fmt.Sprintf(`%s/(%s)-%s%s`, namespace, service, port, rest))
-		add(portTag, fmt.Sprintf(`%s/%s-(%s)%s`, namespace, service, port, rest))
+		add(serviceTag, fmt.Sprintf(`%s/(%s)-\d`, namespace, service))
+		add(portTag, fmt.Sprintf(`%s/%s-(\d+)`, namespace, service))
 	}
 	return tags
 }

@@ -258,19 +258,19 @@ stats_config:
   stats_tags:
   - regex: ^cluster\.([^./]+)/
     tag_name: portico_namespace
-  - regex: ^cluster\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^cluster\.[^./]+/([^.]+)-\d
     tag_name: portico_service
-  - regex: ^cluster\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^cluster\.[^./]+/[^.]+-(\d+)
     tag_name: portico_port
   - regex: ^listener\.([^./]+)/
     tag_name: portico_namespace
-  - regex: ^listener\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^listener\.[^./]+/([^.]+)-\d
     tag_name: portico_service
-  - regex: ^listener\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^listener\.[^./]+/[^.]+-(\d+)
     tag_name: portico_port
   - regex: ^udp\.([^./]+)/
     tag_name: portico_namespace
-  - regex: ^udp\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^udp\.[^./]+/([^.]+)-\d
     tag_name: portico_service
-  - regex: ^udp\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^udp\.[^./]+/[^.]+-(\d+)
     tag_name: portico_port

@@ -309,13 +309,13 @@ stats_config:
     tag_name: portico_namespace
   - regex: ^listener\.([^./]+)/
     tag_name: portico_namespace
-  - regex: ^listener\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^listener\.[^./]+/([^.]+)-\d
     tag_name: portico_service
-  - regex: ^listener\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^listener\.[^./]+/[^.]+-(\d+)
     tag_name: portico_port
   - regex: ^udp\.([^./]+)/
     tag_name: portico_namespace
-  - regex: ^udp\.[^./]+/([^.]+)-\d+(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^udp\.[^./]+/([^.]+)-\d
     tag_name: portico_service
-  - regex: ^udp\.[^./]+/[^.]+-(\d+)(?:-udp)?(?:[:_]\d+)?\.
+  - regex: ^udp\.[^./]+/[^.]+-(\d+)
     tag_name: portico_port
