@@ -82,7 +82,7 @@ spec:
       terminationGracePeriodSeconds: 335
       initContainers:
         - name: bootstrap
-          image: portico:v0.1.0
+          image: portico:v0.2.0
           imagePullPolicy: IfNotPresent
           args:
             - bootstrap
@@ -146,7 +146,7 @@ spec:
             - {name: run, mountPath: /run/portico}
       containers:
         - name: portico
-          image: portico:v0.1.0
+          image: portico:v0.2.0
           imagePullPolicy: IfNotPresent
           args:
             - serve
