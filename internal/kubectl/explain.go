@@ -20,7 +20,7 @@ import (
 	"github.com/portico-proxy/portico/internal/report"
 )
 
-const recordedNote = "Read from the Service. Defaults from Portico's flags or from the Namespace are not shown, except for ranges."
+const recordedNote = "This comes from the Service alone. Defaults from Portico's flags or from the Namespace are not shown, except for ranges."
 
 // Explain asks a replica if the user may, and else reads what Portico wrote on the Service.
 // Without a replica, a port or a hostname is looked for in the user's namespace.
