@@ -43,19 +43,28 @@ func (f *figures) publish(load float64) {
 			content += "\n" + conditions
 		}
 		f.t.Logf("%s\n%s", part.name, content)
-		place := regexp.MustCompile(`(?s)(<!-- measured: ` + part.name + ` -->\n).*?(<!-- end -->)`)
-		if !place.MatchString(text) {
-			f.t.Fatalf("the page has no part %q", part.name)
-		}
-		text = place.ReplaceAllString(text, "${1}"+content+"\n${2}")
+		text = f.replace(text, part.name, content+"\n")
 	}
-	f.write("performance.md", text)
+	machine := fmt.Sprintf("The latest run had %.0f GiB of memory, kube-apiserver %s and %s.\n",
+		numberAfter("/proc/meminfo", "MemTotal")/(1<<20), rig.Release(f.t, "kube-apiserver"), runtime.Version())
+	f.write("performance.md", f.replace(text, "machine", machine))
+}
+
+func (f *figures) replace(page, part, content string) string {
+	place := regexp.MustCompile(`(?s)(<!-- measured: ` + part + ` -->\n).*?(<!-- end -->)`)
+	if !place.MatchString(page) {
+		f.t.Fatalf("the page has no part %q", part)
+	}
+	return place.ReplaceAllString(page, "${1}"+content+"${2}")
 }
 
 func (f *figures) conditions(load float64) string {
-	return fmt.Sprintf("<sub>`make bench RUN=%s` on %d cores of %s with %.0f GiB; Envoy %s, kube-apiserver %s, %s. Other work took %.2f cores.</sub>\n",
-		filepath.Base(f.t.Name()), runtime.NumCPU(), lineAfter("/proc/cpuinfo", "model name"), numberAfter("/proc/meminfo", "MemTotal")/(1<<20),
-		rig.Release(f.t, "envoy"), rig.Release(f.t, "kube-apiserver"), runtime.Version(), load)
+	text := fmt.Sprintf("`make bench RUN=%s` with Envoy %s, on %d cores of %s.",
+		filepath.Base(f.t.Name()), rig.Release(f.t, "envoy"), runtime.NumCPU(), lineAfter("/proc/cpuinfo", "model name"))
+	if load >= 0.05 {
+		text += fmt.Sprintf(" Other work took %.2f cores.", load)
+	}
+	return "<sub>" + text + "</sub>\n"
 }
 
 func (f *figures) write(name, content string) {

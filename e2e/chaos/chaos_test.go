@@ -51,6 +51,10 @@ type world struct {
 	churned         []*churned
 }
 
+// TestChaos gives each untouched Service a client that keeps connecting, one that keeps
+// talking, a silent one (except for UDP) and a denied one. Faults come, usually two at a
+// time. After each round, the config dumps of three Envoys, on delta and state of the world,
+// must equal `portico render`, and conditions, Leases and fronts must match what a client sees.
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	t.Logf("to make the same choices again: make chaos SEED=%d", *seed)
