@@ -35,7 +35,7 @@ func TestNoHiddenCapOnConnections(t *testing.T) {
 
 	conns := make([]*rig.Conn, n)
 	rig.Must(t, inParallel(n, func(i int) (err error) {
-		conns[i], err = port.Dial()
+		conns[i], err = port.Within(rig.Patience).Dial() // Envoy accepts them all before it serves the first.
 		return err
 	}))
 	if got := envoy.Stat("cluster.default/web-30080.upstream_cx_active"); got != n || pod.Open() != n {

@@ -48,7 +48,7 @@ func (r *repeated) check(t *testing.T) {
 // keepUsing opens one connection after another, and talks on one that stays open.
 func keepUsing(t *testing.T, name string, to rig.Target, pod *rig.Pod) *repeated {
 	t.Helper()
-	to = to.Patient()
+	to = to.Within(20 * time.Second)
 	talking := rig.Hold(t, to)
 	return repeat(t, name, *pause, func() error {
 		greeted, err := to.Greeting()

@@ -3,6 +3,7 @@ package rig
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -30,7 +31,8 @@ type Target struct {
 	netip.AddrPort
 
 	from             netip.Addr
-	udp, patient     bool
+	udp              bool
+	timeout          time.Duration
 	tls              *tls.Config
 	preamble, tunnel string
 }
@@ -43,9 +45,8 @@ func At(addr netip.Addr, port uint16) Target {
 // UDP sends datagrams instead. Each Conn is a session.
 func (to Target) UDP() Target { to.udp = true; return to }
 
-// Patient waits as long for the answer to a datagram as for one over TCP, so that a late
-// answer on a busy machine is not taken for a lost one.
-func (to Target) Patient() Target { to.patient = true; return to }
+// Within sets how long each answer may take, so that a late one on a busy machine is not taken for a lost one.
+func (to Target) Within(timeout time.Duration) Target { to.timeout = timeout; return to }
 
 // From sets the client's address.
 func (to Target) From(client netip.Addr) Target { to.from = client; return to }
@@ -86,12 +87,10 @@ func (to Target) Dial() (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{Conn: raw, reader: bufio.NewReader(raw), timeout: replyTimeout}
-	if to.udp && !to.patient {
-		c.timeout = datagramTimeout
-	}
 	if to.udp {
-		c.reader = bufio.NewReaderSize(raw, maxDatagram)
+		c.reader, c.timeout = bufio.NewReaderSize(raw, maxDatagram), datagramTimeout
 	}
+	c.timeout = cmp.Or(to.timeout, c.timeout)
 	if err := to.open(c); err != nil {
 		_ = raw.Close()
 		return nil, fmt.Errorf("no greeting through %s: %w", to, err)
