@@ -13,6 +13,7 @@ func FuzzSecretInAFile(f *testing.F) {
 	f.Add("", "\n  tls.crt: YQ==\nstringData: {ca.crt: a}\ntype: kubernetes.io/tls")
 	f.Add("'", "!'\n---\nkind: Namespace\napiVersion: v1\nmetadata: {name: a, annotations: {portico/max-ports: 1}}")
 	f.Add("[", "]")
+	f.Add("*", "")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		if strings.ContainsAny(before, "\n\r\u0085\u2028\u2029") {
 			return // The key would be another field's value.

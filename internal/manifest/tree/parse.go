@@ -93,6 +93,9 @@ func parseYAML(text string) (documents []*yaml.Node, err error) {
 
 var yamlErrorParts = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
+// anchorName is left out of errors, since it may be a Secret's value that starts with "*".
+var anchorName = regexp.MustCompile(`anchor '[^']*'`)
+
 // maxReparsed is the longest document that is parsed again to find an error's line.
 const maxReparsed = 256 << 10
 
@@ -101,7 +104,7 @@ const maxReparsed = 256 << 10
 func (s section) yamlError(err error) error {
 	parts := yamlErrorParts.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1]) // zero if there is none
-	message := model.Text(parts[2], 200)
+	message := model.Text(anchorName.ReplaceAllString(parts[2], "anchor"), 200)
 	if len(s.text) <= maxReparsed {
 		lines := slices.Collect(strings.Lines(s.text))
 		i := sort.Search(len(lines)-1, func(i int) bool {
