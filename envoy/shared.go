@@ -2,7 +2,6 @@ package envoy
 
 import (
 	"slices"
-	"strings"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -35,22 +34,12 @@ func decoded(shared []SharedResource) (resources []Resource) {
 type sharedRoutes struct {
 	mode   model.Mode
 	served bool // the port is on, and the Options give a valid resource for it
-	// routes are sorted by host. Envoy rejects the whole listener if a host appears twice.
-	routes  []ownedRoute
+	// Envoy rejects the whole listener if a host appears twice.
+	blocks  routeBlocks
 	changed bool // since the last take
 }
 
 func (s *sharedRoutes) pending() bool { return s.served && s.changed }
-
-type ownedRoute struct {
-	owner   model.Name
-	route   *model.Route
-	encoded []byte // nil until the next take
-}
-
-func (s *sharedRoutes) find(host string) (int, bool) {
-	return slices.BinarySearchFunc(s.routes, host, func(r ownedRoute, host string) int { return strings.Compare(r.route.Host, host) })
-}
 
 // update replaces a Service's routes. A host may pass from one Service to
 // another in either order.
@@ -59,19 +48,13 @@ func (s *sharedRoutes) update(c model.Change) {
 	kept := map[string]bool{}
 	for _, r := range s.routesOf(now) {
 		kept[r.Host] = true
-		next := ownedRoute{owner: c.Service, route: r}
-		switch i, found := s.find(r.Host); {
-		case !found:
-			s.routes, s.changed = slices.Insert(s.routes, i, next), true
-		case sameRoute(*s.routes[i].route, *r):
-			s.routes[i].owner, s.routes[i].route = c.Service, r
-		default:
-			s.routes[i], s.changed = next, true
+		if s.blocks.put(c.Service, r) {
+			s.changed = true
 		}
 	}
 	for _, r := range s.routesOf(old) {
-		if i, found := s.find(r.Host); found && !kept[r.Host] && s.routes[i].owner == c.Service {
-			s.routes, s.changed = slices.Delete(s.routes, i, i+1), true
+		if !kept[r.Host] && s.blocks.remove(c.Service, r.Host) {
+			s.changed = true
 		}
 	}
 }
@@ -92,13 +75,10 @@ func (s *sharedRoutes) routesOf(o *model.Outcome) (routes []*model.Route) {
 // Apply has validated every route, and reported that.
 func (s *sharedRoutes) take(b builder, head, tail []byte) [][]byte {
 	s.changed = false
-	parts := append(make([][]byte, 0, len(s.routes)+2), head)
-	for i := range s.routes {
-		r := &s.routes[i]
-		if r.encoded == nil {
-			r.encoded = b.encode(b.sharedPart(s.mode, r.route))
-		}
-		parts = append(parts, r.encoded)
+	encodeRoute := func(r *model.Route) []byte { return b.encode(b.sharedPart(s.mode, r)) }
+	parts := append(make([][]byte, 0, len(s.blocks)+2), head)
+	for i := range s.blocks {
+		parts = append(parts, s.blocks[i].encode(encodeRoute))
 	}
 	return append(parts, tail)
 }

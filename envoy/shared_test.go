@@ -28,7 +28,7 @@ func addName(t *testing.T, translator *Translator, i int) {
 // A resource's version is a hash of its bytes. With other bytes, a new Portico would
 // send a running Envoy the same listener again.
 func TestThePartsAreTheEncodingOfTheWhole(t *testing.T) {
-	for _, names := range []int{0, 12} {
+	for _, names := range []int{0, 12, 3 * maxBlock} {
 		shared := withNames(t, names).Shared()
 		if len(shared) != 2 {
 			t.Fatalf("%d shared resources", len(shared))
