@@ -94,6 +94,7 @@ func (c *catalog) set(warnings []string) Set {
 		case id.kind == secretType.Kind:
 			set.Secrets = append(set.Secrets, id.name)
 		case is.usable():
+			c.serve(is, was)
 			served = append(served, is)
 		case was.usable():
 			set.Removed = append(set.Removed, was.value)
@@ -101,13 +102,24 @@ func (c *catalog) set(warnings []string) Set {
 	}
 	slices.SortFunc(served, (*object).compare)
 	for _, d := range served {
-		set.Objects = append(set.Objects, d.value)
+		set.Objects = append(set.Objects, d.served)
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.warnings)) {
 		set.Warnings = append(set.Warnings, c.warnings[path]...)
 	}
 	c.assignMistakes(&set)
 	return set
+}
+
+// serve lets a Service keep its last annotations while a mistake hides its new ones. The mistake
+// closes its ports, but without annotations it would also lose them to other Services.
+func (c *catalog) serve(is, was *object) {
+	value := is.value
+	if was != nil && slices.ContainsFunc(c.mistakes[is.id], func(o *object) bool { return o.annotationsLost }) {
+		value = value.DeepCopyObject().(apiObject)
+		value.SetAnnotations(was.served.GetAnnotations())
+	}
+	is.served = value
 }
 
 // usable reports whether there is an object, and it goes into a Set.

@@ -39,8 +39,10 @@ type object struct {
 	value    apiObject
 	faults   []tree.Error
 	// annotationsLost is set when a mistake may have dropped a Service's annotations.
-	// The planner then ignores the Service, so the faults must also become warnings.
+	// The planner may then ignore the Service, so the faults must also become warnings.
 	annotationsLost bool
+	// served is the value as the latest Set has it; see catalog.serve.
+	served apiObject
 	// path and index are its place among all files, once it is in a catalog.
 	path  string
 	index int
