@@ -10,6 +10,8 @@ import (
 	"go.uber.org/zap"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/portico-proxy/portico/internal/poll"
 )
 
 // forbiddenPause is how often a missing permission is looked for again.
@@ -134,10 +136,7 @@ func (s *watchState) observe(ctx context.Context, err error) {
 			s.onForbidden(err)
 		}
 		s.denialReported = true
-		select {
-		case <-ctx.Done():
-		case <-time.After(forbiddenPause):
-		}
+		poll.Sleep(ctx, forbiddenPause)
 	default:
 		s.record(failing, err)
 	}

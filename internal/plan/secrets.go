@@ -71,6 +71,7 @@ func planCredentials(v *view, s *service, o *model.Outcome) {
 			bypassed = append(bypassed, p)
 		}
 	}
+	o.Problems = distinct(o.Problems) // Ports may share a Secret.
 	warnOfUncoveredHostnames(o)
 	if udp != nil {
 		o.Problems.Warn(model.SettingIgnored, "%s has no effect on UDP, so %s is not encrypted", annotation.TLSSecret, listOf(slices.Compact(udp))).At(req.fieldOf(annotation.TLSSecret))
@@ -101,7 +102,7 @@ func readClientCA(v *view, o *model.Outcome, name string) model.SecretRef {
 	return model.SecretRef{Name: name, Info: found.ClientCA}
 }
 
-// reportSecret reports a Secret's error, if it has one, once for all the ports that use it.
+// reportSecret reports a Secret's error, if it has one.
 func reportSecret(o *model.Outcome, key annotation.Key, name, cause string, lastGood bool) {
 	if cause == "" {
 		return
@@ -112,7 +113,6 @@ func reportSecret(o *model.Outcome, key annotation.Key, name, cause string, last
 	}
 	problem := o.Problems.Add(model.InvalidSecret, "%s: the Secret %s %s. %s", key, name, cause, effect)
 	problem.Warning = lastGood
-	o.Problems = distinct(o.Problems)
 }
 
 func warnOfUncoveredHostnames(o *model.Outcome) {
