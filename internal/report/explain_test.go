@@ -68,7 +68,7 @@ func TestQueries(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", query, got, want)
 		}
 	}
-	for _, query := range []string{"", "0", "65536", "a/b/c", "/a", "a b", "a*b.example.com"} {
+	for _, query := range []string{"", "0", "65536", "5432.", "a/b/c", "/a", "a b", "a*b.example.com"} {
 		if q, err := ParseQuery(query); err == nil {
 			t.Errorf("%q reads as %+v", query, q)
 		}

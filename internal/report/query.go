@@ -41,7 +41,7 @@ func ParseQuery(text string) (Query, error) {
 	if name, ok := model.ParseName(lower); ok {
 		return Query{service: name}, nil
 	}
-	if host := strings.TrimSuffix(lower, "."); hostQuery.MatchString(host) {
+	if host := strings.TrimSuffix(lower, "."); hostQuery.MatchString(host) && !portQuery.MatchString(host) {
 		return Query{host: host}, nil
 	}
 	return Query{}, fmt.Errorf("%s is none of NAMESPACE/NAME, PORT[/udp] and HOSTNAME", model.Quote(text))
