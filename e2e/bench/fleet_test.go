@@ -183,11 +183,14 @@ func servePod(conn net.Conn) {
 	}
 }
 
+// inFlight is how many requests a client has under way, as many as Portico has status writes.
+const inFlight = 8
+
 // inParallel calls do for each number below n, a few at a time.
 func inParallel(t *testing.T, n int, do func(int) error) {
 	t.Helper()
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(inFlight)
 	for i := range n {
 		group.Go(func() error { return do(i) })
 	}

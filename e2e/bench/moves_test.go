@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,9 +23,12 @@ func measureMoves(t *testing.T, out *figures) {
 	f.add(s.usual, f.shared("SNI"))
 	p := withEnvoy(t, f, startPortico(t, f, rig.Options{Args: []string{fmt.Sprint("-envoy-sni-port=", rig.Port())}}))
 	waitNames(p, s.usual)
+	// Envoy logs the end of each rewrite. Asking for its stats would itself wait for one.
+	p.envoy.Post("/logging?upstream=info")
+	rewritten := func() int { return strings.Count(p.envoy.Log(), "add/update listener 'sni_listener'") }
 
 	table := out.table("moves", "Beside "+count(s.usual)+" SNI names", "Rewrites a second", "Envoy's CPU for each",
-		"Endpoint change: median", "Longest", "Longest, in rewrites")
+		"Endpoint change: median", "Longest", "Most rewrites waited for")
 	// Names at the first rate come too slowly to look like a burst, and faster than Envoy rewrites.
 	for _, perSecond := range []rate.Limit{3, 20} {
 		ctx, stop := context.WithCancel(t.Context())
@@ -39,15 +44,22 @@ func measureMoves(t *testing.T, out *figures) {
 				}
 			}
 		})
-		start, before, cpuBefore := time.Now(), p.rewrites(), cpu(t, p.envoy.Process)
-		moves := p.timeEndpointChanges(func() { time.Sleep(rand.N(s.idle / 5)) })
+		start, before, cpuBefore, most := time.Now(), rewritten(), cpu(t, p.envoy.Process), 0
+		moves := repeat(s.changes, func(i int) time.Duration {
+			time.Sleep(rand.N(s.idle / 5))
+			service, pods := p.pick(i), newPods(podsPerService)
+			rig.Must(t, p.move(service, pods))
+			earlier := rewritten()
+			took := p.timeUntil(service, func(pod netip.Addr) bool { return slices.Contains(pods, pod) })
+			most = max(most, rewritten()-earlier)
+			return took
+		})
 		stop()
 		rig.Must(t, names.Wait())
-		rig.Becomes(t, "whether Envoy has rewritten the listener", true, func() bool { return p.rewrites() > before })
-		rewrites, longest := float64(p.rewrites()-before), slices.Max(moves)
-		each := (cpu(t, p.envoy.Process) - cpuBefore) / rewrites
-		table.row(fmt.Sprint(perSecond, " new names a second"), figure(rewrites/time.Since(start).Seconds()), duration(each),
-			duration(moves.median()), duration(longest), figure(longest/each))
+		rig.Becomes(t, "whether Envoy has rewritten the listener", true, func() bool { return rewritten() > before })
+		rewrites := float64(rewritten() - before)
+		table.row(fmt.Sprint(perSecond, " new names a second"), figure(rewrites/time.Since(start).Seconds()),
+			duration((cpu(t, p.envoy.Process)-cpuBefore)/rewrites), duration(moves.median()), duration(slices.Max(moves)), count(most))
 		waitNames(p, int(f.named.Load())-len(f.services))
 	}
 }

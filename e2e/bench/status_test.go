@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,7 +46,7 @@ func measureStatus(t *testing.T, out *figures) {
 	}
 	slices.Sort(portico)
 	slices.Sort(plain)
-	table := out.table("status", "Until "+count(s.usual)+" new Services have their status", "Time", "Ratio", "Requests answered with 429")
+	table := out.table("status", "Until "+count(s.usual)+" existing Services have their status", "Time", "Ratio", "Requests answered with 429")
 	table.row("A plain client", duration(plain.median()), times(1), "")
 	table.row("Portico", duration(portico.median()), times(portico.median()/plain.median()), "")
 
@@ -52,42 +54,114 @@ func measureStatus(t *testing.T, out *figures) {
 	limitWrites(env)
 	limited := b.timePortico(t, env)
 	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.median()), count(rejections(t, env)))
+
+	portico, plain = nil, nil
+	for range (s.starts + 1) / 2 {
+		portico = append(portico, b.timePorticoOnNewServices(t))
+		plain = append(plain, b.timePlainClientOnNewServices())
+	}
+	slices.Sort(portico)
+	slices.Sort(plain)
+	table = out.table("status-new", "Until "+count(s.usual)+" new Services have their status", "Time", "Ratio")
+	table.row("A plain client", duration(plain.median()), times(1))
+	table.row("Portico", duration(portico.median()), times(portico.median()/plain.median()))
+}
+
+// startPortico starts one that writes status, with its Envoy.
+func (b *backlog) startPortico(t *testing.T, env *rig.Env) *rig.Envoy {
+	plane := env.Portico(rig.Options{AllNamespaces: true, Rights: rig.WithStatus(), Args: b.statusFlags()})
+	t.Cleanup(plane.Kill)
+	envoy := plane.Envoy()
+	t.Cleanup(envoy.Kill)
+	return envoy
 }
 
 // timePortico starts Portico, and times it from its first write to its last.
 func (b *backlog) timePortico(t *testing.T, env *rig.Env) (seconds float64) {
 	t.Run("portico", func(t *testing.T) {
-		seconds = b.timeUntilServing(func() {
-			plane := env.Portico(rig.Options{AllNamespaces: true, Rights: rig.WithStatus(), Args: b.statusFlags()})
-			t.Cleanup(plane.Kill)
-			t.Cleanup(plane.Envoy().Kill)
-		})
+		b.emptyStatus()
+		seconds = b.timeUntilServing(func() { b.startPortico(t, env) })
 	})
 	return seconds
 }
 
 func (b *backlog) timePlainClient() float64 {
 	written := maps.Clone(b.written)
+	b.emptyStatus()
 	return b.timeUntilServing(func() { b.patchAll(func(s *corev1.Service) corev1.ServiceStatus { return written[s.Namespace] }) })
 }
 
-// patchAll changes each Service from the version that was last seen.
-func (b *backlog) patchAll(status func(*corev1.Service) corev1.ServiceStatus) {
-	inParallel(b.t, len(b.services), func(i int) error {
-		s := b.services[i]
-		patch := client.MergeFromWithOptions(s.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		s.Status = status(s)
-		return b.plain.Status().Patch(b.t.Context(), s, patch)
+// timePorticoOnNewServices creates the Services while Portico and Envoy run.
+func (b *backlog) timePorticoOnNewServices(t *testing.T) (seconds float64) {
+	t.Run("portico", func(t *testing.T) {
+		b.deleteAll()
+		b.startPortico(t, b.env.Env(t)).WaitLive()
+		seconds = b.timeUntilServing(func() { b.createAll(func(*corev1.Service) {}) })
+	})
+	return seconds
+}
+
+// timePlainClientOnNewServices patches each Service once it is created.
+func (b *backlog) timePlainClientOnNewServices() float64 {
+	written := maps.Clone(b.written)
+	b.deleteAll()
+	return b.timeUntilServing(func() {
+		created := make(chan *corev1.Service, len(b.services))
+		var patches errgroup.Group
+		for range inFlight {
+			patches.Go(func() (err error) {
+				for s := range created {
+					err = errors.Join(err, b.patch(s, written[s.Namespace]))
+				}
+				return err
+			})
+		}
+		b.createAll(func(s *corev1.Service) { created <- s })
+		close(created)
+		rig.Must(b.t, patches.Wait())
 	})
 }
 
-// timeUntilServing empties every status and calls write. It returns the seconds from the
-// first status that a watch then brings, until all Services are Serving.
-func (b *backlog) timeUntilServing(write func()) float64 {
+func (b *backlog) deleteAll() {
+	inParallel(b.t, len(b.services), func(i int) error { return b.env.Client.Delete(b.t.Context(), b.services[i]) })
+}
+
+// createAll creates the deleted Services again.
+func (b *backlog) createAll(created func(*corev1.Service)) {
+	inParallel(b.t, len(b.services), func(i int) error {
+		old := b.services[i]
+		b.services[i] = &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: old.Namespace, Name: old.Name, Annotations: old.Annotations},
+			Spec:       corev1.ServiceSpec{Type: old.Spec.Type, Ports: old.Spec.Ports},
+		}
+		b.services[i].Spec.Ports[0].NodePort = 0 // Another Service may have it by now.
+		err := b.env.Client.Create(b.t.Context(), b.services[i])
+		created(b.services[i])
+		return err
+	})
+}
+
+func (b *backlog) patchAll(status func(*corev1.Service) corev1.ServiceStatus) {
+	inParallel(b.t, len(b.services), func(i int) error { return b.patch(b.services[i], status(b.services[i])) })
+}
+
+// patch changes a Service from the version that was last seen.
+func (b *backlog) patch(s *corev1.Service, status corev1.ServiceStatus) error {
+	patch := client.MergeFromWithOptions(s.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	s.Status = status
+	return b.plain.Status().Patch(b.t.Context(), s, patch)
+}
+
+func (b *backlog) emptyStatus() {
 	inParallel(b.t, len(b.services), func(i int) error {
 		return b.env.Client.Get(b.t.Context(), client.ObjectKeyFromObject(b.services[i]), b.services[i])
 	})
 	b.patchAll(func(*corev1.Service) corev1.ServiceStatus { return corev1.ServiceStatus{} })
+}
+
+// timeUntilServing calls write. It returns the seconds from the first change of a
+// Service that a watch then brings, until all are Serving.
+func (b *backlog) timeUntilServing(write func()) float64 {
 	var list corev1.ServiceList
 	rig.Must(b.t, b.env.Client.List(b.t.Context(), &list, client.Limit(1)))
 	watch, err := b.env.Client.Watch(b.t.Context(), &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
