@@ -1,4 +1,5 @@
-# Installs Portico with Argo CD. Set repoURL and targetRevision to where you keep the chart.
+# Installs Portico with Argo CD. Set repoURL and targetRevision to where you keep the chart,
+# and the repository to where you pushed the image.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -15,6 +16,7 @@ spec:
       valuesObject:
         # Without this, Services would need the annotation portico-production/expose.
         annotationPrefix: portico
+        portico: {image: {repository: REGISTRY/portico}}
   destination:
     server: https://kubernetes.default.svc
     namespace: portico

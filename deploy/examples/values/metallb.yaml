@@ -3,8 +3,8 @@
 front:
   # MetalLB only announces the address, so it has no limit on ports.
   protocols: [TCP, UDP]
-  # Keeps the client's address. The address leaves a node when its pod starts to
-  # drain, which ends that pod's connections. Cluster keeps them, and hides the client.
+  # Keeps the client's address. But the address stays on a node while its pod drains,
+  # so that pod gets new clients to the end. Cluster sends them elsewhere, and hides the client.
   externalTrafficPolicy: Local
   spec:
     # Clients arrive at the address itself, so the nodePorts would be wasted.
