@@ -15,6 +15,7 @@ import (
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +27,9 @@ type backlog struct {
 	*fleet
 	// written has the status that Portico gives each Service, by namespace.
 	written map[string]corev1.ServiceStatus
-	writes  int // of the last timeUntilServing
+	// These two are of the last timeUntilServing.
+	writes       int
+	lastCreation time.Time
 	// plain has a ServiceAccount, as Portico does. The API server spends less on an administrator.
 	plain client.Client
 }
@@ -55,25 +58,47 @@ func measureStatus(t *testing.T, out *figures) {
 	limited := b.timePortico(t, env)
 	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.median()), count(rejections(t, env)))
 
-	portico, plain = nil, nil
-	for range (s.starts + 1) / 2 {
-		portico = append(portico, b.timePorticoOnNewServices(t))
-		plain = append(plain, b.timePlainClientOnNewServices())
+	b.measureNewServices(t, out)
+}
+
+// measureNewServices also runs the plain client beside a Portico that writes nothing. Envoy
+// then opens the ports on the same cores, as it must before a Service can be Serving.
+func (b *backlog) measureNewServices(t *testing.T, out *figures) {
+	written := maps.Clone(b.written)
+	createAndPatchAll := func() { b.createAndPatchAll(written) }
+	writers := []*struct {
+		name         string
+		start        func(*testing.T)
+		create       func()
+		whole, after series
+	}{
+		{name: "A plain client", create: createAndPatchAll, start: func(*testing.T) {}},
+		{name: "The same, beside a read-only Portico and its Envoy", create: createAndPatchAll, start: func(t *testing.T) { startPortico(t, b.fleet, rig.Options{}).Envoy() }},
+		{name: "Portico", create: b.createAll, start: func(t *testing.T) { b.startPortico(t, b.env.Env(t)) }},
 	}
-	slices.Sort(portico)
-	slices.Sort(plain)
-	table = out.table("status-new", "Until "+count(s.usual)+" new Services have their status", "Time", "Ratio")
-	table.row("A plain client", duration(plain.median()), times(1))
-	table.row("Portico", duration(portico.median()), times(portico.median()/plain.median()))
+	for range 2*size().starts - 1 {
+		for _, w := range writers {
+			t.Run("new", func(t *testing.T) {
+				inParallel(t, len(b.services), func(i int) error { return b.env.Client.Delete(t.Context(), b.services[i]) })
+				w.start(t)
+				w.whole = append(w.whole, b.timeUntilServing(w.create))
+				w.after = append(w.after, time.Since(b.lastCreation).Seconds())
+			})
+		}
+	}
+	table := out.table("status-new", "Until "+count(len(b.services))+" new Services have their status", "Time", "Ratio", "After the last creation")
+	for _, w := range writers {
+		slices.Sort(w.whole)
+		slices.Sort(w.after)
+		table.row(w.name, duration(w.whole.median()), times(w.whole.median()/writers[0].whole.median()), duration(w.after.median()))
+	}
 }
 
 // startPortico starts one that writes status, with its Envoy.
-func (b *backlog) startPortico(t *testing.T, env *rig.Env) *rig.Envoy {
+func (b *backlog) startPortico(t *testing.T, env *rig.Env) {
 	plane := env.Portico(rig.Options{AllNamespaces: true, Rights: rig.WithStatus(), Args: b.statusFlags()})
 	t.Cleanup(plane.Kill)
-	envoy := plane.Envoy()
-	t.Cleanup(envoy.Kill)
-	return envoy
+	t.Cleanup(plane.Envoy().Kill)
 }
 
 // timePortico starts Portico, and times it from its first write to its last.
@@ -91,54 +116,37 @@ func (b *backlog) timePlainClient() float64 {
 	return b.timeUntilServing(func() { b.patchAll(func(s *corev1.Service) corev1.ServiceStatus { return written[s.Namespace] }) })
 }
 
-// timePorticoOnNewServices creates the Services while Portico and Envoy run.
-func (b *backlog) timePorticoOnNewServices(t *testing.T) (seconds float64) {
-	t.Run("portico", func(t *testing.T) {
-		b.deleteAll()
-		b.startPortico(t, b.env.Env(t)).WaitLive()
-		seconds = b.timeUntilServing(func() { b.createAll(func(*corev1.Service) {}) })
-	})
-	return seconds
-}
+func (b *backlog) createAll() { inParallel(b.t, len(b.services), b.create) }
 
-// timePlainClientOnNewServices patches each Service once it is created.
-func (b *backlog) timePlainClientOnNewServices() float64 {
-	written := maps.Clone(b.written)
-	b.deleteAll()
-	return b.timeUntilServing(func() {
-		created := make(chan *corev1.Service, len(b.services))
-		var patches errgroup.Group
-		for range inFlight {
-			patches.Go(func() (err error) {
-				for s := range created {
-					err = errors.Join(err, b.patch(s, written[s.Namespace]))
-				}
-				return err
-			})
-		}
-		b.createAll(func(s *corev1.Service) { created <- s })
-		close(created)
-		rig.Must(b.t, patches.Wait())
-	})
-}
-
-func (b *backlog) deleteAll() {
-	inParallel(b.t, len(b.services), func(i int) error { return b.env.Client.Delete(b.t.Context(), b.services[i]) })
-}
-
-// createAll creates the deleted Services again.
-func (b *backlog) createAll(created func(*corev1.Service)) {
+// createAndPatchAll gives each Service the status for its namespace, once it is created.
+func (b *backlog) createAndPatchAll(statuses map[string]corev1.ServiceStatus) {
+	created := make(chan *corev1.Service, len(b.services))
+	var patches errgroup.Group
+	for range inFlight {
+		patches.Go(func() (err error) {
+			for s := range created {
+				err = errors.Join(err, b.patch(s, statuses[s.Namespace]))
+			}
+			return err
+		})
+	}
 	inParallel(b.t, len(b.services), func(i int) error {
-		old := b.services[i]
-		b.services[i] = &corev1.Service{
-			ObjectMeta: metav1.ObjectMeta{Namespace: old.Namespace, Name: old.Name, Annotations: old.Annotations},
-			Spec:       corev1.ServiceSpec{Type: old.Spec.Type, Ports: old.Spec.Ports},
-		}
-		b.services[i].Spec.Ports[0].NodePort = 0 // Another Service may have it by now.
-		err := b.env.Client.Create(b.t.Context(), b.services[i])
-		created(b.services[i])
-		return err
+		defer func() { created <- b.services[i] }()
+		return b.create(i)
 	})
+	close(created)
+	rig.Must(b.t, patches.Wait())
+}
+
+// create makes a deleted Service again.
+func (b *backlog) create(i int) error {
+	old := b.services[i]
+	b.services[i] = &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: old.Namespace, Name: old.Name, Annotations: old.Annotations},
+		Spec:       corev1.ServiceSpec{Type: old.Spec.Type, Ports: old.Spec.Ports},
+	}
+	b.services[i].Spec.Ports[0].NodePort = 0 // Another Service may have it by now.
+	return b.env.Client.Create(b.t.Context(), b.services[i])
 }
 
 func (b *backlog) patchAll(status func(*corev1.Service) corev1.ServiceStatus) {
@@ -164,22 +172,25 @@ func (b *backlog) emptyStatus() {
 func (b *backlog) timeUntilServing(write func()) float64 {
 	var list corev1.ServiceList
 	rig.Must(b.t, b.env.Client.List(b.t.Context(), &list, client.Limit(1)))
-	watch, err := b.env.Client.Watch(b.t.Context(), &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	changes, err := b.env.Client.Watch(b.t.Context(), &list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
 	rig.Must(b.t, err)
-	defer watch.Stop()
+	defer changes.Stop()
 	clear(b.written)
 	b.writes = 0
 	took := make(chan float64, 1)
 	go func() {
 		defer close(took)
 		var first time.Time
-		for event := range watch.ResultChan() {
+		for event := range changes.ResultChan() {
 			s, ok := event.Object.(*corev1.Service)
 			if !ok || s.Annotations[b.key] == "" {
 				continue
 			}
 			if b.writes++; first.IsZero() {
 				first = time.Now()
+			}
+			if event.Type == watch.Added {
+				b.lastCreation = time.Now()
 			}
 			if meta.IsStatusConditionTrue(s.Status.Conditions, "portico/Exposed") {
 				b.written[s.Namespace] = s.Status
@@ -191,7 +202,7 @@ func (b *backlog) timeUntilServing(write func()) float64 {
 		}
 	}()
 	write()
-	defer time.AfterFunc(2*rig.Patience, watch.Stop).Stop()
+	defer time.AfterFunc(2*rig.Patience, changes.Stop).Stop()
 	seconds, done := <-took
 	if !done {
 		b.t.Fatalf("only %d of %d Services are Serving", len(b.written), len(b.services))
