@@ -33,6 +33,8 @@ type sizes struct {
 	tailSeries int
 	// pairs is half the changes of a short series, and starts how often a start is repeated.
 	pairs, starts int
+	// statusRounds is how often all Services get their status from each writer.
+	statusRounds int
 	// idle is how long a process must rest to count as done with starting.
 	idle time.Duration
 
@@ -55,7 +57,7 @@ func size() sizes {
 		return sizes{
 			few: 200, usual: 2000, many: 8000, between: []int{600},
 			changes: 500, newPorts: 40, budget: 15 * time.Second, tailSeries: 6, idle: time.Second,
-			pairs: 100, starts: 5,
+			pairs: 100, starts: 5, statusRounds: 9,
 			churnRate: 200, bystanders: 10000, clients: 200, bigService: 1000,
 			sniBurst: 500, udpPorts: 500, certificates: 500,
 			rounds: 101, turn: 75 * time.Millisecond,
@@ -67,7 +69,7 @@ func size() sizes {
 	return sizes{
 		few: 2, usual: 4, many: 6,
 		changes: 3, newPorts: 1, budget: time.Second, tailSeries: 1, idle: 50 * time.Millisecond,
-		pairs: 1, starts: 1,
+		pairs: 1, starts: 1, statusRounds: 1,
 		churnRate: 20, bystanders: 4, clients: 2, bigService: 10,
 		sniBurst: 2, udpPorts: 2, certificates: 2,
 		rounds: 1, turn: 20 * time.Millisecond,

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,6 +82,5 @@ func overRounds(value func(round int) float64) float64 {
 	for round := range values {
 		values[round] = value(round)
 	}
-	slices.Sort(values)
-	return values.median()
+	return values.sorted().median()
 }

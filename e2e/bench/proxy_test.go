@@ -182,7 +182,7 @@ func (p *proxy) timeNewPorts() series {
 	return times
 }
 
-// series is a sorted list of measurements.
+// series is a list of measurements. For a quantile it must be sorted.
 type series []float64
 
 // repeat collects times, in seconds, until it has n or the budget is spent.
@@ -197,3 +197,14 @@ func repeat(n int, measure func(i int) time.Duration) series {
 
 func (s series) quantile(q float64) float64 { return s[int(q*float64(len(s)))] }
 func (s series) median() float64            { return s.quantile(0.5) }
+func (s series) sorted() series             { return slices.Sorted(slices.Values(s)) }
+
+// ratioTo returns the median of the ratios in each round, so that a machine whose speed
+// drifts slows both sides alike. Neither series may have been sorted.
+func (s series) ratioTo(base series) float64 {
+	ratios := make(series, len(s))
+	for round := range s {
+		ratios[round] = s[round] / base[round]
+	}
+	return ratios.sorted().median()
+}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,20 +42,18 @@ func measureStatus(t *testing.T, out *figures) {
 	rig.Must(t, err)
 	b := &backlog{fleet: f, written: map[string]corev1.ServiceStatus{}, plain: plainClient}
 	var portico, plain series
-	for range s.starts {
+	for range s.statusRounds {
 		portico = append(portico, b.timePortico(t, f.env.Env(t)))
 		plain = append(plain, b.timePlainClient())
 	}
-	slices.Sort(portico)
-	slices.Sort(plain)
 	table := out.table("status", "Until "+count(s.usual)+" existing Services have their status", "Time", "Ratio", "Requests answered with 429")
-	table.row("A plain client", duration(plain.median()), times(1), "")
-	table.row("Portico", duration(portico.median()), times(portico.median()/plain.median()), "")
+	table.row("A plain client", duration(plain.sorted().median()), times(1), "")
+	table.row("Portico", duration(portico.sorted().median()), times(portico.ratioTo(plain)), "")
 
 	env := f.env.Env(t)
 	limitWrites(env)
 	limited := b.timePortico(t, env)
-	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.median()), count(rejections(t, env)))
+	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.sorted().median()), count(rejections(t, env)))
 
 	b.measureNewServices(t, out)
 }
@@ -76,7 +73,7 @@ func (b *backlog) measureNewServices(t *testing.T, out *figures) {
 		{name: "The same, beside a read-only Portico and its Envoy", create: createAndPatchAll, start: func(t *testing.T) { startPortico(t, b.fleet, rig.Options{}).Envoy() }},
 		{name: "Portico", create: b.createAll, start: func(t *testing.T) { b.startPortico(t, b.env.Env(t)) }},
 	}
-	for range 2*size().starts - 1 {
+	for range size().statusRounds {
 		for _, w := range writers {
 			t.Run("new", func(t *testing.T) {
 				inParallel(t, len(b.services), func(i int) error { return b.env.Client.Delete(t.Context(), b.services[i]) })
@@ -88,9 +85,7 @@ func (b *backlog) measureNewServices(t *testing.T, out *figures) {
 	}
 	table := out.table("status-new", "Until "+count(len(b.services))+" new Services have their status", "Time", "Ratio", "After the last creation")
 	for _, w := range writers {
-		slices.Sort(w.whole)
-		slices.Sort(w.after)
-		table.row(w.name, duration(w.whole.median()), times(w.whole.median()/writers[0].whole.median()), duration(w.after.median()))
+		table.row(w.name, duration(w.whole.sorted().median()), times(w.whole.ratioTo(writers[0].whole)), duration(w.after.sorted().median()))
 	}
 }
 
