@@ -269,10 +269,13 @@ func TestAssignedPortsFromFiles(t *testing.T) {
 	rig.Reaches(t, portico.At(5000), early)
 	rig.Reaches(t, portico.At(5001), late)
 
-	// "c" waits for a number, and does not get that of a Service whose annotations cannot be read.
+	// "c" waits for a number, and does not get that of a Service with a mistake.
 	other += strings.Replace(manifest("c", "portico/expose: auto", late), "30080", "30082", 1)
-	writeFile(t, file, strings.Replace(manifest("b", "", early), "annotations: {}", "annotations: portico/expose=auto", 1)+other)
-	rig.Closed(t, portico.At(5000))
-	writeFile(t, file, manifest("b", "portico/expose: auto", early)+other)
-	rig.Reaches(t, portico.At(5000), early)
+	good := manifest("b", "portico/expose: auto", early)
+	for right, wrong := range map[string]string{"{portico/expose: auto}": "portico/expose=auto", "port: 80,": "port: 80, port: 81,"} {
+		writeFile(t, file, strings.Replace(good, right, wrong, 1)+other)
+		rig.Closed(t, portico.At(5000))
+		writeFile(t, file, good+other)
+		rig.Reaches(t, portico.At(5000), early)
+	}
 }

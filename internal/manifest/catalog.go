@@ -111,15 +111,17 @@ func (c *catalog) set(warnings []string) Set {
 	return set
 }
 
-// serve lets a Service keep its last annotations while a mistake hides its new ones. The mistake
-// closes its ports, but without annotations it would also lose them to other Services.
+// serve lets a Service with a mistake keep its last ports and annotations. The mistake closes
+// the Service, but may also hide what it asks for, which other Services could then take.
 func (c *catalog) serve(is, was *object) {
-	value := is.value
-	if was != nil && slices.ContainsFunc(c.mistakes[is.id], func(o *object) bool { return o.annotationsLost }) {
-		value = value.DeepCopyObject().(apiObject)
-		value.SetAnnotations(was.served.GetAnnotations())
+	s, ok := is.value.(*corev1.Service)
+	if !ok || was == nil || c.mistakes[is.id] == nil {
+		is.served = is.value
+		return
 	}
-	is.served = value
+	s, last := s.DeepCopy(), was.served.(*corev1.Service)
+	s.Annotations, s.Spec.Ports = labels.Merge(s.Annotations, last.Annotations), last.Spec.Ports
+	is.served = s
 }
 
 // usable reports whether there is an object, and it goes into a Set.

@@ -95,7 +95,7 @@ func (req *request) autoPorts(c *Config, s *service) (wanted []listener) {
 			model.Quote(m.key), m.meant).At(m.key)
 	}
 	if keepsAll := unmatched != nil || req.Invalid(annotation.Expose) || req.misspelling != nil; keepsAll || req.Expose.Auto != nil {
-		req.auto = &autoRequest{keepsAll: keepsAll || s.hasInvalidPort}
+		req.auto = &autoRequest{keepsAll: keepsAll}
 	}
 	return wanted
 }

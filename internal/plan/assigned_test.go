@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portico-proxy/portico/internal/annotation"
@@ -200,19 +199,4 @@ func TestAServiceWithErrorsInItsFileTakesNoNumber(t *testing.T) {
 	s.Set(id, nil)
 	s.Flush()
 	s.expect("a", "20000/tcp ...", "Claims=...")
-}
-
-// Only a file can have these ports.
-func TestAnInvalidPortKeepsItsNumber(t *testing.T) {
-	for name, spoil := range map[string]func(*corev1.Service){
-		"number":   func(s *corev1.Service) { s.Spec.Ports[1].Port = 0 },
-		"protocol": func(s *corev1.Service) { s.Spec.Ports[1].Protocol = "tcp" },
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newStory(t, autoPorts(20000, 20001, alone))
-			s.put(svc("a", "x=80, y=81", "expose: auto"), svc("b", "80", "expose: auto"))
-			s.put(svc("a", "x=80, y=81", "expose: auto").with(spoil))
-			s.expect("b", "NoFreePort: ...")
-		})
-	}
 }

@@ -32,9 +32,6 @@ type service struct {
 	// externalTrafficPolicy: Local.
 	publishNotReady, localTraffic bool
 
-	// hasInvalidPort is set for a number or protocol that only a file can have.
-	hasInvalidPort bool
-
 	external *externalName // only for a local Service of that type
 
 	companionOf  string // if this is one of our companions, the UID of its owner
@@ -75,11 +72,7 @@ func (c *Config) parseService(cluster string, o *corev1.Service) Fact {
 		recorded:        ReadStatus(c.Installation(), o),
 	}
 	for _, p := range o.Spec.Ports {
-		port, ok := portOf(p.Port, p.Protocol)
-		if !ok || !slices.Contains([]model.Protocol{model.TCP, model.UDP, model.Protocol(corev1.ProtocolSCTP)}, port.Protocol) {
-			s.hasInvalidPort = true
-		}
-		if ok {
+		if port, ok := portOf(p.Port, p.Protocol); ok {
 			nodePort, _ := portOf(p.NodePort, p.Protocol)
 			s.ports = append(s.ports, &servicePort{ServicePort: model.ServicePort{Name: p.Name, Port: port}, nodePort: nodePort.Number, target: p.TargetPort})
 		}
