@@ -65,22 +65,33 @@ func (b *backlog) measureNewServices(t *testing.T, out *figures) {
 	createAndPatchAll := func() { b.createAndPatchAll(written) }
 	writers := []*struct {
 		name         string
-		start        func(*testing.T)
+		start        func(*testing.T) *rig.Envoy
 		create       func()
 		whole, after series
 	}{
-		{name: "A plain client", create: createAndPatchAll, start: func(*testing.T) {}},
-		{name: "The same, beside a read-only Portico and its Envoy", create: createAndPatchAll, start: func(t *testing.T) { startPortico(t, b.fleet, rig.Options{}).Envoy() }},
-		{name: "Portico", create: b.createAll, start: func(t *testing.T) { b.startPortico(t, b.env.Env(t)) }},
+		{name: "A plain client", create: createAndPatchAll},
+		{name: "The same, beside a read-only Portico and its Envoy", create: createAndPatchAll, start: func(t *testing.T) *rig.Envoy {
+			return startPortico(t, b.fleet, rig.Options{}).Envoy()
+		}},
+		{name: "Portico", create: b.createAll, start: func(t *testing.T) *rig.Envoy { return b.startPortico(t, b.env.Env(t)) }},
 	}
 	for range size().statusRounds {
 		for _, w := range writers {
-			t.Run("new", func(t *testing.T) {
+			passed := t.Run("new", func(t *testing.T) {
 				inParallel(t, len(b.services), func(i int) error { return b.env.Client.Delete(t.Context(), b.services[i]) })
-				w.start(t)
+				var envoy *rig.Envoy
+				if w.start != nil {
+					envoy = w.start(t)
+				}
 				w.whole = append(w.whole, b.timeUntilServing(w.create))
 				w.after = append(w.after, time.Since(b.lastCreation).Seconds())
+				if envoy != nil {
+					envoy.WaitStat("listener_manager.total_listeners_active", len(b.services)+1) // and the stats port
+				}
 			})
+			if !passed {
+				t.FailNow()
+			}
 		}
 	}
 	table := out.table("status-new", "Until "+count(len(b.services))+" new Services have their status", "Time", "Ratio", "After the last creation")
@@ -90,10 +101,12 @@ func (b *backlog) measureNewServices(t *testing.T, out *figures) {
 }
 
 // startPortico starts one that writes status, with its Envoy.
-func (b *backlog) startPortico(t *testing.T, env *rig.Env) {
+func (b *backlog) startPortico(t *testing.T, env *rig.Env) *rig.Envoy {
 	plane := env.Portico(rig.Options{AllNamespaces: true, Rights: rig.WithStatus(), Args: b.statusFlags()})
 	t.Cleanup(plane.Kill)
-	t.Cleanup(plane.Envoy().Kill)
+	envoy := plane.Envoy()
+	t.Cleanup(envoy.Kill)
+	return envoy
 }
 
 // timePortico starts Portico, and times it from its first write to its last.

@@ -37,6 +37,7 @@ func measureWatching(t *testing.T, out *figures) {
 		}
 		table.row(row...)
 	}
+	time.Sleep(rest / 2) // The pair that started last is not done with starting when it first seems idle.
 	atRest("Portico and Envoy, no port used yet")
 	for _, p := range both {
 		p.visitAll()
