@@ -13,5 +13,5 @@ front:
   annotations: {}
 
 drain:
-  # No health check has to notice a stop: MetalLB watches the endpoints.
+  # MetalLB has no health check to wait for.
   delaySeconds: 5
