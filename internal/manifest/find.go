@@ -108,11 +108,11 @@ func (f *finder) addObject(n *tree.Node, t metav1.TypeMeta) error {
 	metadata, values := n.Get("metadata"), countValues(n)
 	switch named := metadata.Get("name").Text != ""; {
 	case !named && metadata.Get("generateName").Text != "":
-		f.skipf(n, "skipped a %s that has a generateName but no name", t.Kind)
+		f.skipf(n, "skipped this %s, which has a generateName but no name", t.Kind)
 	case !named && t.Kind == "Namespace": // Most installations have no use for it, and must still read the file.
 		f.skipf(n, "skipped a Namespace that has no metadata.name")
 	case !named:
-		return n.Errorf("a %s has no metadata.name", t.Kind)
+		return n.Errorf("this %s has no metadata.name", t.Kind)
 	case values > maxObjectValues:
 		return n.Errorf("an object has more than %d values, which is the limit", maxObjectValues)
 	case f.values+values > maxFileValues:
@@ -148,7 +148,7 @@ func (f *finder) addOther(n *tree.Node, t metav1.TypeMeta) error {
 	for k := range kinds {
 		switch similar := strings.EqualFold(strings.TrimSuffix(k.Kind, "s"), strings.TrimSuffix(t.Kind, "s")); {
 		case similar && t.APIVersion == "":
-			return n.Errorf("a %s has no apiVersion: write %q", k.Kind, "apiVersion: "+k.APIVersion)
+			return n.Errorf("this %s has no apiVersion: write %q", k.Kind, "apiVersion: "+k.APIVersion)
 		case similar && (!strings.Contains(group, ".") || strings.HasPrefix(k.APIVersion, group)):
 			f.skipf(n, "skipped kind %s of apiVersion %s: did you mean %s of %s?", model.Quote(t.Kind), model.Quote(t.APIVersion), k.Kind, k.APIVersion)
 			return nil

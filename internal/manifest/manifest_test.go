@@ -75,7 +75,7 @@ var loadCases = []struct {
 	{"other kinds", documents("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", plain("a"),
 		core("ServiceAccount", "name: a", ""), "apiVersion: example.com/v1\nkind: AllowList\nitems: [a]\n", "kind: Kustomization\nresources: [a]\n"), "a", nil},
 	{"near misses", documents(core("service", "name: a", ""), "apiVersion: discovery.k8s.io/v1beta1\nkind: EndpointSlice\n", "apiVersion: v1\nname: chart\n", core("Pod", "generateName: p-", ""), core("Servcie", "name: a", "")), "",
-		[]string{`stdin:1: skipped kind "service"`, `stdin:6: skipped kind "EndpointSlice"`, "stdin:9: skipped a document that has no kind", "stdin:12: skipped a Pod", `stdin:17: skipped kind "Servcie"`}},
+		[]string{`stdin:1: skipped kind "service"`, `stdin:6: skipped kind "EndpointSlice"`, "stdin:9: skipped a document that has no kind", "stdin:12: skipped this Pod", `stdin:17: skipped kind "Servcie"`}},
 	{"unknown fields", core("Service", "name: a, app.kubernetes.io/name: a", "spec:\n  ports:\n  - port: 80\n    nodeport: 1"), "a",
 		[]string{`stdin:3: Service default/a: unknown field "metadata.app.kubernetes.io/name"`, `stdin:7: Service default/a: unknown field "spec.ports[0].nodeport"`}},
 	{"wrong types", documents(core("Service", "name: a", "spec:\n  selector: [a]\n  ports:\n  - port: '80'\n    targetPort: {}\n  - port: 99999999999"), plain("b")), "a b", []string{
@@ -150,8 +150,8 @@ func TestLoadErrors(t *testing.T) {
 		plain("a") + "---\napiVer":         `stdin:6: "apiVer" is not a Kubernetes object`,
 		"apiVersion: v1\nitems:\n- {}\n":   "stdin:1: an object has no kind",
 		"apiVersion: v1\nkind: Ser":        `stdin:1: kind "Ser" is not known`,
-		"apiVersion: v1\nkind: Service\n":  "stdin:1: a Service has no metadata.name",
-		"kind: Pod\nmetadata: {name: a}\n": "stdin:1: a Pod has no apiVersion",
+		"apiVersion: v1\nkind: Service\n":  "stdin:1: this Service has no metadata.name",
+		"kind: Pod\nmetadata: {name: a}\n": "stdin:1: this Pod has no apiVersion",
 		"kind: List\nitems: a":             "stdin:2: items is not a list",
 	} {
 		if _, err := loadText(text); err == nil || !strings.HasPrefix(err.Error(), want) {
