@@ -60,7 +60,8 @@ func TestReportsShowWhatEnvoySees(t *testing.T) {
 	waitReport(t, portico, "status", `%d UDP %s - 1 1 1 %s 0 Serving`, port, web, some)
 	waitReport(t, portico, "status", `%d TCP %s web.example.com 1 1 1 - 0 Serving`, sniPort, web)
 	waitReport(t, portico, "status", `%d TCP %s - 2 1 0 0 0 Serving`, checked.NodePort(), checked)
-	waitReport(t, portico, "status", `%d TCP %s - 1 \d 0 0 %s ConnectFailed`, down.NodePort(), down, some)
+	// The steady client is connected for most of the time, while Envoy waits between attempts.
+	waitReport(t, portico, "status", `%d TCP %s - 1 \d [01] 0 %s ConnectFailed`, down.NodePort(), down, some)
 	waitReport(t, portico, "status", `%d TCP %s .* BindFailed`, heldPort, blocked)
 	waitReport(t, portico, "status", `kube \S+ .* rejected 1`)
 
