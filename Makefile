@@ -77,7 +77,10 @@ fuzz: ## Run each fuzzer for FUZZTIME
 bench: tools ## Measure, and rewrite docs/reference/performance.md; PEER= and PREVIOUS= name binaries to compare with, RUN= picks sections
 	go test ./e2e/bench -count=1 -timeout=2h -v -run='Bench/($(RUN))' -full -peer='$(PEER)' -previous='$(abspath $(PREVIOUS))' | grep --line-buffered -v '^=== '
 
+# golangci-lint caches findings with the path of the checkout that had them, and reads
+# that path for nolint comments. So no two checkouts may share a cache.
 .PHONY: lint
+lint: export GOLANGCI_LINT_CACHE = $(PORTICO_TOOLS)/lint-cache$(CURDIR)
 lint: ## Run go vet, golangci-lint and actionlint
 	@hack/tools.sh golangci-lint actionlint
 	actionlint .github/workflows/*.yaml
