@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,7 +88,6 @@ func underChurn(p *proxy, services []*corev1.Service, disturb func(*corev1.Servi
 	for range size().tailSeries {
 		c.times = append(c.times, p.timeEndpointChanges(func() { time.Sleep(10 * time.Millisecond) })...)
 	}
-	slices.Sort(c.times)
 	elapsed := time.Since(start).Seconds()
 	c.rate = float64(calls.Load()) / elapsed
 	c.portico, c.envoy = (cpu(p.t, p.plane)-portico)/elapsed, (cpu(p.t, p.envoy.Process)-envoy)/elapsed

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -41,7 +40,6 @@ func measureColdStart(t *testing.T, out *figures) {
 			took[i] = append(took[i], time.Since(start).Seconds())
 			inParallel(t, s.many, func(port int) error { _, err := plane.At(uint16(firstPort + port)).Greeting(); return err })
 			envoy.Kill()
-			slices.Sort(took[i])
 		}
 	}
 	static, served := took[0].median(), took[1].median()

@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"testing"
 	"time"
 
@@ -57,7 +56,6 @@ func measureLatency(t *testing.T, out *figures) {
 			rig.Must(t, conn.Echo(message))
 			trips = append(trips, time.Since(start).Seconds())
 		}
-		slices.Sort(trips)
 		return trips
 	})
 

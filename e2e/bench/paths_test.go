@@ -75,12 +75,3 @@ func (l load) compare(t *testing.T, table *table, paths ...path) {
 		table.row(p.name, l.perSecond(overRounds(func(round int) float64 { return results[i][round].perSecond })), ratio, cpuEach)
 	}
 }
-
-// overRounds returns the median of a value that each round has.
-func overRounds(value func(round int) float64) float64 {
-	values := make(series, size().rounds)
-	for round := range values {
-		values[round] = value(round)
-	}
-	return values.sorted().median()
-}

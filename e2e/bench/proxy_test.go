@@ -181,30 +181,3 @@ func (p *proxy) timeNewPorts() series {
 	}
 	return times
 }
-
-// series is a list of measurements. For a quantile it must be sorted.
-type series []float64
-
-// repeat collects times, in seconds, until it has n or the budget is spent.
-func repeat(n int, measure func(i int) time.Duration) series {
-	var s series
-	for start := time.Now(); len(s) == 0 || len(s) < n && time.Since(start) < size().budget; {
-		s = append(s, measure(len(s)).Seconds())
-	}
-	slices.Sort(s)
-	return s
-}
-
-func (s series) quantile(q float64) float64 { return s[int(q*float64(len(s)))] }
-func (s series) median() float64            { return s.quantile(0.5) }
-func (s series) sorted() series             { return slices.Sorted(slices.Values(s)) }
-
-// ratioTo returns the median of the ratios in each round, so that a machine whose speed
-// drifts slows both sides alike. Neither series may have been sorted.
-func (s series) ratioTo(base series) float64 {
-	ratios := make(series, len(s))
-	for round := range s {
-		ratios[round] = s[round] / base[round]
-	}
-	return ratios.sorted().median()
-}

@@ -3,7 +3,6 @@ package bench
 import (
 	"cmp"
 	"flag"
-	"slices"
 	"testing"
 
 	"github.com/portico-proxy/portico/e2e/rig"
@@ -46,7 +45,6 @@ func compareBuilds(table *table, earlier, now []cost) {
 			for _, c := range costs {
 				all = append(all, of(c))
 			}
-			slices.Sort(all)
 			return all.median()
 		}
 		table.row(what, format(median(earlier)), format(median(now)), times(median(now)/median(earlier)))

@@ -47,13 +47,13 @@ func measureStatus(t *testing.T, out *figures) {
 		plain = append(plain, b.timePlainClient())
 	}
 	table := out.table("status", "Until "+count(s.usual)+" existing Services have their status", "Time", "Ratio", "Requests answered with 429")
-	table.row("A plain client", duration(plain.sorted().median()), times(1), "")
-	table.row("Portico", duration(portico.sorted().median()), times(portico.ratioTo(plain)), "")
+	table.row("A plain client", duration(plain.median()), times(1), "")
+	table.row("Portico", duration(portico.median()), times(portico.ratioTo(plain)), "")
 
 	env := f.env.Env(t)
 	limitWrites(env)
 	limited := b.timePortico(t, env)
-	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.sorted().median()), count(rejections(t, env)))
+	table.row("Portico, where the API server rejects what exceeds its smallest share", duration(limited), times(limited/plain.median()), count(rejections(t, env)))
 
 	b.measureNewServices(t, out)
 }
@@ -96,7 +96,7 @@ func (b *backlog) measureNewServices(t *testing.T, out *figures) {
 	}
 	table := out.table("status-new", "Until "+count(len(b.services))+" new Services have their status", "Time", "Ratio", "After the last creation")
 	for _, w := range writers {
-		table.row(w.name, duration(w.whole.sorted().median()), times(w.whole.ratioTo(writers[0].whole)), duration(w.after.sorted().median()))
+		table.row(w.name, duration(w.whole.median()), times(w.whole.ratioTo(writers[0].whole)), duration(w.after.median()))
 	}
 }
 

@@ -59,8 +59,6 @@ func measureWatching(t *testing.T, out *figures) {
 		}
 		time.Sleep(s.idle / 20)
 	}
-	slices.Sort(times[0])
-	slices.Sort(times[1])
 	table.row("Endpoint change, median", duration(times[0].median()), duration(times[1].median()))
 	table.row("Endpoint change, p99", duration(times[0].quantile(0.99)), duration(times[1].quantile(0.99)))
 }
