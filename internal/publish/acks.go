@@ -15,7 +15,8 @@ import (
 // maxRejectionText is how much of Envoy's error text is kept.
 const maxRejectionText = 300
 
-// AckState returns what this process's Envoys have ACKed and NACKed.
+// AckState returns what this process's Envoys have ACKed and NACKed. It also removes
+// the placeholder's listener if one of them may not bind it.
 func (p *Publisher) AckState() model.AckState {
 	// Envoy may respond to an update before its Outcomes are in the store.
 	p.mu.Lock()
