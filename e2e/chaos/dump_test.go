@@ -54,7 +54,19 @@ func decode[T any](t *testing.T, raw []byte) (value T) {
 	return value
 }
 
-// rendered returns what `portico render` prints.
+// unknownFields are the fields that the Envoy under test ignores, and so does not dump.
+func unknownFields(t *testing.T) []string {
+	t.Helper()
+	if !rig.EnvoyIs(t, "1.36") {
+		return nil
+	}
+	return []string{
+		"per_connection_buffer_high_watermark_timeout",
+		"upstream_connect_mode", "max_early_data_bytes", "proxy_protocol_tlv_merge_policy",
+	}
+}
+
+// rendered returns what `portico render` prints, without the unknown fields.
 func rendered(t *testing.T, flags []string, env ...string) configuration {
 	t.Helper()
 	result := rig.Run(t, rig.Command{Path: rig.Binary(t), Args: append([]string{"render"}, flags...), Env: env})
@@ -99,6 +111,13 @@ func rendered(t *testing.T, flags []string, env ...string) configuration {
 			}
 		}
 		slices.Sort(c.Hosts[cluster.Name])
+	}
+	for _, field := range unknownFields(t) {
+		for _, resources := range []map[string]object{c.Listeners, c.Clusters} {
+			for _, resource := range resources {
+				forEachObject(resource, func(o object) { delete(o, field) })
+			}
+		}
 	}
 	return c
 }

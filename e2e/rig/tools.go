@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -43,6 +44,12 @@ func Tool(t testing.TB, name string) string {
 func Release(t testing.TB, tool string) string {
 	t.Helper()
 	return regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(Output(t, Tool(t, tool), "--version"))
+}
+
+// EnvoyIs reports whether the Envoy under test is of a minor release, such as "1.36".
+func EnvoyIs(t testing.TB, minor string) bool {
+	t.Helper()
+	return strings.HasPrefix(Release(t, "envoy"), minor+".")
 }
 
 func findTool(name string) (string, error) {
