@@ -41,11 +41,7 @@ func measureRelease(t *testing.T, out *figures) {
 func compareBuilds(table *table, earlier, now []cost) {
 	row := func(what string, format func(float64) string, of func(cost) float64) {
 		median := func(costs []cost) float64 {
-			var all series
-			for _, c := range costs {
-				all = append(all, of(c))
-			}
-			return all.median()
+			return medianOf(len(costs), func(round int) float64 { return of(costs[round]) })
 		}
 		table.row(what, format(median(earlier)), format(median(now)), times(median(now)/median(earlier)))
 	}
