@@ -53,7 +53,7 @@ func TestANewcomerOverBudgetDisplacesNobody(t *testing.T) {
 
 func TestAStalledReaderIsClosed(t *testing.T) {
 	t.Parallel()
-	if rig.EnvoyIs(t, "1.36") {
+	if rig.EnvoyBefore(t, "1.37") {
 		t.Log("this Envoy has no timeout for a full buffer")
 		return
 	}

@@ -147,7 +147,7 @@ func testResets(t *testing.T, d dataPath) {
 	}
 	for _, way := range []string{byPort, bySNI, byHTTP1} {
 		client, pod := s.connect(t, way)
-		if got, want := isReset(client.socket, pod), way != byHTTP1 && !d.envoyBefore("1.40"); got != want {
+		if got, want := isReset(client.socket, pod), way != byHTTP1 && !rig.EnvoyBefore(t, "1.40"); got != want {
 			t.Errorf("through %s, whether a client's reset stays one is %v, want %v", way, got, want)
 		}
 		if client, pod = s.connect(t, way); isReset(pod, client) {

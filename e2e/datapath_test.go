@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/Masterminds/semver/v3"
-
 	"github.com/portico-proxy/portico/e2e/rig"
 )
 
@@ -19,7 +17,6 @@ type dataPath struct {
 	portico *rig.Portico
 	envoy   *rig.Envoy
 	dir     string
-	release *semver.Version // Envoy's
 }
 
 func startDataPath(t *testing.T, args ...string) dataPath {
@@ -33,7 +30,7 @@ func startDataPathWith(t *testing.T, o rig.Options) dataPath {
 	writeFile(t, filepath.Join(dir, "first.yaml"), nodePortManifest("first", 30080))
 	o.Args = append(o.Args, fmt.Sprint("-envoy-sni-port=", edgeSNIPort), fmt.Sprint("-envoy-tunneling-port=", edgeTunnelPort))
 	portico := rig.PorticoOnFiles(t, dir, o)
-	return dataPath{portico, portico.Envoy(), dir, semver.MustParse(rig.Release(t, "envoy"))}
+	return dataPath{portico, portico.Envoy(), dir}
 }
 
 func TestDataPath(t *testing.T) {
@@ -61,11 +58,6 @@ func TestDataPath(t *testing.T) {
 	})
 	t.Run("black holes", on(testBlackHoles))
 	t.Run("pause", func(t *testing.T) { testDatagramsDuringAPause(t, d) })
-}
-
-// envoyBefore reports whether the Envoy under test is older than a release.
-func (d dataPath) envoyBefore(release string) bool {
-	return d.release.LessThan(semver.MustParse(release))
 }
 
 // fileService is a Service whose one port number is exposed in every way, and leads

@@ -94,7 +94,7 @@ func testEmptyDatagrams(t *testing.T, d dataPath) {
 		from.send(nil)
 		from.send([]byte("next"))
 		arrived := len(to.receive()) == 0
-		if want := !d.envoyBefore("1.40"); arrived != want {
+		if want := !rig.EnvoyBefore(t, "1.40"); arrived != want {
 			t.Errorf("whether an empty datagram arrives %s is %v, want %v", direction, arrived, want)
 		}
 		if arrived {
@@ -152,7 +152,7 @@ func testDatagramsDuringAPause(t *testing.T, d dataPath) {
 		return fmt.Errorf("of %d datagrams, %d arrived and %d are counted as dropped", sent-1, arrived, dropped)
 	})
 
-	if d.envoyBefore("1.40") {
+	if rig.EnvoyBefore(t, "1.40") {
 		return // it neither makes room for a pod's burst nor counts what is lost of it
 	}
 	podsDrops := func() int { return d.envoy.Stat("cluster." + s.resource() + "-udp.udp.sess_rx_datagrams_dropped") }

@@ -70,7 +70,7 @@ func checkMonitoring(i *installation, pod *rig.RunningPod) {
 		rig.Must(i.t, err)
 		scrape += text
 	}
-	hasGauge := !rig.EnvoyIs(i.t, "1.36")
+	hasGauge := !rig.EnvoyBefore(i.t, "1.37")
 	for _, name := range names {
 		scraped := regexp.MustCompile(`(?m)^` + name + `[{ ]|[{,]` + name + `=`).MatchString(scrape)
 		if want := hasGauge || name != connectionGauge; scraped != want {

@@ -210,7 +210,7 @@ func TestEndingTLSFromFiles(t *testing.T) {
 			t.Errorf("with %s, render prints the key: %t", flag, !serves)
 		}
 		var envoyFlags []string
-		if rig.EnvoyIs(t, "1.36") {
+		if rig.EnvoyBefore(t, "1.37") {
 			envoyFlags = []string{"--allow-unknown-static-fields"}
 		}
 		rig.StartEnvoy(t, config, envoyFlags...).WaitLive()

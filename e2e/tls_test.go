@@ -186,7 +186,7 @@ func testClientCertificates(e tlsEdge) {
 		s.denies(refused)
 	}
 	rig.Becomes(t, "the failed handshakes in status", before+3, s.failedHandshakes)
-	oldEnvoy := rig.EnvoyIs(t, "1.36")
+	oldEnvoy := rig.EnvoyBefore(t, "1.37")
 	if dialled := pod.Accepted() - accepted; dialled > 0 && !oldEnvoy {
 		t.Errorf("the pod was dialled %d times for clients that were refused", dialled)
 	}

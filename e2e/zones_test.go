@@ -63,7 +63,7 @@ func TestEnvoysPreferTheirZone(t *testing.T) {
 		rig.Reaches(t, target(inB), b)
 	}
 	// An older Envoy ends the sessions of a pod whose priority changes.
-	keepsSessions := rig.Release(t, "envoy") >= "1.40"
+	keepsSessions := !rig.EnvoyBefore(t, "1.40")
 	for conn, before := range sessions {
 		if pod, err := conn.Ask(); err != nil || keepsSessions && pod.String() != before {
 			t.Errorf("a UDP session went from %s to %s (%v)", before, pod, err)

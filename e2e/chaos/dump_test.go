@@ -57,7 +57,7 @@ func decode[T any](t *testing.T, raw []byte) (value T) {
 // unknownFields are the fields that the Envoy under test ignores, and so does not dump.
 func unknownFields(t *testing.T) []string {
 	t.Helper()
-	if !rig.EnvoyIs(t, "1.36") {
+	if !rig.EnvoyBefore(t, "1.37") {
 		return nil
 	}
 	return []string{

@@ -9,9 +9,10 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
+
+	"github.com/Masterminds/semver/v3"
 )
 
 const binaryVariable = "PORTICO_BIN"
@@ -46,10 +47,10 @@ func Release(t testing.TB, tool string) string {
 	return regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(Output(t, Tool(t, tool), "--version"))
 }
 
-// EnvoyIs reports whether the Envoy under test is of a minor release, such as "1.36".
-func EnvoyIs(t testing.TB, minor string) bool {
+// EnvoyBefore reports whether the Envoy under test is older than a release, such as "1.40".
+func EnvoyBefore(t testing.TB, release string) bool {
 	t.Helper()
-	return strings.HasPrefix(Release(t, "envoy"), minor+".")
+	return semver.MustParse(Release(t, "envoy")).LessThan(semver.MustParse(release))
 }
 
 func findTool(name string) (string, error) {
